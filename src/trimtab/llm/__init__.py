@@ -1,0 +1,1 @@
+"""Calls to a model that the user configured."""

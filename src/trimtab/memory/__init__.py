@@ -1,0 +1,1 @@
+"""What is worth keeping: rules, facts, the working set, summaries and recall."""

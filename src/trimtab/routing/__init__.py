@@ -1,0 +1,1 @@
+"""Showing things only where they help: skills and scopes."""
