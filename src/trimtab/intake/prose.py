@@ -1,0 +1,260 @@
+"""Find the sentences of a user message that the user wrote, as opposed to pasted or had wrapped around them."""
+
+import re
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+# Nobody types this much: past it, only the opening and closing paragraphs count as the user's.
+_MOST_TYPED = 30_000
+# The longest paragraph that is taken for the user's remark on a paste.
+_LONGEST_REMARK = 600
+# A body on the same line as its introduction is a paste from this many UTF-8 bytes.
+_SHORTEST_INLINE_PASTE = 120
+
+_SENTENCE_END = re.compile(r"""\n|\r|[。！？]+[”’」』）)"']*|[.!?]+[”’)"'*]*""")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:e\.g|i\.e|vs|cf|mrs?|ms|dr|prof|st|approx|incl|excl|esp|fig|u\.s|u\.k)|(?-i:\b[A-HJ-Z]))\.\Z", re.I
+)
+_MAYBE_FINAL = re.compile(r"(?:\b(?:etc|[ap]\.m|inc|ltd|co|no|min|max|oz|lbs?|ft|hrs?|dept)|\.\.)\.\Z", re.I)
+_LIST_MARKER = re.compile(r"\s*(?:(?:[-*+•·]|\d{1,3}[.)]|#{1,6})\s+|\d{1,2}(?:、|[.)）](?=[一-鿿]))|（\d{1,2}）)?\s*")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_CHINESE = re.compile(r"[一-鿿]")
+
+_HARNESS_OUTPUT = re.compile(
+    r"""^[ \t\ufeff]*(?:
+        [\[#* ]{0,4}(?:observation|(?:tool|function|command|execution|shell|terminal)[ _](?:call[ _])?
+            (?:output|result|response)s?|stdout|stderr|exit[ ]?code|观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
+            (?:[ ](?:of|from|for)[ ][^\n:]{1,80}|[ ]?\([^\n)]{1,80}\))?\**[ ]?[:：\]]
+        | ran[ ]`[^\n]*`[.:]?[ \r]*$
+        | \[[^\n]{1,200}\][ ]result:
+    )""",
+    re.I | re.M | re.X,
+)
+_OPENER = re.compile(
+    r"""^[ \t\ufeff]*(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})|(?P<quotes>\"\"\"|```)|<(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
+    re.M,
+)
+_CLOSING_TAG = re.compile(r"</([A-Za-z][\w:.-]{0,60})>")
+_ANY_TAG = re.compile(r"<(/?)([A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?>")
+# Some harnesses put the user's own words in an element, and some users mark up their own prompts.
+_USERS_TAG = re.compile(
+    r"user(?:[_-]?(?:query|message|input|request|prompt))?|task|query|question|feedback|rules?|instructions?|constraints"
+)
+_HARNESS_TAG = re.compile(r"trimtab.*|system.*|tool.*|function.*|output|observation|documents?|environment.*")
+
+_MACHINE_LINE = re.compile(
+    r"""[ \t]*(?:
+        > | \$[ ] | \| | [{}] | \[[ ]*(?:[\[{"]|$) | \],?$ | "[^"\n]*"(?:[ ]?:|,$) | // | /\* | @@ | \+\+\+ | <[!?/]
+        | \[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d | \[?\d\d:\d\d:\d\d | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d:\d\d:\d\d
+        | \[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|FAILED|PASSED)\b | npm[ ](?:ERR|WARN) | (?:error|warning|fatal)[:\[]
+        | Traceback[ ]\( | File[ ]" | at[ ][\w.$<>]+[ ]?\(\S+[:.]\S+\) | Caused[ ]by: | [\w.]*(?:Error|Exception):
+        | [\w./-]+\.\w+:\d+: | diff[ ]--git | (?:def|class|function|func|fn)[ ]\w+(?:\(|:$) | \#include
+        | import[ ][\w.]+;?$ | from[ ][\w.]+[ ]import[ ] | (?:const|let|var)[ ]\w+[ ]= | [^\n]*(?:\{|\);)$
+    )""",
+    re.X,
+)
+_INLINE_JSON = re.compile(r'[:：][ ]*(?=\[?\{[ ]*"[^\n]{80})')
+_EMAIL_HEADER = re.compile(
+    r"(?:From|Subject|发件人|主题)[:：].*\n(?:To|From|Sent|Date|Cc|Subject|收件人|发件人|发送时间|日期|主题)[:：]"
+    r"|-+ ?(?:Original|Forwarded) [Mm]essage|Begin forwarded message|On .{5,100} wrote:|Dear .{2,40},\r?\n|尊敬的.{1,20}[:：]"
+)
+_SIGN_OFF = re.compile(
+    r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n(?:.{1,60}(?:\n|\Z)){1,4}",
+    re.I | re.M,
+)
+_DOCUMENT = (
+    r"(?:doc|document|documentation|article|e-?mail|letter|message|text|log|output|trace|traceback|error|transcript|"
+    r"report|contract|file|page|readme|post|review|excerpt|passage|essay|draft|content|thread|ticket|json|snippet|code|"
+    r"paragraph|memo|reply|response|handbook|manual|agreement|abstract|story|minute)s?"
+)
+_DOCUMENT_ZH = "(?:文档|文章|邮件|来信|日志|输出|报错|记录|报告|合同|文件|网页|原文|全文|正文|内容|文本|文字|材料|资料|代码|评论|纪要|通知|公告|手册|消息|留言)"
+_INTRODUCTION = re.compile(
+    rf"""\b(?:here(?:['’]?s|[ ]is|[ ]are)|below[ ](?:is|are)|this[ ]is|the[ ]following|past(?:ed|ing)|attached|
+            (?:got|received|found|sent|read|review|check|see|at)[ ](?:me[ ])?th(?:is|ese))\b[^.:!?\n]{{0,50}}\b{_DOCUMENT}\b
+        | \b(?:summari[sz]e|translate|proofread|rewrite|paraphrase)[ ](?:this|these|the)\b
+        | \b{_DOCUMENT}[ ](?:below|says|said|reads|follows)\b | \b(?:they|he|she|customer|client|vendor)[ ](?:wrote|sent)\b
+        | (?:以下|下面|这是|这段|这篇|这封|这份|附上|粘贴)[^。：\n]{{0,25}}{_DOCUMENT_ZH} | {_DOCUMENT_ZH}(?:如下|里写)
+        | (?:总结|翻译|润色|概括)(?:一下)?(?:以下|下面|这)""",
+    re.I | re.X,
+)
+_OWN_RULES = re.compile(
+    r"\b(?:rules?|requirements|constraints|preferences|instructions|conventions|I want|always|never|whenever)\b"
+    r"|要求|规则|规矩|约束|偏好|注意|以后",
+    re.I,
+)
+_COLON = re.compile(r"：|:(?=\s|$|[一-鿿])")
+_DIVIDER = re.compile(r"\s*(-{3,}|={3,}|\*{3,}|'''|[“「\"])")
+_CLOSING_QUOTE = {"“": "”", "「": "」"}
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n\s*")
+_REMARK = re.compile(
+    r"""[?？]\s*\Z | \b(?:I|me|my|above|summary|btw|by[ ]the[ ]way|from[ ]now[ ]on|going[ ]forward)\b
+        | \A(?:please[ ])?(?:summari[sz]e|translate|explain|rewrite|draft|write|fix|give|tell|list|reply|answer|keep|
+            also|and|so|ok|okay|now|anyway|remember|can[ ]you|could[ ]you)\b
+        | 我(?!们|司|方) | 上面|以上(?:内容|是)|上述|总结|翻译|概括|另外|对了|顺便|记住|以后""",
+    re.I | re.X,
+)
+
+
+def sentence_spans(text: str) -> list[Span]:
+    """Split text into sentences, without surrounding space or list markers."""
+    return list(_sentences(text, 0, len(text)))
+
+
+def own_sentences(text: str) -> list[Span]:
+    """Return the sentences of a user message that are the user's own prose, in order."""
+    stretches = []
+    for start, end in _outside_wrappers(text):
+        if output := _HARNESS_OUTPUT.search(text, start, min(end, start + _MOST_TYPED)):
+            stretches.append((start, output.start()))
+            break
+        stretches.extend(_typed_parts(text, start, end))
+    lines = (line for start, end in stretches for line in _own_lines(text, start, end))
+    return [span for start, end in lines for span in _sentences(text, start, end)]
+
+
+def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
+    start = _after_marker(text, start, end)
+    for stop in _SENTENCE_END.finditer(text, start, end):
+        if stop.end() > start and _ends_sentence(text, stop, end):
+            yield from _trimmed(text, start, stop.end())
+            start = _after_marker(text, stop.end(), end)
+    yield from _trimmed(text, start, end)
+
+
+def _after_marker(text: str, start: int, end: int) -> int:
+    start += text.startswith("\ufeff", start, end)
+    marker = _LIST_MARKER.match(text, start, end)
+    return marker.end() if marker else start
+
+
+def _trimmed(text: str, start: int, end: int) -> Iterator[Span]:
+    if _LETTER_OR_DIGIT.search(text, start, end):
+        yield start, start + len(text[start:end].rstrip())
+
+
+def _ends_sentence(text: str, stop: re.Match[str], end: int) -> bool:
+    mark, after = stop[0], stop.end()
+    if mark[0] not in ".!?" or after == end:
+        return True
+    if not text[after].isspace():
+        # Chinese typed with ASCII punctuation has no space after it.
+        return bool(_CHINESE.match(text, after) and _CHINESE.match(text, max(stop.start() - 1, 0)))
+    behind = max(after - 8, 0)
+    if _ABBREVIATION.search(text, behind, after):
+        return False
+    return not _MAYBE_FINAL.search(text, behind, after) or text[after + 1 : after + 2].isupper()
+
+
+def _outside_wrappers(text: str) -> Iterator[Span]:
+    """Yield the stretches outside code fences, triple quotes and elements."""
+    last_closed = {tag[1]: tag.start() for tag in _CLOSING_TAG.finditer(text)}
+    start = position = 0
+    while opener := _OPENER.search(text, position):
+        position = opener.end()
+        name = opener["tag"]
+        if name and _USERS_TAG.fullmatch(name.lower()) and last_closed.get(name, -1) >= position:
+            yield start, opener.start()
+            start = position
+        elif (end := _wrapper_end(text, opener, last_closed)) is not None:
+            yield start, opener.start()
+            start = position = end
+    yield start, len(text)
+
+
+def _wrapper_end(text: str, opener: re.Match[str], last_closed: dict[str, int]) -> int | None:
+    """Return where the wrapper ends, or None if the opener is only mentioned in a sentence."""
+    position = opener.end()
+    if fence := opener["fence"]:
+        closer = re.compile(rf"^[ \t]*{fence}+[ \t\r]*$", re.M).search(text, position)
+        return closer.end() if closer else len(text)
+    if quotes := opener["quotes"]:
+        found = text.find(quotes, position)
+        return found + len(quotes) if found >= 0 else None
+    name = opener["tag"]
+    from_harness = _HARNESS_TAG.fullmatch(name.lower())
+    starts_line = text[max(opener.start() - 8, 0) : opener.start()].rstrip(" \t\ufeff")[-1:] in ("", "\n", ">", ":")
+    if not (starts_line or from_harness or "-" in name or "_" in name):
+        return None
+    if opener[0].endswith("/>"):
+        return position
+    if last_closed.get(name, -1) < position:
+        return len(text) if from_harness and (starts_line or name.startswith("trimtab")) else None
+    depth = 1
+    for tag in _ANY_TAG.finditer(text, position, last_closed[name]):
+        if tag[2] == name:
+            depth += -1 if tag[1] else 1
+            if not depth:
+                return tag.end()
+    return last_closed[name] + len(f"</{name}>")
+
+
+def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
+    if end - start <= _MOST_TYPED:
+        yield start, end
+        return
+    opening = _BLANK_LINE.search(text, start, start + _MOST_TYPED // 10)
+    cut = opening.start() if opening else text.rfind("\n", start, start + _LONGEST_REMARK)
+    if cut < 0 and (colon := _COLON.search(text, start, start + _LONGEST_REMARK)):
+        cut = colon.end()
+    yield start, max(cut, start)
+    yield _closing_remark(text, start, end), end
+
+
+def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
+    in_machine_text = False
+    while start < end:
+        stop = text.find("\n", start, end)
+        stop = end if stop < 0 else stop
+        line = text[start:stop].rstrip().removeprefix("\ufeff")
+        resume = stop + 1
+        if _EMAIL_HEADER.match(text, start, end):
+            resume = max(resume, _paste_end(text, start, end))
+        elif _MACHINE_LINE.match(line) or (in_machine_text and line[:1].isspace()):
+            in_machine_text = True
+        else:
+            in_machine_text = False
+            if (body := _paste_start(text, start, stop, end)) is not None:
+                stop, resume = body, _paste_end(text, body, end)
+            elif data := _INLINE_JSON.search(text, start, stop):
+                yield start, data.end()
+                start = max(text.rfind("}", start, stop), text.rfind("]", start, stop)) + 1
+                start = start if start > data.end() else stop
+            elif closer := _CLOSING_TAG.search(text, max(start, stop - 70), stop):
+                stop = closer.start() if _USERS_TAG.fullmatch(closer[1].lower()) else stop
+            yield start, stop
+        start = resume
+
+
+def _paste_start(text: str, start: int, stop: int, end: int) -> int | None:
+    """Return where a paste begins, if this line introduces one."""
+    for colon in _COLON.finditer(text, start, stop):
+        lead = re.split(r"[.!?] |[。！？]", text[max(start, colon.start() - 150) : colon.start()])[-1]
+        if _INTRODUCTION.search(lead) and not _OWN_RULES.search(lead):
+            rest = text[colon.end() : min(stop, colon.end() + _SHORTEST_INLINE_PASTE)]
+            is_long = len(rest.encode(errors="replace")) >= _SHORTEST_INLINE_PASTE
+            if is_long or not rest.strip() or _DIVIDER.match(text, colon.end(), end):
+                return colon.end()
+    return None
+
+
+def _paste_end(text: str, start: int, end: int) -> int:
+    """Return where the user's own words resume after a paste."""
+    if (divider := _DIVIDER.match(text, start, end)) and not _EMAIL_HEADER.match(text, start, end):
+        closer = _CLOSING_QUOTE.get(divider[1], divider[1])
+        if (found := text.rfind(closer, divider.end(), end)) >= 0:
+            return found + len(closer)
+    start = end - len(text[start:end].lstrip())
+    if _MACHINE_LINE.match(text[start:end].partition("\n")[0].rstrip()):
+        blank = _BLANK_LINE.search(text, start, end)
+        return blank.end() if blank else _closing_remark(text, start, end, re.compile(r"\n"))
+    if sign_offs := list(_SIGN_OFF.finditer(text, start, end)):
+        return sign_offs[-1].end()
+    return _closing_remark(text, start, end)
+
+
+def _closing_remark(text: str, start: int, end: int, gap: re.Pattern[str] = _BLANK_LINE) -> int:
+    """Return the start of a last paragraph that speaks to the assistant, or `end` if there is none."""
+    last = start + len(text[start:end].rstrip())
+    gaps = list(gap.finditer(text, max(start, last - _LONGEST_REMARK), last))
+    return gaps[-1].end() if gaps and _REMARK.search(text[gaps[-1].end() : last]) else end

@@ -1,0 +1,106 @@
+"""Score what a user's sentence does: a linear model over n-grams, for English and Chinese.
+
+The weights come from `training/train.py`, which shares `features` with this module.
+"""
+
+import json
+import math
+import re
+from functools import cache
+from itertools import combinations, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+WEIGHTS_FILE = Path(__file__).with_name("scorer_weights.json")
+WEIGHT_SCALE = 100  # weights are stored as whole hundredths
+
+_LONGEST = 600  # characters read of a sentence
+_FOLD = str.maketrans("，。！？；：、％￥０１２３４５６７８９", ",.!?;:,%$0123456789", "'’`\"“”*")
+_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+_TOKEN = re.compile(r"[a-z]+|[一-鿿0,?;:%$]")
+
+WordClasses = dict[str, str]
+
+
+class Scores(NamedTuple):
+    """Independent probabilities: a sentence can be both a rule and an amendment."""
+
+    rule: float
+    """A standing instruction, constraint, preference or limitation."""
+    amendment: float
+    """Corrects, changes or revokes something said earlier."""
+    one_off: float
+    """A permission or instruction for this time only."""
+    task: float
+    """Opens a new task or topic with a request."""
+    small_talk: float
+    """A greeting, thanks or acknowledgement."""
+
+
+class _Model(NamedTuple):
+    bias: list[int]
+    classes: WordClasses
+    weights: dict[str, list[int]]
+
+
+def score(sentence: str) -> Scores:
+    """Score one sentence of the user's own prose."""
+    model = _model()
+    found = features(sentence, model.classes)
+    rows = filter(None, map(model.weights.get, found))
+    totals = map(sum, zip([0] * len(model.bias), *rows, strict=True))
+    value = feature_value(len(found))
+    logits = ((bias + total * value) / WEIGHT_SCALE for bias, total in zip(model.bias, totals, strict=True))
+    return Scores(*[1 / (1 + math.exp(-logit)) for logit in logits])
+
+
+def feature_value(count: int) -> float:
+    """The value of each feature in a sentence that has `count` of them, so that length alone earns no certainty."""
+    return 4 / math.sqrt(count + 10)
+
+
+def tokenize(sentence: str) -> list[str]:
+    """Split into English words, Chinese characters and punctuation marks, with every number as `0`."""
+    return _TOKEN.findall(_NUMBER.sub("0", sentence[:_LONGEST].lower().translate(_FOLD)))
+
+
+def features(sentence: str, classes: WordClasses) -> set[str]:
+    """Name a sentence's features: n-grams of its tokens and of their word classes."""
+    tokens = tokenize(sentence)
+    # Five letters stand in for a stem, and forgive typos late in a word.
+    stems = [token[:5] for token in tokens]
+    found = {*stems, *map(" ".join, pairwise(["^", *stems, "$$"])), " ".join(["^", *stems[:2]])}
+    found.add(f"LENGTH{len(tokens).bit_length()}")
+
+    # Word classes carry what was learnt about "avoid" over to "shun", in both languages at once.
+    kinds = _kinds(tokens, classes)
+    found.update(kinds, map(" ".join, pairwise(["^", *kinds, "$$"])))
+    found.update(map(" ".join, zip(["^", *kinds], kinds, kinds[1:], strict=False)))
+    present = sorted({kind for kind in kinds if kind.isupper()})
+    found.update(map("+".join, combinations(present, 2)))
+    return found
+
+
+def _kinds(tokens: list[str], classes: WordClasses) -> list[str]:
+    """Replace each known word with its class, longest match first, and each run of other words with `_`."""
+    kinds: list[str] = []
+    padded = [*tokens, "", ""]
+    skip = 0
+    for first, second, third in zip(tokens, padded[1:], padded[2:], strict=False):
+        if skip:
+            skip -= 1
+            continue
+        if kind := classes.get(f"{first} {second} {third}"):
+            skip = 2
+        elif kind := classes.get(f"{first} {second}"):
+            skip = 1
+        else:
+            kind = classes.get(first, "_")
+        if not kinds or kinds[-1] != kind:
+            kinds.append(kind)
+    return kinds
+
+
+@cache
+def _model() -> _Model:
+    return _Model(**json.loads(WEIGHTS_FILE.read_bytes()))

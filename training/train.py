@@ -1,0 +1,142 @@
+"""Train the sentence scorer: `python training/train.py` writes the weights, `--evaluate` prints held-out figures."""
+
+import argparse
+import json
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from trimtab.memory.scorer import WEIGHT_SCALE, WEIGHTS_FILE, Scores, WordClasses, feature_value, features, tokenize
+
+HERE = Path(__file__).parent
+LABELS = Scores._fields
+COPIES = 3  # altered copies of each sentence
+INVERSE_PENALTY = 0.5
+SMALLEST_WEIGHT = 4  # in hundredths; a feature with no larger weight is left out
+
+# Words that may open any kind of sentence, so that they say nothing about its label.
+OPENERS = {
+    "en": "Oh, and|By the way,|Also,|btw|OK so|And|Well,|Hmm,|One more thing:|Honestly,|Right,|So|Anyway,|Thanks, and|Yeah,",
+    "zh": "对了，|另外，|还有，|顺便说一下，|嗯，|那个，|哦对，|好的，|说实话，|然后|话说|谢谢，|行，|再说一句，",
+}
+CLOSERS = {"en": ", thanks|, ok|, by the way|, btw|, though| lol", "zh": "，谢谢|啊|哈|哦|呀|，好吧"}
+
+
+class Example(NamedTuple):
+    text: str
+    labels: frozenset[str]
+    language: str
+    domain: str
+
+
+def read_classes() -> WordClasses:
+    classes = {}
+    for line in (HERE / "word_classes.txt").read_text(encoding="utf-8").splitlines():
+        name, _, words = line.partition(": ")
+        for word in words.split(", "):
+            classes[" ".join(tokenize(word))] = name
+    return classes
+
+
+def read_examples() -> list[Example]:
+    """Read `text/DOMAIN.LANGUAGE.txt`: a line such as `[rule amendment]` labels the sentences below it."""
+    examples = {}
+    for path in sorted((HERE / "text").glob("*.txt")):
+        domain, language = path.stem.split(".")
+        labels: frozenset[str] = frozenset()
+        for line in filter(None, path.read_text(encoding="utf-8").splitlines()):
+            if line.startswith("["):
+                labels = frozenset(line.strip("[]").split()) - {"other"}
+                if not labels <= set(LABELS):
+                    raise ValueError(f"{path.name}: unknown label in {line}")
+            else:
+                examples[line] = Example(line, labels, language, domain)
+    return list(examples.values())
+
+
+def altered(example: Example, asides: list[str], chance: random.Random) -> Example:
+    """Say the same thing the way people type: with filler, a typo, no punctuation, or after an aside."""
+    text, language = example.text, example.language
+    space = " " if language == "en" else ""
+    if "small_talk" not in example.labels:
+        roll = chance.random()
+        if roll < 0.3:
+            text = chance.choice(OPENERS[language].split("|")) + space + text
+        elif roll < 0.5:
+            text = chance.choice(asides).rstrip(".。") + "," + space + text
+        elif roll < 0.6:
+            text = text.rstrip(".。") + chance.choice(CLOSERS[language].split("|"))
+    if chance.random() < 0.25:
+        text = text.translate(str.maketrans("", "", ",?，？"))
+    if chance.random() < 0.3 and len(text) > 12:
+        slip = chance.randrange(len(text))
+        text = text[:slip] + text[slip + 1 :]
+    return example._replace(text=text)
+
+
+def augmented(examples: list[Example]) -> list[Example]:
+    chance = random.Random(0)
+    statements = [e for e in examples if not e.labels and e.text[-1] in ".。" and len(tokenize(e.text)) < 16]
+    asides = {language: [e.text for e in statements if e.language == language] for language in OPENERS}
+    return examples + [altered(e, asides[e.language], chance) for e in examples for _ in range(COPIES)]
+
+
+def vectors(examples: list[Example], classes: WordClasses) -> list[dict[str, float]]:
+    found = (sorted(features(example.text, classes)) for example in examples)
+    return [dict.fromkeys(names, feature_value(len(names))) for names in found]
+
+
+def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, np.ndarray, np.ndarray]:
+    """Return the feature names, and the weights (feature by label) and biases in hundredths."""
+    examples = augmented(examples)
+    vectorizer = DictVectorizer()
+    matrix = csr_matrix(vectorizer.fit_transform(vectors(examples, classes)))
+    models = [
+        LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(matrix, [label in e.labels for e in examples])
+        for label in LABELS
+    ]
+    weights = np.rint(np.array([model.coef_[0] for model in models]).T * WEIGHT_SCALE).astype(int)
+    weights[np.abs(weights).max(axis=1) <= SMALLEST_WEIGHT] = 0
+    return vectorizer, weights, np.rint([model.intercept_[0] * WEIGHT_SCALE for model in models]).astype(int)
+
+
+def write_weights(examples: list[Example], classes: WordClasses) -> None:
+    vectorizer, weights, bias = fit(examples, classes)
+    rows = {name: row.tolist() for name, row in zip(vectorizer.feature_names_, weights, strict=True) if row.any()}
+    model = {"bias": bias.tolist(), "classes": classes, "weights": rows}
+    WEIGHTS_FILE.write_text(json.dumps(model, ensure_ascii=False, separators=(",", ":")) + "\n", encoding="utf-8")
+    print(f"{len(examples)} sentences, {len(rows)} features, {WEIGHTS_FILE.stat().st_size // 1000} kB")
+
+
+def evaluate(examples: list[Example], classes: WordClasses, folds: int = 5) -> None:
+    """Score each domain with a model that saw none of it, in either language."""
+    domains = sorted({example.domain for example in examples})
+    tested: list[Example] = []
+    logits = []
+    for fold in range(folds):
+        held_out = domains[fold::folds]
+        vectorizer, weights, bias = fit([e for e in examples if e.domain not in held_out], classes)
+        unseen = [e for e in examples if e.domain in held_out]
+        tested += unseen
+        logits.append((vectorizer.transform(vectors(unseen, classes)) @ weights + bias) / WEIGHT_SCALE)
+    print("| Language | Label | Sentences | ROC AUC | Average precision | Precision at 0.5 | Recall at 0.5 |")
+    print("|---|---|---|---|---|---|---|")
+    for language in OPENERS:
+        chosen = np.array([e.language == language for e in tested])
+        for label, column in zip(LABELS, np.vstack(logits)[chosen].T, strict=True):
+            truth = np.array([label in e.labels for e in tested])[chosen]
+            figures = roc_auc_score(truth, column), average_precision_score(truth, column)
+            figures += truth[column > 0].mean(), (column[truth] > 0).mean()
+            print(f"| {language} | `{label}` | {truth.sum()} | " + " | ".join(f"{x:.3f}" for x in figures) + " |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--evaluate", action="store_true", help="print held-out figures and write nothing")
+    (evaluate if parser.parse_args().evaluate else write_weights)(read_examples(), read_classes())
