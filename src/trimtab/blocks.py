@@ -1,0 +1,106 @@
+"""The one thing that every feature proposes, and the record of what became of it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+Zone: TypeAlias = Literal["system", "state", "data", "history"]
+ZONES: tuple[Zone, ...] = ("system", "state", "data", "history")
+Trust: TypeAlias = Literal["developer", "user", "generated", "data"]
+Kind: TypeAlias = Literal[
+    "pin", "goal", "rule", "task", "progress", "lesson", "fact", "summary", "passage", "recall", "memory", "document"
+]
+
+_PLACES: dict[Kind, tuple[Zone, Trust]] = {
+    "pin": ("state", "developer"),
+    "goal": ("state", "user"),
+    "rule": ("state", "user"),
+    "task": ("state", "developer"),
+    "progress": ("state", "generated"),
+    "lesson": ("state", "generated"),
+    "fact": ("state", "data"),
+    "summary": ("history", "generated"),
+    "passage": ("history", "data"),
+    "recall": ("data", "data"),
+    "memory": ("state", "data"),
+    "document": ("data", "data"),
+}
+
+
+class Span(NamedTuple):
+    """Characters of one source: a message's prose, one of its results, or one of its calls."""
+
+    seq: int
+    part: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A piece of text that may be added to a request."""
+
+    kind: Kind
+    text: str
+    source: str = ""
+    """The label shown with it: where it came from."""
+    key: str = ""
+    """Its identity. Of blocks with one key, a request shows only the newest."""
+    state: Literal["current", "stale", "shrunk", "erased"] = "current"
+    score: float = 0.0
+    span: Span | None = None
+    """Where it stands in this conversation, if it is a quotation."""
+    origin: str = ""
+    """The other conversation that it was copied from. Erasing that conversation erases the copy."""
+
+    @property
+    def zone(self) -> Zone:
+        return _PLACES[self.kind][0]
+
+    @property
+    def trust(self) -> Trust:
+        return _PLACES[self.kind][1]
+
+
+Action: TypeAlias = Literal[
+    "densified",
+    "reduced",
+    "expired",
+    "superseded",
+    "folded",
+    "archived",
+    "repaired",
+    "recalled",
+    "admitted",
+    "rejected",
+    "shrunk",
+    "rule left",
+    "summarised",
+    "routed",
+    "reasoning removed",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One thing that the engine did, and why."""
+
+    action: Action
+    reason: str
+    seqs: tuple[int, ...] = ()
+    """The messages it concerns, by position in the history after the system prompt."""
+    handle: str = ""
+    tool: str = ""
+    text: str = ""
+    """The rule, lesson or chunk concerned, where that is not a whole message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A retrieved chunk, under the caller's own id."""
+
+    id: str
+    text: str
+    source: str = ""
+    date: str = ""
+    version: str = ""
+    score: float | None = None

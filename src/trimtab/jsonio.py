@@ -1,0 +1,61 @@
+"""JSON values as the engine needs them: private copies, compact text and digests."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from hashlib import blake2b
+from typing import Any
+
+from pydantic import BaseModel
+
+from trimtab.errors import InputError
+
+MAX_DEPTH = 100
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+compact: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+canonical: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """A deep copy made of dicts, lists and scalars. SDK objects become what their SDK would send."""
+    if type(value) in _SCALARS:
+        return value
+    if not depth:
+        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, dict | Mapping):
+        return {str(key): v if type(v) in _SCALARS else plain(v, depth - 1) for key, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth - 1) for item in value]
+    if isinstance(value, BaseModel):
+        hidden = getattr(value, "__api_exclude__", None)
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=hidden, warnings=False)
+    if isinstance(value, str | int | float):
+        return json.loads(json.dumps(value))
+    raise InputError(f"it holds a {type(value).__name__}, which is not JSON")
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy with every string value passed through `change`."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: map_strings(child, change) for key, child in value.items()}
+    return [map_strings(item, change) for item in value] if isinstance(value, list) else value
+
+
+def mend(text: str) -> str:
+    """The text with each half of a surrogate pair that stands alone replaced, so that it encodes as UTF-8."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def encode(text: str) -> bytes:
+    """Bytes that `json.loads` reads back exactly, lone surrogates included."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def digest(data: str | bytes) -> str:
+    return blake2b(encode(data) if isinstance(data, str) else data, digest_size=16).hexdigest()

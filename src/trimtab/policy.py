@@ -1,0 +1,202 @@
+"""Every setting that decides what a call sees."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from trimtab.errors import ConfigError
+
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+def _valid_jmespath(expression: str) -> str:
+    import jmespath
+
+    jmespath.compile(expression)
+    return expression
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Caps(_Settings):
+    """Hard limits in tokens. A zone without one borrows whatever room is free."""
+
+    system: Count | None = None
+    state: Count | None = None
+    data: Count | None = None
+    history: Count | None = None
+
+
+class ToolPolicy(_Settings):
+    """How the results of one tool live."""
+
+    reduce: bool = True
+    """False: never shortened or reformatted while in view."""
+    fields: Annotated[str, AfterValidator(_valid_jmespath)] | None = None
+    """A JMESPath expression that picks what to show of a JSON result."""
+    expires_after: Count | None = None
+    """Steps until a result that is not in use shrinks to one line."""
+    read_only: bool = False
+    """A newer result replaces an older one with the same arguments."""
+    keys: tuple[str, ...] = ()
+    """The arguments that say what was read or changed; by default all of them."""
+    invalidates: tuple[str, ...] = ()
+    """Tools whose earlier results go stale when this one succeeds."""
+    confidence: str | None = None
+    """A label shown with each result, such as "unverified"."""
+
+
+class Lifetimes(_Settings):
+    recent_turns: Count = 4
+    """Turns that stay raw through a compaction, where they fit."""
+    tool_result_steps: Count = 8
+    """Steps until a result that is not in use expires, at the next compaction."""
+    fold_errors: bool = True
+    hide_unrelated: bool = False
+    """Compact as soon as a new task starts, instead of demoting the old one at the next compaction."""
+
+
+class Summaries(_Settings):
+    every_turns: Count | None = None
+    """Also compact after this many user turns."""
+    deadline: Seconds = 20
+    min_interval: Seconds = 60
+    reduce_tool_output: bool = False
+    """Have the summariser describe each result that is too big to show."""
+    extract_facts: bool = False
+    """Have the summariser find facts in the user's words, beside the built-in patterns."""
+
+
+class Retrieval(_Settings):
+    chunks: Annotated[int, Field(ge=0)] = 4
+    """Chunks fetched from the built-in knowledge base for each user turn."""
+    memories: Annotated[int, Field(ge=0)] = 6
+    """Facts and episodes fetched for each user turn, where a user is given."""
+
+
+class Skill(_Settings):
+    """A prompt, tools and knowledge that load only when the user's intent matches."""
+
+    prompt: str = ""
+    tools: tuple[str, ...] = ()
+    knowledge: tuple[str, ...] = ()
+    """Knowledge-base collections."""
+    keywords: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    default: bool = False
+
+
+class Scope(_Settings):
+    """The slices that a tool or sub-agent may see."""
+
+    include: tuple[
+        Literal["system", "pins", "goal", "rules", "request", "progress", "summaries", "documents"], ...
+    ] = ()
+    tools: tuple[str, ...] = ()
+    """Tools whose current results it sees."""
+    turns: Annotated[int, Field(ge=0)] = 0
+    """Recent turns of dialogue that it sees."""
+
+
+class Prices(_Settings):
+    """Multiples of the price of ordinary input."""
+
+    cache_read: Fraction = 0.1
+    cache_write: Annotated[float, Field(ge=1)] = 1.25
+
+
+class Policy(_Settings):
+    """The whole life cycle. `Policy.load` reads a preset's name, a TOML file or a dict."""
+
+    name: str = "default"
+    temperature: float | None = None
+    """A suggestion for the caller. Trimtab never sets it on a request."""
+    capture_rules: bool = True
+    auto_recall: bool = True
+    dense_json: bool = True
+    keep_after_compaction: Annotated[float, Field(ge=0.2, le=0.8)] = 0.6
+    """The share of the free room that a compaction leaves filled."""
+    max_request_bytes: Count = 30_000_000
+    caps: Caps = Field(default_factory=Caps)
+    lifetimes: Lifetimes = Field(default_factory=Lifetimes)
+    summaries: Summaries = Field(default_factory=Summaries)
+    retrieval: Retrieval = Field(default_factory=Retrieval)
+    prices: Prices = Field(default_factory=Prices)
+    tools: dict[str, ToolPolicy] = Field(default_factory=dict)
+    skills: dict[str, Skill] = Field(default_factory=dict)
+    scopes: dict[str, Scope] = Field(default_factory=dict)
+
+    def __init__(self, **settings: Any) -> None:
+        preset = settings.pop("preset", "default")
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise ConfigError(f"Unknown preset {preset!r}. Use one of: {', '.join(PRESETS)}.")
+        try:
+            super().__init__(**_merged({"name": preset, **PRESETS[preset]}, settings))
+        except ValidationError as error:
+            raise ConfigError("Bad policy: " + "; ".join(map(_explain, error.errors()))) from None
+
+    @classmethod
+    def load(cls, source: "PolicySource") -> Self:
+        if isinstance(source, cls):
+            return source
+        if source is None or isinstance(source, dict):
+            return cls(**source or {})
+        if not isinstance(source, str | os.PathLike):
+            raise ConfigError(f"A policy is a preset's name, a TOML file, a dict or a Policy, not {source!r}.")
+        if source in PRESETS:
+            return cls(preset=source)
+        path = Path(source).expanduser()
+        try:
+            return cls(**{"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))})
+        except FileNotFoundError:
+            raise ConfigError(f"{source} is neither a file nor a preset ({', '.join(PRESETS)}).") from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise ConfigError(f"Cannot use the policy in {source}: {error}") from None
+
+    def tool(self, name: str) -> ToolPolicy:
+        return self.tools.get(name, _UNDECLARED)
+
+
+PolicySource = Policy | str | os.PathLike[str] | dict[str, Any] | None
+_UNDECLARED = ToolPolicy()
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "chat": {"temperature": 0.7, "lifetimes": {"recent_turns": 6, "tool_result_steps": 4}},
+    "coding": {"temperature": 0.2, "dense_json": False, "lifetimes": {"tool_result_steps": 16}},
+    "rag": {"temperature": 0.1, "lifetimes": {"tool_result_steps": 4}, "retrieval": {"chunks": 8}},
+    "analysis": {"temperature": 0.3, "keep_after_compaction": 0.5, "lifetimes": {"tool_result_steps": 4}},
+    "audit": {
+        "temperature": 0.0,
+        "dense_json": False,
+        "lifetimes": {"fold_errors": False, "recent_turns": 8, "tool_result_steps": 1000},
+    },
+    "local": {"temperature": 0.2, "lifetimes": {"recent_turns": 2}, "retrieval": {"chunks": 2, "memories": 3}},
+}
+_KEYS = sorted({key for model in _Settings.__subclasses__() for key in model.model_fields})
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        key: _merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return {**base, **changes, **nested}
+
+
+def _explain(error: Any) -> str:
+    place = ".".join(map(str, error["loc"]))
+    if error["type"] != "extra_forbidden":
+        return f"{place}: {error['msg']}"
+    key = str(error["loc"][-1])
+    close = get_close_matches(key, [known for known in _KEYS if known != key], n=1)
+    return f"unknown key {place}" + (f" (did you mean {close[0]}?)" if close else "")

@@ -1,0 +1,142 @@
+"""What a wire format must provide, and the content-block handling that the formats share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from trimtab.errors import InputError
+from trimtab.messages import Call, Json, Message, Patch, Request
+
+GAP = "\n\n"
+CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+
+
+class Wire(ABC):
+    """One provider's request format. No method changes its arguments."""
+
+    name: ClassVar[str]
+    history_key: ClassVar[str] = "messages"
+    max_tokens_keys: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    prompt_keys: ClassVar[tuple[str, ...]] = ()
+    """Fields besides the messages and tools that the model reads."""
+    itemised: ClassVar[bool] = False
+    """One assistant turn may be several messages in a row, all answered afterwards."""
+
+    def parse(self, body: Mapping[str, Any]) -> Request:
+        """Take a request body apart. This runs on every call, so it does not walk the history."""
+        messages, tools = self.messages_of(body), body.get("tools")
+        if tools is not None and not isinstance(tools, list | tuple):
+            raise InputError(f"tools must be a list, not {type(tools).__name__}.")
+        max_tokens = next((body[key] for key in self.max_tokens_keys if body.get(key) is not None), None)
+        if max_tokens is not None and (type(max_tokens) is not int or max_tokens < -1):
+            raise InputError(f"max_tokens must be a whole number of tokens, not {max_tokens!r}.")
+        start = 0
+        while start < len(messages) and _role(messages[start]) in ("system", "developer"):
+            start += 1
+        model = body.get("model")
+        return Request(
+            body=body,
+            history=messages[start:],
+            lead=messages[:start],
+            tools=None if tools is None else list(tools),
+            # Local servers take -1 for "no limit".
+            max_tokens=None if max_tokens == -1 else max_tokens,
+            model=model if isinstance(model, str) else None,
+            remote=self.is_remote(body),
+        )
+
+    def messages_of(self, body: Mapping[str, Any]) -> list[Any]:
+        messages = body.get(self.history_key)
+        if not isinstance(messages, list | tuple):
+            raise InputError(f"{self.history_key} must be a list, not {type(messages).__name__}.")
+        return messages if isinstance(messages, list) else list(messages)
+
+    def is_remote(self, body: Mapping[str, Any]) -> bool:
+        return False
+
+    def build(self, body: Mapping[str, Any], messages: list[Json], max_tokens: int | None = None) -> Json:
+        """The body with these messages (the lead included), and with a lower output limit if one is given."""
+        lowered = {key: max_tokens for key in self.max_tokens_keys if max_tokens and body.get(key) is not None}
+        return {**body, self.history_key: messages, **lowered}
+
+    def instruct(self, body: Mapping[str, Any], text: str) -> Json:
+        """The body with text added to the end of its system prompt."""
+        request = self.parse(body)
+        if not request.lead:
+            return self.build(body, [{"role": "system", "content": text}, *request.history])
+        return self.build(
+            body, [*request.lead[:-1], self.patch(request.lead[-1], Patch(suffix=text)), *request.history]
+        )  # type: ignore[list-item]
+
+    def prompt_texts(self, body: Mapping[str, Any]) -> list[Any]:
+        """What the model reads in `prompt_keys`: strings, or JSON values to be counted as compact JSON."""
+        return [body[key] for key in self.prompt_keys if body.get(key)]
+
+    def identity(self, raw: Json) -> Json:
+        """The message without what clients change freely between calls. It is still a valid message."""
+        bare = {key: value for key, value in raw.items() if value is not None and key not in CACHE_MARKERS}
+        if isinstance(bare.get("content"), list):
+            blocks = [self.identity(block) if isinstance(block, dict) else block for block in bare["content"]]
+            plain = len(blocks) == 1 and isinstance(blocks[0], dict) and blocks[0].keys() == {"type", "text"}
+            bare["content"] = blocks[0]["text"] if plain else blocks
+        return bare
+
+    def user_message(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def tool_name(self, tool: Json) -> str:
+        return str(tool.get("name") or tool.get("type") or "")
+
+    @abstractmethod
+    def read(self, raw: Json) -> Message:
+        """The neutral reading. Raises InputError for a shape that the format does not have."""
+
+    @abstractmethod
+    def patch(self, raw: Json, patch: Patch) -> Json | None:
+        """A changed copy, or None where nothing of the message is left."""
+
+    @abstractmethod
+    def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
+        """Messages that answer these calls, made in the messages `asked_in`, with this text."""
+
+    @abstractmethod
+    def tool_definition(self, name: str, description: str, parameters: Json) -> Json:
+        """A function tool as this format declares it."""
+
+
+def _role(message: Any) -> Any:
+    return message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
+
+
+def string(holder: Any, key: str, what: str) -> str:
+    """A field that must be a string."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    if not isinstance(value, str):
+        raise InputError(f"{what} needs a string in {key!r}, not {type(value).__name__}")
+    return value
+
+
+def blocks_of(content: Any, text_type: str = "text") -> list[Json]:
+    """Content as a list of blocks."""
+    if content is None or isinstance(content, str):
+        return [{"type": text_type, "text": content}] if content else []
+    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+        raise InputError("content must be a string, null or a list of content blocks")
+    return content
+
+
+def patch_content(
+    content: Any, text: str | None, patch: Patch, is_media: Callable[[Json], bool], text_type: str = "text"
+) -> Any:
+    """Content with its text replaced, and the patch's media marker, prefix and suffix applied."""
+    if content is None or isinstance(content, str):
+        return GAP.join(filter(None, (patch.prefix, content if text is None else text, patch.suffix)))
+    blocks = list(content)
+    if text is not None:
+        places = [index for index, block in enumerate(blocks) if block.get("type") == text_type]
+        markers = {key: blocks[index][key] for index in places for key in CACHE_MARKERS if key in blocks[index]}
+        blocks = [block for block in blocks if block.get("type") != text_type]
+        blocks.insert(places[0] if places else 0, {"type": text_type, "text": text, **markers})
+    if patch.media_marker:
+        blocks = [{"type": text_type, "text": patch.media_marker} if is_media(block) else block for block in blocks]
+    return [*blocks_of(patch.prefix, text_type), *blocks, *blocks_of(patch.suffix, text_type)]

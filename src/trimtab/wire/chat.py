@@ -1,0 +1,105 @@
+"""OpenAI Chat Completions, and the many servers that copy it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trimtab.errors import InputError
+from trimtab.jsonio import compact
+from trimtab.messages import Call, Json, Message, Patch, Result, Role
+from trimtab.wire.base import Wire, blocks_of, patch_content, string
+from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_MEDIA_TYPES = ("image_url", "input_audio", "file", "video_url", "audio_url")
+_READ_BY_MODEL = ("name", "refusal", "reasoning_content", "reasoning")
+
+
+class Chat(Wire):
+    name = "chat"
+    max_tokens_keys = ("max_completion_tokens", "max_tokens")
+    prompt_keys = ("response_format", "functions")
+
+    def read(self, raw: Json) -> Message:
+        role = _ROLES.get(string(raw, "role", "a message"))
+        if role is None:
+            raise InputError(f"the role {raw['role']!r} is not one of {', '.join(_ROLES)}")
+        texts: list[str] = []
+        fixed = [value if isinstance(value, str) else compact(value) for value in map(raw.get, _READ_BY_MODEL) if value]
+        opaque_tokens = media_bytes = 0
+        for block in blocks_of(raw.get("content")):
+            if block.get("type") == "text":
+                texts.append(string(block, "text", "a text part"))
+            elif _is_media(block):
+                tokens, size = _measure(block)
+                opaque_tokens, media_bytes = opaque_tokens + tokens, media_bytes + size
+            elif block.get("type") in ("tool_use", "tool_result"):
+                raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
+            else:
+                fixed.append(compact(block))
+        text = "\n".join(texts)
+        if role == "tool":
+            call_id = string(raw, "name" if raw["role"] == "function" else "tool_call_id", "a tool message")
+            return Message(role, "", (), (Result(call_id, text),), tuple(fixed), opaque_tokens, media_bytes)
+        return Message(
+            role, text, _calls(raw) if role == "assistant" else (), (), tuple(fixed), opaque_tokens, media_bytes
+        )
+
+    def patch(self, raw: Json, patch: Patch) -> Json | None:
+        if patch.results.get(0, "") is None:
+            return None
+        patched, text = dict(raw), patch.results.get(0, patch.text)
+        if text is not None or patch.prefix or patch.suffix or patch.media_marker:
+            patched["content"] = patch_content(raw.get("content"), text, patch, _is_media)
+        if patch.dropped_calls:
+            patched["tool_calls"] = [
+                call for call in raw.get("tool_calls") or () if call["id"] not in patch.dropped_calls
+            ]
+            if not patched["tool_calls"]:
+                return None
+        return patched
+
+    def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
+        if not any(raw.get("tool_calls") for raw in asked_in):
+            return [{"role": "function", "name": call.name, "content": text} for call in calls]
+        return [{"role": "tool", "tool_call_id": call.id, "content": text} for call in calls]
+
+    def tool_name(self, tool: Json) -> str:
+        inner = tool.get("function") or tool.get("custom")
+        return super().tool_name(inner if isinstance(inner, dict) else tool)
+
+    def tool_definition(self, name: str, description: str, parameters: Json) -> Json:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def _calls(raw: Json) -> tuple[Call, ...]:
+    listed = raw.get("tool_calls")
+    if not listed and (legacy := raw.get("function_call")):
+        listed = [{"id": string(legacy, "name", "a function call"), "function": legacy}]
+    if not isinstance(listed or [], list):
+        raise InputError("tool_calls must be a list")
+    calls = []
+    for call in listed or ():
+        call_id, inner = string(call, "id", "a tool call"), call.get("function") or call.get("custom")
+        name, arguments = string(inner, "name", "a tool call"), inner.get("arguments", inner.get("input", ""))
+        calls.append(Call(call_id, name, arguments if isinstance(arguments, str) else compact(arguments)))
+    return tuple(calls)
+
+
+def _is_media(block: Json) -> bool:
+    return block.get("type") in _MEDIA_TYPES
+
+
+def _measure(block: Json) -> tuple[int, int]:
+    inner: Any = block.get(block["type"])
+    details = inner if isinstance(inner, dict) else {"url": inner}
+    data = str(details.get("url") or details.get("data") or details.get("file_data") or " ")
+    if block["type"] != "image_url":
+        return file_tokens(data), len(data)
+    return LOW_DETAIL_TOKENS if details.get("detail") == "low" else image_tokens(data), len(data)
