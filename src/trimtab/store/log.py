@@ -1,0 +1,199 @@
+"""The append-only log of conversations, message bodies and calls."""
+
+import json
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
+
+from trimtab.errors import StoreError
+from trimtab.jsonio import compact, encode
+from trimtab.messages import Json
+from trimtab.store.database import Database
+from trimtab.store.schema import bodies, calls, conversations
+
+T = TypeVar("T")
+_BATCH = 400
+
+
+class Owner(NamedTuple):
+    """Whose rows these are. An empty string means that none was given."""
+
+    tenant: str = ""
+    user: str = ""
+    session: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationRow:
+    id: str
+    owner: Owner
+    family: str
+    created: float
+    updated: float
+    state: Json
+    """What is set through the API rather than said in a message: pins, the task, count corrections."""
+    calls: int = 0
+    version: int = 0
+    """0 until it is stored."""
+
+
+class CallRow(NamedTuple):
+    number: int
+    parent: int | None
+    time: float
+    tip: str
+    output: str | None
+    added: list[str]
+
+
+class Match(NamedTuple):
+    """A logged call whose history or output a request begins with."""
+
+    conversation: str
+    number: int
+    length: int
+    fed_back: bool
+
+
+class ConflictError(StoreError):
+    """Someone else changed the conversation first."""
+
+
+_SWAP = update(conversations).where(conversations.c.id == bindparam("key"), conversations.c.version == bindparam("was"))
+_ADD_CALL = insert(calls)
+_SET_OUTCOME = update(calls).where(calls.c.conversation == bindparam("key"), calls.c.number == bindparam("call"))
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._add_bodies = database.insert(bodies).on_conflict_do_nothing()
+
+    def append(
+        self, row: ConversationRow, state: Json, call: CallRow, manifest: Json, new_bodies: Mapping[str, bytes]
+    ) -> ConversationRow:
+        """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it."""
+        record = {
+            "conversation": row.id,
+            **call._asdict(),
+            "added": " ".join(call.added),
+            "uses": " ".join(new_bodies.keys() - set(call.added)),
+            "manifest": encode(compact(manifest)),
+        }
+        with self.database.write() as connection:
+            row = self._swap(connection, row, state, call.number, call.time)
+            if new_bodies:
+                rows = [{"family": row.family, "digest": key, "json": body} for key, body in new_bodies.items()]
+                connection.execute(self._add_bodies, rows)
+            connection.execute(_ADD_CALL, record)
+        return row
+
+    def set_state(self, row: ConversationRow, state: Json, now: float) -> ConversationRow:
+        with self.database.write() as connection:
+            return self._swap(connection, row, state, row.calls, now)
+
+    def set_outcome(self, conversation: str, number: int, outcome: Json) -> None:
+        with self.database.write() as connection:
+            connection.execute(_SET_OUTCOME, {"key": conversation, "call": number, "outcome": encode(compact(outcome))})
+
+    def _swap(
+        self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float
+    ) -> ConversationRow:
+        changes: Json = {"version": secrets.randbits(62) + 1, "calls": count, "updated": now}
+        values = changes if row.version and state is row.state else {**changes, "state": encode(compact(state))}
+        if row.version:
+            swapped = bool(connection.execute(_SWAP, {"key": row.id, "was": row.version, **values}).rowcount)
+        else:
+            fixed = {"id": row.id, **row.owner._asdict(), "family": row.family, "created": row.created}
+            create = self.database.insert(conversations).on_conflict_do_nothing().returning(conversations.c.id)
+            swapped = connection.scalar(create, fixed | values) is not None
+        if not swapped:
+            raise ConflictError("The conversation keeps being changed by other callers.")
+        return replace(row, state=state, **changes)
+
+    def conversation(self, conversation: str) -> ConversationRow | None:
+        return next(iter(self._conversations(conversations.c.id == conversation)), None)
+
+    def conversations(self, tenant: str | None = None, user: str | None = None) -> list[ConversationRow]:
+        """The most recently used first. None matches any."""
+        wanted = {"tenant": tenant, "user": user}
+        return self._conversations(
+            *(conversations.c[key] == value for key, value in wanted.items() if value is not None)
+        )
+
+    def _conversations(self, *conditions: Any) -> list[ConversationRow]:
+        with self.database.read() as connection:
+            rows = connection.execute(select(conversations).where(*conditions).order_by(conversations.c.updated.desc()))
+            return [_conversation_row(row) for row in rows]
+
+    def deepest_match(self, chain: Sequence[str]) -> Match | None:
+        """The call that covers most of a history, given as its hash chain: one still at its head, then the latest."""
+        with self.database.read() as connection:
+            end, size = len(chain), 16
+            while end > 0:
+                start = max(end - size, 0)
+                lengths = {link: length for length, link in enumerate(chain[start:end], start + 1)}
+                query = (
+                    select(calls.c.conversation, calls.c.number, calls.c.tip, calls.c.output, calls.c.time)
+                    .add_columns(conversations.c.calls)
+                    .join(conversations, conversations.c.id == calls.c.conversation)
+                    .where(or_(calls.c.tip.in_(lengths), calls.c.output.in_(lengths)))
+                )
+                found = [
+                    (lengths[link], link == tip, number == count, time, number, conversation)
+                    for conversation, number, tip, output, time, count in connection.execute(query)
+                    for link in (tip, output)
+                    if link in lengths
+                ]
+                if found:
+                    length, direct, _, _, number, conversation = max(found)
+                    return Match(conversation, number, length, fed_back=not direct)
+                end, size = start, _BATCH
+        return None
+
+    def times_reached(self, tip: str) -> int:
+        """How many conversations have a call with exactly this history."""
+        with self.database.read() as connection:
+            return len(connection.execute(select(calls.c.conversation).where(calls.c.tip == tip).distinct()).all())
+
+    def calls(self, conversation: str) -> dict[int, CallRow]:
+        query = select(*(calls.c[name] for name in CallRow._fields)).where(calls.c.conversation == conversation)
+        with self.database.read() as connection:
+            rows = connection.execute(query.order_by(calls.c.number)).all()
+        return {number: CallRow(number, *rest, added.split()) for number, *rest, added in rows}
+
+    def manifests(self, conversation: str, numbers: Collection[int]) -> dict[int, Json]:
+        return self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
+
+    def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, Json]:
+        return self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)
+
+    def bodies(self, family: str, digests: Collection[str]) -> dict[str, Any]:
+        found = self._json(bodies.c.digest, bodies.c.json, bodies.c.family == family, set(digests))
+        if not found.keys() >= set(digests):
+            raise ConflictError("The conversation was erased while it was being read.")
+        return found
+
+    def _json(self, key: Any, value: Any, within: Any, wanted: Iterable[T]) -> dict[T, Any]:
+        found: dict[T, Any] = {}
+        with self.database.read() as connection:
+            for batch in batches(wanted):
+                rows = connection.execute(select(key, value).where(within, key.in_(batch))).all()
+                found |= {name: json.loads(data) for name, data in rows if data is not None}
+        return found
+
+
+def batches(values: Iterable[T]) -> Iterator[list[T]]:
+    """Lists short enough for one IN clause."""
+    listed = list(values)
+    return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
+
+
+def _conversation_row(row: Row[Any]) -> ConversationRow:
+    owner = Owner(row.tenant, row.user, row.session)
+    return ConversationRow(
+        row.id, owner, row.family, row.created, row.updated, json.loads(row.state), row.calls, row.version
+    )

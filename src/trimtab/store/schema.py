@@ -1,0 +1,51 @@
+"""The tables of the log."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+migrations = Table("trimtab_migrations", metadata, Column("version", Integer, primary_key=True, autoincrement=False))
+
+conversations = Table(
+    "trimtab_conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    # Conversations without a session that open alike are one family, and share their bodies.
+    Column("family", Text, nullable=False),
+    # A fresh random number at each change, so that a deleted and restarted conversation never looks unchanged.
+    Column("version", BigInteger, nullable=False),
+    Column("calls", Integer, nullable=False),
+    Column("state", LargeBinary, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Index("trimtab_conversations_owner", "tenant", "user"),
+    Index("trimtab_conversations_family", "family"),
+)
+
+bodies = Table(
+    "trimtab_bodies",
+    metadata,
+    Column("family", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("json", LargeBinary, nullable=False),
+)
+
+calls = Table(
+    "trimtab_calls",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("parent", Integer),
+    Column("time", Double, nullable=False),
+    # Hash chains over the history and over the messages sent; `output` is null where they are the same.
+    Column("tip", Text, nullable=False, index=True),
+    Column("output", Text, index=True),
+    # Digests of the messages that are new since the parent, and of every other body that this call first used.
+    Column("added", Text, nullable=False),
+    Column("uses", Text, nullable=False),
+    Column("outcome", LargeBinary),
+    Column("manifest", LargeBinary, nullable=False),
+)
