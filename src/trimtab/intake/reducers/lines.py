@@ -1,0 +1,226 @@
+"""Exact excerpts of text: whole lines where they fit, ranges of characters where a line is enormous."""
+
+import heapq
+import io
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, islice
+
+from trimtab.intake.reducers.kinds import OUTLINE, Kind, kind_of
+from trimtab.intake.reducers.search import Parts
+
+# About what a marker costs, in characters of ordinary text. A shorter gap is shown instead of marked.
+MARKER_CHARS = 48
+
+# A long line breaks after a sentence if it can, else after a word.
+_PIECE = re.compile(r".{40,160}(?:[.!?] |[。！？])|.{40,160}[\s,，]|.{1,160}", re.DOTALL)
+_CONTEXT_LINES = 40
+_MISFITS = 20
+
+_Pick = Sequence[int]
+_Stream = tuple[float, Iterable[_Pick]]
+
+
+def marker(what: str, handle: str, remark: str = "") -> str:
+    return f"[… {what} omitted{remark}: {handle}]"
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings. Only a line feed ends one, as in editors and grep."""
+    return list(io.StringIO(text, newline="\n"))
+
+
+class LineExcerpts:
+    """Ranks the lines of a text once, then shows as many as each `render` has room for.
+
+    Markers give ranges if the text is the stored original (`ranges`), and otherwise sizes.
+    """
+
+    def __init__(self, text: str, needles: list[str], handle: str, longest_line: int, ranges: bool = True) -> None:
+        self._text, self._handle, self._ranges = text, handle, ranges
+        lines = split_lines(text)
+        self._kind = kind_of(lines)
+        self._line_starts = None
+        if max(map(len, lines), default=0) > longest_line:
+            self._line_starts = Parts(lines).starts
+            lines = [piece for line in lines for piece in (_pieces(line) if len(line) > longest_line else [line])]
+        self._found = Parts(lines)
+        self._parts = lines
+        self._ranked: list[_Pick] = []
+        self._unranked = self._interleave(self._streams(needles))
+
+    def render(self, room: int) -> str:
+        """An excerpt of about `room` characters."""
+        shown: set[int] = set()
+        room -= MARKER_CHARS
+        misfits = 0
+        for pick in self._picks():
+            cost = self._cost(pick, shown)
+            if cost <= room:
+                shown.update(pick)
+                room -= cost
+            elif (misfits := misfits + 1) > _MISFITS:
+                break
+        pieces, after = [], 0
+        for index in [*sorted(shown), len(self._parts)]:
+            if index > after:
+                pieces.append(self._gap(after, index))
+            pieces += self._parts[index : index + 1]
+            after = index + 1
+        return "".join(pieces)
+
+    def _picks(self) -> Iterator[_Pick]:
+        yield from self._ranked
+        for pick in self._unranked:
+            self._ranked.append(pick)
+            yield pick
+
+    def _cost(self, pick: _Pick, shown: set[int]) -> int:
+        """The new characters, and a marker for each gap that the pick splits in two."""
+        cost, previous = 0, -1
+        for index in pick:
+            if index not in shown:
+                joins_above = index - 1 == previous or index - 1 in shown or index == 0
+                joins_below = index + 1 in shown or index + 1 == len(self._parts)
+                cost += len(self._parts[index]) + MARKER_CHARS * (1 - joins_above - joins_below)
+                previous = index
+        return cost
+
+    def _gap(self, first: int, stop: int) -> str:
+        start, end = self._found.starts[first], self._found.starts[stop]
+        ends_line = self._text[end - 1] == "\n"
+        whole_lines = (not start or self._text[start - 1] == "\n") and (ends_line or end == len(self._text))
+        if not self._ranges:
+            mark = marker(f"{end - start} of {len(self._text)} chars", self._handle)
+        elif whole_lines and (self._line_starts is None or len(self._line_starts) > 2):
+            if self._line_starts:
+                span = bisect_right(self._line_starts, start), bisect_right(self._line_starts, end - 1)
+            else:
+                span = first + 1, stop
+            mark = marker(f"lines {span[0]}-{span[1]}", self._handle, self._repeats(first, stop))
+        else:
+            mark = marker(f"chars {start}-{end}", self._handle)
+            ends_line = ends_line and end < len(self._text)
+        mark += "\n" * ends_line
+        return mark if end - start > len(mark) else self._text[start:end]
+
+    def _repeats(self, first: int, stop: int) -> str:
+        if self._kind is not Kind.LOG or not first or not (above := self._found.skeletons[first - 1]):
+            return ""
+        alike = self._found.skeletons[first:stop].count(above)
+        return f", {alike} like the line above" if alike > 1 else ""
+
+    def _interleave(self, streams: list[_Stream]) -> Iterator[_Pick]:
+        """Merge the streams so that each gets characters in proportion to its weight."""
+        queue = [(0.0, order, weight, iter(picks)) for order, (weight, picks) in enumerate(streams)]
+        seen: set[int] = set()
+        while queue:
+            spent, order, weight, picks = heapq.heappop(queue)
+            for pick in picks:
+                if not seen.issuperset(pick):
+                    whole = self._with_headers(pick)
+                    heapq.heappush(queue, (spent + max(self._cost(whole, seen), 1) / weight, order, weight, picks))
+                    seen.update(whole)
+                    yield whole
+                    break
+
+    def _streams(self, needles: list[str]) -> list[_Stream]:
+        """What is worth showing, each sort best first. The order of the streams decides the first picks."""
+        forwards = range(len(self._parts))
+        head, tail = self._singly(forwards), self._singly(forwards[::-1])
+        relevant = self._around(self._found.relevant(needles), 2 if self._kind is Kind.SOURCE else 1)
+        if self._kind is Kind.DIFF:
+            return [(6, relevant), (4, self._changes()), (1, head)]
+        if self._kind is Kind.SOURCE:
+            outline = sorted(self._outline, key=lambda index: _indent(self._parts[index]))
+            return [(1.5, head), (6, relevant), (3, self._singly(outline)), (0.5, tail)]
+        errors = self._found.errors()
+        if self._kind is Kind.OTHER:
+            return [(3, head), (2, tail), (5, relevant), (2, self._around(self._distinct(errors), 1))]
+        rare = self._singly(self._distinct(forwards))
+        failures = self._around(self._distinct(errors), 2)
+        if self._kind is Kind.TABLE:
+            return [(2, head), (6, relevant), (1, failures), (1, islice(rare, 10)), (0.5, tail)]
+        ends = chain.from_iterable(zip(islice(tail, 5), islice(head, 5), strict=False))
+        more = [(0.3, self._singly(self._changed(order))) for order in (forwards, forwards[::-1])]
+        return [(6, failures), (3, ends), (5, relevant), (3, rare), (0.5, self._singly(self._changed(errors))), *more]
+
+    @staticmethod
+    def _singly(indexes: Iterable[int]) -> Iterator[_Pick]:
+        return ((index,) for index in indexes)
+
+    def _changed(self, indexes: Iterable[int]) -> Iterator[int]:
+        """Without exact repeats, which say nothing that their count does not."""
+        return (index for index in indexes if self._parts[index] != self._parts[index - 1])
+
+    def _distinct(self, indexes: Sequence[int]) -> list[int]:
+        """The first of each group of near-repeats. The rarest come first, from both ends of the text in turn."""
+        if not indexes:
+            return []
+        skeletons = list(map(self._found.skeletons.__getitem__, indexes))
+        times = Counter(skeletons)
+        firsts = dict(zip(reversed(skeletons), reversed(indexes), strict=True))
+        ordered = sorted(firsts.values())
+        alternating = list(chain.from_iterable(zip(ordered, reversed(ordered), strict=True)))[: len(ordered)]
+        return sorted(alternating, key=lambda index: times[self._found.skeletons[index]])
+
+    def _around(self, hits: list[int], after: int) -> Iterator[_Pick]:
+        """Each hit, then ever more of its surroundings: `after` lines below for each one above."""
+        reach = 0 if self._kind is Kind.TABLE else 6 if self._kind is Kind.LOG else _CONTEXT_LINES
+        queue = [(float(rank), rank, 0) for rank in range(len(hits))]
+        while queue:
+            _, rank, radius = heapq.heappop(queue)
+            hit = hits[rank]
+            span = range(max(hit - radius, 0), min(hit + radius * after + 1, len(self._parts)))
+            yield span if self._kind is not Kind.LOG or not radius else list(self._changed(span))
+            if radius < reach:
+                heapq.heappush(queue, ((rank + 1) * (radius + 1.5), rank, radius + 1))
+
+    @cached_property
+    def _outline(self) -> list[int]:
+        """Definitions and headings; in a diff, hunk headers."""
+        if self._kind is Kind.DIFF:
+            return [index for index, line in enumerate(self._parts) if line.startswith("@@")]
+        return [index for index, line in enumerate(self._parts) if OUTLINE.match(line)]
+
+    @cached_property
+    def _files(self) -> list[int]:
+        """Where each file of a diff is named: at its `diff` line, or else at its `---` line."""
+        named = [index for index, line in enumerate(self._parts) if line.startswith("diff ")]
+        above_hunks = (hunk - 2 for hunk in self._outline if hunk > 1)
+        return named or [index for index in above_hunks if self._parts[index].startswith("--- ")]
+
+    def _changes(self) -> Iterator[_Pick]:
+        """Every file's name, then each hunk with its first lines."""
+        yield from self._singly(self._files)
+        for hunk in self._outline:
+            yield range(hunk, min(hunk + 8, len(self._parts)))
+
+    def _with_headers(self, pick: _Pick) -> _Pick:
+        """A line of a diff must never appear under another file's or hunk's header."""
+        if self._kind is not Kind.DIFF:
+            return pick
+        needed = set(pick)
+        for index in pick:
+            file, hunk = _last_before(self._files, index), _last_before(self._outline, index)
+            if file >= 0:
+                needed.update((file, file + 1) if self._parts[file].startswith("--- ") else (file,))
+            if hunk > file:
+                needed.add(hunk)
+        return sorted(needed)
+
+
+def _pieces(line: str) -> list[str]:
+    return [match[0] for match in _PIECE.finditer(line)]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip("0123456789 \t#"))
+
+
+def _last_before(indexes: list[int], index: int) -> int:
+    position = bisect_right(indexes, index)
+    return indexes[position - 1] if position else -1

@@ -1,0 +1,115 @@
+"""Finding the parts of a big text that matter, with substring searches rather than an index."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, islice
+from math import log
+
+from trimtab.intake.terms import terms
+
+_QUERY_CHARS = 2000
+_QUERY_TERMS = 40
+_HITS_A_TERM = 2000
+
+# Each starts with a literal, which is what makes a search through megabytes quick.
+_ERROR_SIGNS = {
+    "error": r"(?<!\b0 error)(?<!\bno error)(?!s?['\"]?[:=] ?['\"]?(?:0\b|none|null|false|\[\]|['\"][,}]))",
+    "fail": r"(?<!\b0 fail)(?!\w*['\"]?[:=] ?['\"]?(?:0\b|none|null|false|\[\]))",
+    "exception": r"(?!al)",
+    "traceback": "",
+    "fatal": "",
+    "panic": "",
+    "critical": "",
+    "denied": "",
+    "refused": "",
+    "timed out": "",
+    "killed": "",
+    "segmentation fault": "",
+    "err!": "",
+    '" 5': r"\d\d ",
+    "status": r"(?:_code)?['\"]?[:= ] ?'?5\d\d\b",
+    "错误": "",
+    "失败": "",
+    "异常": "(?<!无异常)",
+    "超时": "",
+}
+_ERROR_PATTERNS = {sign: re.compile(re.escape(sign) + rest) for sign, rest in _ERROR_SIGNS.items()}
+_VARYING = b"0123456789abcdefABCDEF \r\n"
+
+
+def needles(query: str) -> list[str]:
+    """What to look for: the query's terms, those from its two ends if it is long."""
+    if len(query) > _QUERY_CHARS:
+        query = f"{query[: _QUERY_CHARS // 2]} {query[-_QUERY_CHARS // 2 :]}"
+    # The stemmer turns "city" into "citi", which is not a prefix of the word.
+    found = list(dict.fromkeys(term.removesuffix("i") if len(term) > 3 else term for term in terms(query)))
+    return found if len(found) <= _QUERY_TERMS else found[: _QUERY_TERMS // 2] + found[-_QUERY_TERMS // 2 :]
+
+
+class Parts:
+    """A text as consecutive parts, such as lines. Searches answer with the indexes of parts."""
+
+    def __init__(self, parts: list[str]) -> None:
+        self.parts = parts
+        self.starts = [0, *accumulate(map(len, parts))]
+
+    @cached_property
+    def _lowered(self) -> str:
+        # U+0130 is the one letter that lower() makes longer, which would shift every offset.
+        return "".join([part.replace("\u0130", "i").lower() for part in self.parts])
+
+    @cached_property
+    def skeletons(self) -> list[bytes]:
+        """Each part without its digits and hex, so that near-repeats are equal."""
+        return [part.encode().translate(None, _VARYING) for part in self.parts]
+
+    def index_at(self, offset: int) -> int:
+        return bisect_right(self.starts, offset) - 1
+
+    def relevant(self, needles: list[str]) -> list[int]:
+        """The parts that match, best first. Rare needles count for more, and those found everywhere for nothing."""
+        scores: dict[int, float] = {}
+        common: list[tuple[re.Pattern[str], float]] = []
+        for needle in needles:
+            if needle not in self._lowered:
+                continue
+            pattern = _word_pattern(needle)
+            hits = list(islice(self._matching(needle, pattern), _HITS_A_TERM))
+            capped = len(hits) == _HITS_A_TERM
+            share = len(hits) / (hits[-1] + 1 if capped else len(self.parts))
+            if not 0 < share <= 0.6:
+                continue
+            if capped:
+                common.append((pattern, -log(share)))
+            for index in hits:
+                scores[index] = scores.get(index, 0) - (0 if capped else log(share))
+        for pattern, weight in common:
+            for index in sorted(scores, key=scores.__getitem__, reverse=True)[: 2 * _HITS_A_TERM]:
+                if pattern.search(self._lowered, self.starts[index], self.starts[index + 1]):
+                    scores[index] += weight
+        ranked = sorted(scores, key=lambda index: (-scores[index], index))
+        return [index for index in ranked if scores[index] >= scores[ranked[0]] / 3]
+
+    def errors(self) -> list[int]:
+        """The parts that report a failure, in order."""
+        return sorted({index for sign, pattern in _ERROR_PATTERNS.items() for index in self._matching(sign, pattern)})
+
+    def _matching(self, literal: str, pattern: re.Pattern[str]) -> Iterator[int]:
+        text = self._lowered
+        at = text.find(literal)
+        while at >= 0 and (match := pattern.search(text, at)):
+            index = self.index_at(match.start())
+            yield index
+            at = self.starts[index + 1]
+
+
+def _word_pattern(needle: str) -> re.Pattern[str]:
+    """A stem matches the start of a word, and a number or very short word only the whole of one."""
+    literal = re.escape(needle)
+    if not needle.isascii():
+        return re.compile(literal)
+    before = "0-9" if needle[0].isdigit() else "a-z"
+    after = "(?![0-9])" if needle[-1].isdigit() else "(?![a-z])" if len(needle) < 3 else ""
+    return re.compile(f"{literal}(?<![{before}]{literal}){after}")
