@@ -39,7 +39,7 @@ def write(node: Any, depth: int = 0, tables: bool = True) -> str:
     """The dense form of a tree. Without `tables` it is a single line."""
     kind = type(node)
     if kind is str:
-        return node if _is_bare_value(node) else quote(node)  # type: ignore[no-any-return]
+        return node if _is_bare_value(node) else quote(node)
     if kind is not dict and kind is not list:
         return node if isinstance(node, Raw) else _LITERALS[node]
     if depth >= MAX_DEPTH:

@@ -1,5 +1,6 @@
 """A result's state in one short line."""
 
+import re
 from typing import Any
 
 from trimtab.intake.reducers.dense import write
@@ -11,6 +12,11 @@ from trimtab.intake.reducers.tree import parse
 
 # In quarters of a token, by the estimate in _cost.
 _ROOM = 96
+# Prose may speak of errors without reporting one.
+_REPORTED = re.compile(
+    r"(?:rror|xception|fatal|panic|错误|失败)[:：\[]|rror [A-Z]+\d|ERR|FAIL|FATAL|Traceback|\d failed"
+)
+_TIMESTAMP = re.compile(r"^\[?\d[\d:.,/+TZ -]{7,}[\] ]")
 
 
 def describe(text: str) -> str:
@@ -53,8 +59,10 @@ def _lines(text: str) -> str:
     if kind is Kind.TABLE and (delimiter := delimiter_of(lines[:1])):
         return f"{_counted(len(lines), 'line')}, columns: {lines[0][:400].replace(delimiter, ', ')}"
     size = _counted(len(lines), "line") if len(lines) > 1 else _counted(len(text), "char")
-    if kind in (Kind.LOG, Kind.OTHER) and len(lines) > 1 and (errors := Parts(lines).errors()):
-        return f"{size}, {_counted(len(errors), 'error')}: {lines[errors[0]].strip()}"
+    if kind in (Kind.LOG, Kind.OTHER) and len(lines) > 1:
+        errors = [lines[index] for index in Parts(lines).errors()]
+        if errors := errors if kind is Kind.LOG else [line for line in errors if _REPORTED.search(line)]:
+            return f"{size}, {_counted(len(errors), 'error')}: {_TIMESTAMP.sub('', errors[0]).strip()}"
     return f"{size}: {next((line.strip() for line in lines if not line.isspace()), 'blank')}"
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from trimtab.errors import InputError
 from trimtab.intake.reducers.items import ItemExcerpts
-from trimtab.intake.reducers.lines import LineExcerpts, marker
+from trimtab.intake.reducers.lines import SHORT_LINE, LineExcerpts, marker
 from trimtab.intake.reducers.pages import html_text, is_page
 from trimtab.intake.reducers.search import needles
 from trimtab.intake.reducers.tree import TooDeepError, parse
@@ -24,30 +24,39 @@ def excerpt(
     if len(text) <= 8 * budget and count(text) <= budget:
         return text
     wanted = needles(query)
-    longest_line = max(budget, 200)
 
-    def fit(render: Callable[[int], str]) -> str | None:
+    def fit(render: Callable[[int], str]) -> tuple[int, str]:
         return _fit(render, budget, count, len(text))
 
+    def fit_lines(source: str, notice: str = "") -> str:
+        """Whole lines if they use the room well, and else with long lines in pieces."""
+        best = 0, ""
+        for longest_line in (max(2 * budget, SHORT_LINE), SHORT_LINE):
+            lines = LineExcerpts(source, wanted, handle, longest_line, ranges=source is text)
+            best = max(best, fit(lambda room, lines=lines: notice + lines.render(room)))  # type: ignore[misc]
+            if best[0] >= 0.6 * budget or lines.longest_part <= SHORT_LINE:
+                break
+        return best[1]
+
+    shown = ""
     if not verbatim and (tree := parse(text)) is not None:
         with suppress(TooDeepError):
-            if shown := fit(ItemExcerpts(tree, wanted, handle).render):
-                return shown
-    elif not verbatim and is_page(text) and "\n" in (main := html_text(text)):
-        page = LineExcerpts(main, wanted, handle, longest_line, ranges=False)
-        notice = marker(f"{len(text) - len(main)} chars of markup and page furniture", handle)
-        if shown := fit(lambda room: f"{notice}\n{page.render(room)}"):
-            return shown
-    if shown := fit(LineExcerpts(text, wanted, handle, longest_line).render):
+            _, shown = fit(ItemExcerpts(tree, wanted, handle).render)
+    elif not verbatim and is_page(text):
+        main = html_text(text)
+        # A page that a script draws has its content in the source.
+        if len(main) < len(text) and (len(main) > SHORT_LINE or "\n" in main):
+            shown = fit_lines(main, marker(f"{len(text) - len(main)} chars of markup and furniture", handle) + "\n")
+    if shown := shown or fit_lines(text):
         return shown
     if count(nothing := marker(f"chars 0-{len(text)}", handle)) > budget:
         raise InputError(f"A budget of {budget} tokens cannot hold even the marker {nothing}.")
     return nothing
 
 
-def _fit(render: Callable[[int], str], budget: int, count: Callable[[str], int], longest: int) -> str | None:
-    """Search for the room, in characters, at which the rendering just fits. Only renderings are counted."""
-    best, best_tokens = None, 0
+def _fit(render: Callable[[int], str], budget: int, count: Callable[[str], int], longest: int) -> tuple[int, str]:
+    """The fullest rendering that fits and its tokens, by a search over its room in characters; empty if none does."""
+    best = 0, ""
     fits, overflows = 0, 0
     room = 3 * budget
     for _ in range(_ATTEMPTS):
@@ -56,9 +65,7 @@ def _fit(render: Callable[[int], str], budget: int, count: Callable[[str], int],
         if tokens > budget or len(shown) > longest:
             overflows = room
         else:
-            fits = room
-            if tokens > best_tokens:
-                best, best_tokens = shown, tokens
+            fits, best = room, max(best, (tokens, shown))
             if tokens >= _FULL_ENOUGH * budget or room > 2 * longest:
                 break
         room = int(room * min(0.98 * budget / max(tokens, 1), 4))

@@ -6,12 +6,12 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from trimtab.intake.reducers.dense import Gap, write
-from trimtab.intake.reducers.lines import MARKER_CHARS, LineExcerpts, marker
+from trimtab.intake.reducers.lines import MARKER_CHARS, SHORT_LINE, LineExcerpts, marker
 from trimtab.intake.reducers.search import Parts
 from trimtab.intake.reducers.tree import MAX_DEPTH, Raw, TooDeepError
 
 # A value with less room than this would be little but its marker.
-_SMALLEST_CUT = 2 * MARKER_CHARS
+_SMALLEST_CUT = 3 * MARKER_CHARS
 _RARE_SHARE = 0.05
 _SAMPLE = 200
 
@@ -35,70 +35,93 @@ class ItemExcerpts:
             return node
         if type(node) is str:
             if id(node) not in self._strings:
-                self._strings[id(node)] = LineExcerpts(node, self._needles, self._handle, 200, ranges=False)
+                self._strings[id(node)] = LineExcerpts(node, self._needles, self._handle, SHORT_LINE, ranges=False)
             return self._strings[id(node)].render(room)
-        if type(node) is dict and not _is_map(node) and (record := self._share_out(node, room, depth)):
-            return record
+        if type(node) is dict and not _is_map(node):
+            return self._share_out(node, room, depth)
         return self._select(node, room, depth) if type(node) in (dict, list) else node
 
-    def _share_out(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any] | None:
-        """Every field: the small ones whole, and the large ones in equal shares of what is left."""
+    def _share_out(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any]:
+        """The fields of one record: the small ones whole, and the large ones in equal shares of what is left."""
         sizes = {key: _size(value, room) for key, value in record.items()}
-        room -= sum(len(key) + 2 for key in record)
-        if sum(min(size, _SMALLEST_CUT) for size in sizes.values()) > room:
-            return None
-        shrunk = dict(record)
-        for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
-            shrunk[key] = self._shrink(record[key], max(room // (len(record) - done), _SMALLEST_CUT), depth + 1)
-            room -= _size(shrunk[key], room)
-        return shrunk
+        least = {key: len(key) + 1 + min(size, _SMALLEST_CUT) for key, size in sizes.items()}
+        keys = list(record)
+        if sum(least.values()) > room:
+            room -= MARKER_CHARS
+            ranked, spent = [keys[index] for index in self._ranking(record)], 0
+            keys = [key for key in ranked if (spent := spent + least[key]) <= room] or ranked[:1]
+        room -= sum(len(key) + 1 for key in keys)
+        kept = {}
+        for done, key in enumerate(sorted(keys, key=sizes.__getitem__)):
+            kept[key] = self._shrink(record[key], max(room // (len(keys) - done), _SMALLEST_CUT), depth + 1)
+            room -= _size(kept[key], room)
+        return self._in_order(kept, [key for key in record if key in kept], len(record))
 
     def _select(self, node: dict[str, Any] | list[Any], room: int, depth: int) -> Any:
-        """The best members, in their own order, with a marker for each run of the others."""
+        """The best members of a list or map, in their own order."""
         keys, values = (list(node), list(node.values())) if isinstance(node, dict) else ([], node)
-        if id(node) not in self._rankings:
-            self._rankings[id(node)] = self._rank(node, keys, values)
         # One big member must not push out all the others, but a few whole ones beat many cut ones.
-        share = max(room // min(len(values), 3), min(room, 2000))
+        share = max(room // min(len(values), 3), min(room, 1500))
         kept: dict[int, Any] = {}
         room -= MARKER_CHARS
-        for index in chain(self._rankings[id(node)], range(len(values))):
+        for index in chain(self._ranking(node), range(len(values))):
             if index in kept:
                 continue
             joins = (index == 0 or index - 1 in kept) + (index == len(values) - 1 or index + 1 in kept)
-            left = room - MARKER_CHARS * (1 - joins) - (len(keys[index]) + 1 if keys else 0)
-            value = self._shrink(values[index], max(min(left, share), _SMALLEST_CUT), depth + 1)
-            if (size := _size(value, left)) > left:
+            room -= 1 + (len(keys[index]) if keys else MARKER_CHARS * (1 - joins))
+            if room < _SMALLEST_CUT * (2 if kept else 1) and _size(values[index], room) > max(room, 0):
                 break
-            kept[index], room = value, left - size
-        members: list[tuple[Any, Any]] = []
-        after = 0
+            kept[index] = self._shrink(values[index], max(min(room, share), _SMALLEST_CUT), depth + 1)
+            room -= _size(kept[index], room)
+        if keys:
+            shown = {keys[index]: kept[index] for index in sorted(kept)}
+            return self._in_order(shown, list(shown), len(keys))
+        items, after = [], 0
         for index in [*sorted(kept), len(values)]:
             if index > after:
-                gap = Gap(marker(f"{index - after} of {len(values)} {'keys' if keys else 'items'}", self._handle))
-                gap.size = index - after
-                members.append((gap, gap))
+                items.append(self._gap(index - after, len(values), "items"))
             if index in kept:
-                members.append((keys[index] if keys else None, kept[index]))
+                items.append(kept[index])
             after = index + 1
-        return dict(members) if keys else [value for _, value in members]
+        return items
 
-    def _rank(self, node: Any, keys: list[str], values: list[Any]) -> list[int]:
-        """The members to show before the rest: relevant, first and odd ones in turn."""
-        found = Parts(list(map(repr, zip(keys, values, strict=True) if keys else values)))
-        relevant, errors = found.relevant(self._needles), found.errors()
-        if len(errors) > len(values) / 2:
-            errors = []
-        if keys and not _is_map(node):
-            return relevant + errors + [index for index, value in enumerate(values) if _size(value, 100) <= 100]
-        odd = [index for _, index in sorted(_oddities(values, 0))]
-        turns = zip_longest(relevant[::2], range(3), errors, odd, relevant[1::2])
-        return [index for turn in turns for index in turn if index is not None and index < len(values)]
+    def _in_order(self, kept: dict[str, Any], keys: list[str], total: int) -> dict[str, Any]:
+        """Keys name themselves, so one marker at the end of an object does for all that it lacks."""
+        members = {key: kept[key] for key in keys}
+        if len(keys) < total:
+            gap = self._gap(total - len(keys), total, "keys")
+            members[gap] = Gap()
+        return members
+
+    def _gap(self, size: int, total: int, noun: str) -> Gap:
+        gap = Gap(marker(f"{size} of {total} {noun}", self._handle))
+        gap.size = size
+        return gap
+
+    def _ranking(self, node: dict[str, Any] | list[Any]) -> list[int]:
+        if id(node) not in self._rankings:
+            self._rankings[id(node)] = _rank(node, self._needles)
+        return self._rankings[id(node)]
+
+
+def _rank(node: dict[str, Any] | list[Any], needles: list[str]) -> list[int]:
+    """The members to show before the rest: relevant, first and odd ones in turn."""
+    values = list(node.values()) if isinstance(node, dict) else node
+    found = Parts([repr(member) for member in (node.items() if isinstance(node, dict) else node)])
+    relevant, errors = found.relevant(needles), found.errors()
+    if isinstance(node, dict) and not _is_map(node):
+        # A list that is cut to its total says as much as a short value does.
+        by_size = sorted(range(len(values)), key=lambda at: 30 if type(values[at]) is list else _size(values[at], 200))
+        return list(dict.fromkeys(relevant[:3] + errors[:3] + by_size))
+    odd = [index for _, index in sorted(_oddities(values, 0))]
+    failed = errors if len(errors) <= len(values) / 2 else []
+    turns = zip_longest(relevant[::2], range(min(len(values), 3)), found.distinct(failed), odd, relevant[1::2])
+    return [index for turn in turns for index in turn if index is not None] + failed
 
 
 def _is_map(node: dict[str, Any]) -> bool:
     """Whether the keys are data, such as ids, rather than the fields of one record."""
-    return len(node) > _SAMPLE or (len(node) > 8 and len({*map(type, node.values())}) == 1)
+    return len(node) > _SAMPLE or (len(node) > 8 and {*map(type, node.values())} in ({dict}, {list}, {Raw}))
 
 
 def _oddities(values: list[Any], depth: int) -> Iterator[tuple[int, int]]:

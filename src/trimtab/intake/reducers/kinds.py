@@ -12,6 +12,7 @@ OUTLINE = re.compile(
 _LOG_LINE = re.compile(r"\d\d:\d\d:\d\d|\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|PASSED|FAILED)\b")
 _CODE_LINE = re.compile(r"[;{}]\s*$|^\s*(?:import|from|return|const|let|if|for) .*[=(.:]")
 _HUNK = re.compile(r"^@@+ -\d", re.MULTILINE)
+_QUOTED_CELL = re.compile(r'"[^"]*"')
 _SAMPLE = 200
 
 
@@ -46,8 +47,9 @@ def delimiter_of(lines: list[str]) -> str | None:
     header = lines[0].strip()
     if _LOG_LINE.search(header) or header.startswith(("{", "[")) or header[:1].isdigit() or header.endswith((".", ";")):
         return None
+    lines = [_QUOTED_CELL.sub("", line) for line in lines]
     for delimiter in ",\t;|":
-        width = header.count(delimiter)
+        width = lines[0].count(delimiter)
         if width and sum(line.count(delimiter) == width for line in lines) > 0.6 * len(lines):
             return delimiter
     return None

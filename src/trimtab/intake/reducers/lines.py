@@ -4,7 +4,6 @@ import heapq
 import io
 import re
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -14,9 +13,11 @@ from trimtab.intake.reducers.search import Parts
 
 # About what a marker costs, in characters of ordinary text. A shorter gap is shown instead of marked.
 MARKER_CHARS = 48
+# A line up to this long is never split.
+SHORT_LINE = 200
 
 # A long line breaks after a sentence if it can, else after a word.
-_PIECE = re.compile(r".{40,160}(?:[.!?] |[。！？])|.{40,160}[\s,，]|.{1,160}", re.DOTALL)
+_PIECE = re.compile(r".{20,120}(?:[.!?] |[。！？])|.{20,80}[\s,，]|.{1,60}", re.DOTALL)
 _CONTEXT_LINES = 40
 _MISFITS = 20
 
@@ -49,6 +50,7 @@ class LineExcerpts:
             lines = [piece for line in lines for piece in (_pieces(line) if len(line) > longest_line else [line])]
         self._found = Parts(lines)
         self._parts = lines
+        self.longest_part = max(map(len, lines), default=0)
         self._ranked: list[_Pick] = []
         self._unranked = self._interleave(self._streams(needles))
 
@@ -64,6 +66,8 @@ class LineExcerpts:
                 room -= cost
             elif (misfits := misfits + 1) > _MISFITS:
                 break
+        if not shown and self._line_starts and self._line_starts[1] > len(self._parts[0]):
+            return self._opening(max(room, 0))
         pieces, after = [], 0
         for index in [*sorted(shown), len(self._parts)]:
             if index > after:
@@ -71,6 +75,15 @@ class LineExcerpts:
             pieces += self._parts[index : index + 1]
             after = index + 1
         return "".join(pieces)
+
+    def _opening(self, room: int) -> str:
+        """The start of an enormous first line, when not even one piece of it fits."""
+        end = min(room, len(self._parts[0]))
+        return self._text[:end] + self._chars_marker(end, len(self._text))
+
+    def _chars_marker(self, start: int, end: int) -> str:
+        what = f"chars {start}-{end}" if self._ranges else f"{end - start} of {len(self._text)} chars"
+        return marker(what, self._handle)
 
     def _picks(self) -> Iterator[_Pick]:
         yield from self._ranked
@@ -93,22 +106,22 @@ class LineExcerpts:
         start, end = self._found.starts[first], self._found.starts[stop]
         ends_line = self._text[end - 1] == "\n"
         whole_lines = (not start or self._text[start - 1] == "\n") and (ends_line or end == len(self._text))
-        if not self._ranges:
-            mark = marker(f"{end - start} of {len(self._text)} chars", self._handle)
-        elif whole_lines and (self._line_starts is None or len(self._line_starts) > 2):
+        if self._ranges and whole_lines:
+            low, high = first + 1, stop
             if self._line_starts:
-                span = bisect_right(self._line_starts, start), bisect_right(self._line_starts, end - 1)
-            else:
-                span = first + 1, stop
-            mark = marker(f"lines {span[0]}-{span[1]}", self._handle, self._repeats(first, stop))
+                low, high = bisect_right(self._line_starts, start), bisect_right(self._line_starts, end - 1)
+            mark = marker(f"lines {low}-{high}", self._handle, self._repeats(first, stop)) + "\n" * ends_line
         else:
-            mark = marker(f"chars {start}-{end}", self._handle)
-            ends_line = ends_line and end < len(self._text)
-        mark += "\n" * ends_line
+            mark = self._chars_marker(start, end) + "\n" * (whole_lines and ends_line)
         return mark if end - start > len(mark) else self._text[start:end]
 
     def _repeats(self, first: int, stop: int) -> str:
-        if self._kind is not Kind.LOG or not first or not (above := self._found.skeletons[first - 1]):
+        if (
+            self._kind is not Kind.LOG
+            or self._line_starts
+            or not first
+            or not (above := self._found.skeletons[first - 1])
+        ):
             return ""
         alike = self._found.skeletons[first:stop].count(above)
         return f", {alike} like the line above" if alike > 1 else ""
@@ -139,14 +152,14 @@ class LineExcerpts:
             return [(1.5, head), (6, relevant), (3, self._singly(outline)), (0.5, tail)]
         errors = self._found.errors()
         if self._kind is Kind.OTHER:
-            return [(3, head), (2, tail), (5, relevant), (2, self._around(self._distinct(errors), 1))]
-        rare = self._singly(self._distinct(forwards))
-        failures = self._around(self._distinct(errors), 2)
+            return [(3, head), (2, tail), (5, relevant), (2, self._around(self._found.distinct(errors), 1))]
+        rare = self._singly(self._found.distinct(forwards))
+        failures = self._around(self._found.distinct(errors), 2)
         if self._kind is Kind.TABLE:
             return [(2, head), (6, relevant), (1, failures), (1, islice(rare, 10)), (0.5, tail)]
-        ends = chain.from_iterable(zip(islice(tail, 5), islice(head, 5), strict=False))
-        more = [(0.3, self._singly(self._changed(order))) for order in (forwards, forwards[::-1])]
-        return [(6, failures), (3, ends), (5, relevant), (3, rare), (0.5, self._singly(self._changed(errors))), *more]
+        ends = self._singly([forwards[-1], *self._changed(chain(forwards[:3], forwards[:-6:-1]))])
+        fillers = [(0.3, self._singly(self._changed(order))) for order in (errors, forwards, forwards[::-1])]
+        return [(6, failures), (5, relevant), (6, ends), (3, rare), *fillers]
 
     @staticmethod
     def _singly(indexes: Iterable[int]) -> Iterator[_Pick]:
@@ -154,18 +167,7 @@ class LineExcerpts:
 
     def _changed(self, indexes: Iterable[int]) -> Iterator[int]:
         """Without exact repeats, which say nothing that their count does not."""
-        return (index for index in indexes if self._parts[index] != self._parts[index - 1])
-
-    def _distinct(self, indexes: Sequence[int]) -> list[int]:
-        """The first of each group of near-repeats. The rarest come first, from both ends of the text in turn."""
-        if not indexes:
-            return []
-        skeletons = list(map(self._found.skeletons.__getitem__, indexes))
-        times = Counter(skeletons)
-        firsts = dict(zip(reversed(skeletons), reversed(indexes), strict=True))
-        ordered = sorted(firsts.values())
-        alternating = list(chain.from_iterable(zip(ordered, reversed(ordered), strict=True)))[: len(ordered)]
-        return sorted(alternating, key=lambda index: times[self._found.skeletons[index]])
+        return (index for index in indexes if not index or self._parts[index] != self._parts[index - 1])
 
     def _around(self, hits: list[int], after: int) -> Iterator[_Pick]:
         """Each hit, then ever more of its surroundings: `after` lines below for each one above."""

@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from math import log
 
 from trimtab.intake.terms import terms
@@ -36,6 +37,8 @@ _ERROR_SIGNS = {
     "超时": "",
 }
 _ERROR_PATTERNS = {sign: re.compile(re.escape(sign) + rest) for sign, rest in _ERROR_SIGNS.items()}
+# Dates, paths and ids such as ORD-17 say more whole than word by word.
+_COMPOUND = re.compile(r"\b\w++(?:[-./:@]\w++)++", re.ASCII)
 _VARYING = b"0123456789abcdefABCDEF \r\n"
 
 
@@ -44,7 +47,8 @@ def needles(query: str) -> list[str]:
     if len(query) > _QUERY_CHARS:
         query = f"{query[: _QUERY_CHARS // 2]} {query[-_QUERY_CHARS // 2 :]}"
     # The stemmer turns "city" into "citi", which is not a prefix of the word.
-    found = list(dict.fromkeys(term.removesuffix("i") if len(term) > 3 else term for term in terms(query)))
+    stems = [term.removesuffix("i") if len(term) > 3 else term for term in terms(query)]
+    found = list(dict.fromkeys(_COMPOUND.findall(query.lower()) + stems))
     return found if len(found) <= _QUERY_TERMS else found[: _QUERY_TERMS // 2] + found[-_QUERY_TERMS // 2 :]
 
 
@@ -63,7 +67,7 @@ class Parts:
     @cached_property
     def skeletons(self) -> list[bytes]:
         """Each part without its digits and hex, so that near-repeats are equal."""
-        return [part.encode().translate(None, _VARYING) for part in self.parts]
+        return [part.encode(errors="replace").translate(None, _VARYING) for part in self.parts]
 
     def index_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1
@@ -95,6 +99,16 @@ class Parts:
     def errors(self) -> list[int]:
         """The parts that report a failure, in order."""
         return sorted({index for sign, pattern in _ERROR_PATTERNS.items() for index in self._matching(sign, pattern)})
+
+    def distinct(self, indexes: Sequence[int]) -> list[int]:
+        """The first of each group of near-repeats. The rarest come first, from both ends of the text in turn."""
+        if not indexes:
+            return []
+        skeletons = [self.skeletons[index] for index in indexes]
+        times = Counter(skeletons)
+        firsts = sorted(dict(zip(reversed(skeletons), reversed(indexes), strict=True)).values())
+        alternating = list(chain.from_iterable(zip(firsts, reversed(firsts), strict=True)))[: len(firsts)]
+        return sorted(alternating, key=lambda index: times[self.skeletons[index]])
 
     def _matching(self, literal: str, pattern: re.Pattern[str]) -> Iterator[int]:
         text = self._lowered
