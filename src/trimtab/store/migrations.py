@@ -5,13 +5,15 @@ from collections.abc import Callable
 from sqlalchemy import Connection, func, insert, inspect, select
 
 from trimtab.errors import StoreError
-from trimtab.store import schema
+from trimtab.store import postings, schema, search_schema
 
 _POSTGRES_LOCK = 0x7472696D
 
 
 def _create_tables(connection: Connection) -> None:
     schema.metadata.create_all(connection)
+    postings.create(connection, search_schema.memory_tokens)
+    postings.create(connection, search_schema.chunk_tokens)
 
 
 MIGRATIONS: tuple[Callable[[Connection], None], ...] = (_create_tables,)

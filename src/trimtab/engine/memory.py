@@ -1,0 +1,240 @@
+"""Long-term memory: one user's facts and episodes, and the rules that a developer adds."""
+
+import builtins
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, Row, insert, or_, select, update
+
+from trimtab.blocks import Block
+from trimtab.errors import InputError, NotFoundError
+from trimtab.intake.queries import gist, index_terms, query_terms
+from trimtab.intake.secrets import has_secret
+from trimtab.jsonio import compact, digest
+from trimtab.memory.facts import facts_in_sentence, topics
+from trimtab.store.database import Database
+from trimtab.store.log import batches
+from trimtab.store.memories import episode_shelf, erase, index, owner_id
+from trimtab.store.search import Hit, lock, stocked, storable
+from trimtab.store.search_schema import memories, observed
+
+MAX_MEMORY_CHARACTERS = 4_000
+_DEVELOPER = "developer"
+
+
+class Observation(NamedTuple):
+    kind: Literal["fact", "episode"]
+    key: str
+    """An episode without one is known by its text."""
+    text: str
+    """A fact's value, or an episode's words."""
+    source: str
+    """Starts with "user," for the user's own words. Anything else ranks below the user and the developer."""
+    confidence: float
+    message: str
+    """The hash of the message that it came from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    id: str
+    kind: Literal["fact", "episode", "rule"]
+    key: str
+    text: str
+    source: str
+    time: float
+    confidence: float
+    state: Literal["current", "superseded"] = "current"
+
+
+class Memory:
+    """What is remembered of one user. Without a user: what the developer tells all of a tenant's conversations."""
+
+    def __init__(
+        self,
+        database: Database,
+        tenant: str,
+        user: str,
+        clock: Callable[[], float],
+        redact: Callable[[str], str] | None = None,
+    ) -> None:
+        self._database, self._tenant, self._user, self._clock, self._redact = database, tenant, user, clock, redact
+        self._owner = owner_id(tenant, user)
+        self._shared = owner_id(tenant, "")
+
+    def add(self, text: str, *, key: str | None = None) -> Record:
+        """Remember a fact or a rule. A key that is in use corrects its fact, and the old value becomes history."""
+        if not isinstance(text, str) or not text.strip() or not isinstance(key, str | None):
+            raise InputError("A memory needs some text, and its key, if any, is a string.")
+        if len(text) + len(key or "") > MAX_MEMORY_CHARACTERS:
+            raise InputError(f"A memory holds up to {MAX_MEMORY_CHARACTERS:,} characters. Add this as a document.")
+        if not key and self._user and len(facts := facts_in_sentence(text)) == 1:
+            key = facts[0].key
+        record = self._record("fact" if key else "rule", key or "", text, _DEVELOPER, self._clock(), 1.0)
+        if record is None:
+            raise InputError("This looks like a credential, or redaction left nothing of it, so it is not remembered.")
+        with self._database.write() as connection:
+            lock(connection, self._owner)
+            return self._put(connection, record, "", "")
+
+    def search(self, query: str, limit: int = 10) -> builtins.list[Record]:
+        """The current records that bear on the query, best first."""
+        return [_record(row) for _, row in self._find(query, limit, self._owner, episode_shelf(self._owner))]
+
+    def list(self, history: bool = False) -> builtins.list[Record]:
+        """The current records, oldest first; with `history`, the superseded ones too."""
+        states = ["current", "superseded"] if history else ["current"]
+        with self._database.read() as connection:
+            return [_record(row) for row in self._rows(connection, memories.c.state.in_(states))]
+
+    def forget(self, id_or_key: str) -> int:
+        """Erase a record with its history, the episodes that quote it, and its copies. Returns the records erased."""
+        from trimtab.store.erasure import erase_copies
+
+        named = or_(memories.c.id == storable(id_or_key), memories.c.slot == self._slot(storable(id_or_key)))
+        with self._database.write() as connection:
+            lock(connection, self._owner)
+            slots = {row.slot for row in self._rows(connection, named)}
+            if not slots:
+                raise NotFoundError(f"No memory has the id or key {id_or_key!r}.")
+            values = self._rows(connection, memories.c.slot.in_(slots), memories.c.kind == "fact")
+            episodes = self._rows(connection, memories.c.kind == "episode") if values else []
+            slots |= {episode.slot for episode in episodes if any(_quotes(episode, value) for value in values)}
+            count = erase(connection, memories.c.slot.in_(slots))
+            erase_copies(connection, self._tenant, self._user, keys=[_block_key(slot) for slot in sorted(slots)])
+        self._database.scrub()
+        return count
+
+    def observe(self, conversation: str, observations: Sequence[Observation], now: float) -> None:
+        """Remember what a conversation showed, oldest first. Each observation counts once, however often resent."""
+        if not self._user:
+            return
+        fresh: dict[str, tuple[Record, str]] = {}
+        for kind, key, text, source, confidence, message in observations:
+            if record := self._record(kind, key, text[:MAX_MEMORY_CHARACTERS], source, now, confidence):
+                fresh[digest(compact([self._owner, message, record.key, record.text]))] = record, message
+        if not fresh:
+            return
+        with self._database.write() as connection:
+            lock(connection, self._owner)
+            mark = self._database.insert(observed).on_conflict_do_nothing().returning(observed.c.digest)
+            new = set(connection.scalars(mark, [{"digest": seen} for seen in fresh]))
+            # What comes before an observation that is already known is older than it, even if it looks new.
+            known = {record.key: at for at, (seen, (record, _)) in enumerate(fresh.items()) if seen not in new}
+            for at, (record, message) in enumerate(fresh.values()):
+                if at > known.get(record.key, -1):
+                    self._put(connection, record, conversation, message)
+
+    def offer(self, query: str, *, conversation: str, new_task: bool, limit: int) -> builtins.list[Block]:
+        """The facts and rules that bear on a turn, and at the start of a task, episodes of other conversations."""
+        episodes = [episode_shelf(self._owner)] if new_task and self._user else []
+        return [
+            Block("memory", _terse(row), _label(row), _block_key(row.slot), score=score, origin=row.conversation)
+            for score, row in self._find(query, limit, self._owner, self._shared, *episodes, outside=conversation)
+        ]
+
+    def _find(self, query: str, limit: int, *shelves: str, outside: str = "") -> builtins.list[tuple[float, Row[Any]]]:
+        with self._database.read() as connection:
+            if not (filled := stocked(connection, *shelves)):
+                return []
+            terms = query_terms(query)
+            with_topics = terms | dict.fromkeys(map(_topic_term, topics(gist(query))), 1.0)
+            facts: builtins.list[Hit] = []
+            episodes: builtins.list[Hit] = []
+            for shelf in filled:
+                if shelf.id == episode_shelf(self._owner):
+                    own = set(connection.scalars(select(memories.c.row).where(memories.c.conversation == outside)))
+                    episodes = index.search(connection, shelf, terms, limit, skip=own)
+                else:
+                    facts += index.search(connection, shelf, with_topics, limit, any_word=True)
+            # Episodes get up to a third of the places, and whatever facts leave free.
+            hits = (sorted(facts, reverse=True)[: limit - min(len(episodes), limit // 3)] + episodes)[:limit]
+            rows = {
+                row.row: row
+                for batch in batches(hit.entry for hit in hits)
+                for row in connection.execute(select(memories).where(memories.c.row.in_(batch)))
+                if row.owner in (self._owner, self._shared)
+            }
+        return [(score, rows[entry]) for score, entry in hits if entry in rows]
+
+    def _record(self, kind: Any, key: str, text: str, source: str, now: float, confidence: float) -> Record | None:
+        """A record that is safe to store, or None."""
+        if self._redact:
+            redacted = self._redact(text)
+            # A key such as `order:ord-42` repeats its value in a form that the hook may not recognise.
+            topic, colon, _ = key.partition(":")
+            key = f"{topic}:{redacted}" if colon and redacted != text else key and self._redact(key)
+            text = redacted
+        text = storable(text).strip()
+        if not text or has_secret(f"{key}: {text}"):
+            return None
+        key = storable(key).strip() or f"{kind}:{digest(text)[:12]}"
+        return Record(f"m{secrets.token_hex(5)}", kind, key, text, storable(source), now, confidence)
+
+    def _put(self, connection: Connection, record: Record, conversation: str, message: str) -> Record:
+        slot = self._slot(record.key)
+        current = select(memories).where(memories.c.slot == slot, memories.c.state == "current")
+        if old := connection.execute(current).first():
+            change = update(memories).where(memories.c.row == old.row)
+            rank, old_rank = _rank(record.source, conversation), _rank(old.source, old.conversation)
+            if (old_rank and not rank) or (conversation and record.time < old.time):
+                return _record(old)
+            if old.text.casefold() == record.text.casefold():
+                taken = {"source": record.source, "confidence": record.confidence} if rank > old_rank else {}
+                origin = {"conversation": conversation, "message": message} if taken else {}
+                connection.execute(change.values(time=record.time, **taken, **origin))
+                return replace(_record(old), time=record.time, **taken)  # type: ignore[arg-type]
+            connection.execute(change.values(state="superseded"))
+            index.remove(connection, [old.row])
+        values = {field.name: getattr(record, field.name) for field in fields(record)}
+        values |= {"tenant": digest(self._tenant), "owner": self._owner, "slot": slot}
+        values |= {"conversation": conversation, "message": message}
+        row = connection.execute(insert(memories).returning(memories.c.row), values).scalar_one()
+        terms = index_terms(record.text)
+        if record.kind == "fact":
+            terms += [*index_terms(record.key.replace("_", " ")), _topic_term(record.key.partition(":")[0])]
+        index.add(connection, episode_shelf(self._owner) if record.kind == "episode" else self._owner, {row: terms})
+        return record
+
+    def _rows(self, connection: Connection, *conditions: Any) -> Sequence[Row[Any]]:
+        query = select(memories).where(memories.c.owner == self._owner, *conditions)
+        return connection.execute(query.order_by(memories.c.row)).all()
+
+    def _slot(self, key: str) -> str:
+        return digest(self._owner + key.strip().casefold())
+
+
+def _record(row: Row[Any]) -> Record:
+    return Record(*(getattr(row, field.name) for field in fields(Record)))
+
+
+def _rank(source: str, conversation: str) -> int:
+    """2 for the developer, 1 for the user, 0 for a tool or a model."""
+    return int(source.startswith("user,")) if conversation else 2
+
+
+def _quotes(episode: Row[Any], fact: Row[Any]) -> bool:
+    value = (fact.key.partition(":")[2] or fact.text).casefold()
+    # A short value, such as an age, also turns up by chance in other conversations.
+    near = episode.conversation == fact.conversation or len(value.encode()) > 4
+    return bool(episode.message == fact.message or (near and value in episode.text.casefold()))
+
+
+def _topic_term(topic: str) -> str:
+    return f"topic {topic.casefold()}"
+
+
+def _block_key(slot: str) -> str:
+    return f"memory:{slot[:16]}"
+
+
+def _terse(row: Row[Any]) -> str:
+    name = row.key.partition(":")[0]
+    return str(row.text) if row.kind != "fact" or row.text.startswith(f"{name}:") else f"{name}: {row.text}"
+
+
+def _label(row: Row[Any]) -> str:
+    return f"{row.source}, {datetime.fromtimestamp(row.time, UTC):%Y-%m-%d}"

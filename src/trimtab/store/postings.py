@@ -1,0 +1,55 @@
+"""Which entries hold a token: the only part of search that differs between the databases."""
+
+import json
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Table
+
+_TOKEN_ARRAY = "string_to_array(tokens, ' ') COLLATE \"C\""
+
+
+def create(connection: Connection, table: Table) -> None:
+    name = table.name
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(
+            f"CREATE INDEX {name}_gin ON {name} USING gin (({_TOKEN_ARRAY})) WITH (gin_pending_list_limit = 1024)"
+        )
+        return
+    for statement in (
+        f"CREATE VIRTUAL TABLE {name}_fts USING fts5(tokens, content='', detail=none, columnsize=0, tokenize=ascii)",
+        f"CREATE TRIGGER {name}_added AFTER INSERT ON {name} BEGIN "
+        f"INSERT INTO {name}_fts(rowid, tokens) VALUES (new.entry, new.tokens); END",
+        f"CREATE TRIGGER {name}_removed AFTER DELETE ON {name} BEGIN "
+        f"INSERT INTO {name}_fts({name}_fts, rowid, tokens) VALUES ('delete', old.entry, old.tokens); END",
+    ):
+        connection.exec_driver_sql(statement)
+
+
+def holding(
+    connection: Connection, table: Table, groups: Sequence[Sequence[str]], any_of: Sequence[str], limit: int
+) -> list[list[int]]:
+    """For each group, up to `limit` entries with all of its tokens, and with one of `any_of` if that is given."""
+    if connection.dialect.name == "sqlite":
+        within = f" AND ({' OR '.join(any_of)})" if any_of else ""
+        rows = connection.exec_driver_sql(
+            "SELECT (SELECT json_group_array(rowid) FROM "
+            f"(SELECT rowid FROM {table.name}_fts WHERE {table.name}_fts MATCH value LIMIT {limit})) FROM json_each(?)",
+            (json.dumps([" AND ".join(group) + within for group in groups]),),
+        )
+        return [json.loads(entries) for entries in rows.scalars()]
+    # The planner underrates the cost of splitting every row's tokens.
+    connection.exec_driver_sql("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+    within = f" AND {_TOKEN_ARRAY} && %(any_of)s::text[]" if any_of else ""
+    rows = connection.exec_driver_sql(
+        f"SELECT to_json(ARRAY(SELECT entry FROM {table.name} "
+        f"WHERE {_TOKEN_ARRAY} @> string_to_array(wanted, ' '){within} LIMIT {limit})) "
+        "FROM unnest(%(groups)s::text[]) AS wanted",
+        {"groups": [" ".join(group) for group in groups], "any_of": list(any_of)},
+    )
+    return list(rows.scalars())
+
+
+def purge(connection: Connection, table: Table) -> None:
+    """FTS5 only marks a deletion. Merging its segments drops the deleted tokens."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"INSERT INTO {table.name}_fts({table.name}_fts) VALUES ('optimize')")

@@ -1,0 +1,91 @@
+"""The tables of long-term memory and the knowledge base."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text
+
+from trimtab.store.schema import metadata
+
+# SQLite numbers rows by itself only in a column declared INTEGER.
+_RowId = BigInteger().with_variant(Integer, "sqlite")
+
+memories = Table(
+    "trimtab_memories",
+    metadata,
+    Column("row", _RowId, primary_key=True),
+    Column("id", Text, nullable=False),
+    # Digests of the tenant, and of the tenant with the user.
+    Column("tenant", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    # A digest of the owner and the key: all the values of one fact share it.
+    Column("slot", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("confidence", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    # Both are empty for what a developer added.
+    Column("conversation", Text, nullable=False, index=True),
+    Column("message", Text, nullable=False),
+    Index("trimtab_memories_owner", "owner", "id"),
+    Index("trimtab_memories_age", "tenant", "time"),
+)
+
+# A digest of each observation ever made. They outlive the records, so that resent history brings nothing back.
+observed = Table("trimtab_observed", metadata, Column("digest", Text, primary_key=True), sqlite_with_rowid=False)
+
+sources = Table(
+    "trimtab_sources",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("shelf", Text, nullable=False, index=True),
+    Column("source", Text, nullable=False),
+    Column("collection", Text, nullable=False),
+    Column("date", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("chunks", Integer, nullable=False),
+)
+
+chunks = Table(
+    "trimtab_chunks",
+    metadata,
+    Column("row", _RowId, primary_key=True),
+    Column("source", Text, nullable=False, index=True),
+    Column("text", Text, nullable=False),
+    Column("vector", LargeBinary),
+)
+
+# A shelf is a set of entries that are searched together, such as one user's facts.
+shelves = Table(
+    "trimtab_shelves",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("entries", BigInteger, nullable=False),
+    Column("length", BigInteger, nullable=False),
+    # A fresh random number at each change.
+    Column("version", BigInteger, nullable=False),
+)
+
+frequencies = Table(
+    "trimtab_frequencies",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("entries", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+
+def _tokens_table(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("entry", _RowId, primary_key=True, autoincrement=False),
+        Column("shelf", Text, nullable=False),
+        Column("tokens", Text, nullable=False),
+    )
+
+
+# Apart, so that erasing a memory never rewrites the far larger index of documents.
+memory_tokens = _tokens_table("trimtab_memory_tokens")
+chunk_tokens = _tokens_table("trimtab_chunk_tokens")

@@ -1,0 +1,30 @@
+import os
+import secrets
+
+import pytest
+from sqlalchemy import make_url
+
+
+@pytest.fixture
+def postgres_store():
+    """The URL of a new, empty schema on the server that TRIMTAB_TEST_POSTGRES names."""
+    admin_url = os.environ.get("TRIMTAB_TEST_POSTGRES")
+    if not admin_url:
+        pytest.skip("TRIMTAB_TEST_POSTGRES is not set")
+    import psycopg
+
+    name = f"test_{secrets.token_hex(8)}"
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {name}")
+    url = make_url(admin_url).update_query_dict({"options": f"-csearch_path={name}", "application_name": name})
+    yield url.render_as_string(hide_password=False)
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        # The test's own pools may still be open.
+        admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s", [name])
+        admin.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """A new, empty store of each kind: a path, then a URL."""
+    return str(tmp_path / "store.db") if request.param == "sqlite" else request.getfixturevalue("postgres_store")
