@@ -5,6 +5,7 @@ import re
 import pytest
 import toktok
 
+from trimtab.errors import InputError
 from trimtab.intake.reducers import describe, excerpt, html_text
 
 HANDLE = "m12-482"
@@ -188,6 +189,15 @@ def test_a_long_map_says_how_many_keys_are_missing():
     assert f"{300 - shown.count('sku')} of 300 keys omitted" in shown
 
 
+@pytest.mark.parametrize("value", [{f"k{n}": n for n in range(20_000)}, [""] * 50_000, orders()], ids=len)
+@pytest.mark.parametrize("budget", [200, 555, 1000])
+def test_json_uses_most_of_the_budget_and_only_excerpts_are_counted(value, budget):
+    counted = []
+    shown = excerpt(json.dumps(value), budget=budget, count=lambda t: counted.append(t) or count(t), handle=HANDLE)
+    assert 0.8 * budget < count(shown) <= budget
+    assert max(map(len, counted)) < 15 * budget
+
+
 def test_one_wide_record_is_cut_and_not_dropped():
     record = {f"link{n}": f"https://example.com/things/{n}/and/more" for n in range(80)} | {"state": "open", "n": 1}
     shown = cut(json.dumps([record]), 200)
@@ -223,6 +233,13 @@ def test_a_page_becomes_its_main_text():
 
 def test_a_deeply_nested_page_is_read():
     assert html_text("<div>" * 3000 + "deep") == "deep"
+
+
+def test_a_page_nested_past_the_limit_is_refused_or_cut_as_source():
+    page = "<html>" + "<div>" * 5000 + "deep" + "</div>" * 5000
+    with pytest.raises(InputError, match="4,000"):
+        html_text(page)
+    assert refill(cut(page), page) == page
 
 
 def test_a_page_is_cut_as_text_unless_it_is_source():

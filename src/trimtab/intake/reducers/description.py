@@ -1,8 +1,10 @@
 """A result's state in one short line."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+from trimtab.errors import InputError
 from trimtab.intake.reducers.dense import write
 from trimtab.intake.reducers.kinds import Kind, delimiter_of, kind_of
 from trimtab.intake.reducers.lines import split_lines
@@ -26,7 +28,8 @@ def describe(text: str) -> str:
     if (tree := parse(text)) is not None:
         return _clip(_rows(tree) if isinstance(tree, list) else _fields(tree))
     if is_page(text):
-        return _clip("HTML page: " + html_text(text[:100_000]).partition("\n")[0].lstrip("# "))
+        with suppress(InputError):
+            return _clip("HTML page: " + html_text(text[:100_000]).partition("\n")[0].lstrip("# "))
     return _clip(_lines(text))
 
 

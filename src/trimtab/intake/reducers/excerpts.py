@@ -43,10 +43,12 @@ def excerpt(
         with suppress(TooDeepError):
             _, shown = fit(ItemExcerpts(tree, wanted, handle).render)
     elif not verbatim and is_page(text):
-        main = html_text(text)
-        # A page that a script draws has its content in the source.
-        if len(main) < len(text) and (len(main) > SHORT_LINE or "\n" in main):
-            shown = fit_lines(main, marker(f"{len(text) - len(main)} chars of markup and furniture", handle) + "\n")
+        with suppress(InputError):
+            main = html_text(text)
+            # A page that a script draws has its content in the source.
+            if len(main) < len(text) and (len(main) > SHORT_LINE or "\n" in main):
+                notice = marker(f"{len(text) - len(main)} chars of markup and furniture", handle)
+                shown = fit_lines(main, f"{notice}\n")
     if shown := shown or fit_lines(text):
         return shown
     if count(nothing := marker(f"chars 0-{len(text)}", handle)) > budget:

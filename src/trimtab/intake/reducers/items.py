@@ -61,7 +61,7 @@ class ItemExcerpts:
         """The best members of a list or map, in their own order."""
         keys, values = (list(node), list(node.values())) if isinstance(node, dict) else ([], node)
         # One big member must not push out all the others, but a few whole ones beat many cut ones.
-        share = max(room // min(len(values), 3), min(room, 1500))
+        share = max(room // min(len(values), 3), min(room, 1000))
         kept: dict[int, Any] = {}
         room -= MARKER_CHARS
         for index in chain(self._ranking(node), range(len(values))):
@@ -69,7 +69,9 @@ class ItemExcerpts:
                 continue
             joins = (index == 0 or index - 1 in kept) + (index == len(values) - 1 or index + 1 in kept)
             room -= 1 + (len(keys[index]) if keys else MARKER_CHARS * (1 - joins))
-            if room < _SMALLEST_CUT * (2 if kept else 1) and _size(values[index], room) > max(room, 0):
+            # A row cut only to fill the last of the room would break up the table of those before it.
+            least = share if len(kept) > 1 else _SMALLEST_CUT * (len(kept) + 1)
+            if room < least and _size(values[index], room) > room:
                 break
             kept[index] = self._shrink(values[index], max(min(room, share), _SMALLEST_CUT), depth + 1)
             room -= _size(kept[index], room)
@@ -99,6 +101,8 @@ class ItemExcerpts:
         return gap
 
     def _ranking(self, node: dict[str, Any] | list[Any]) -> list[int]:
+        if len(node) == 1:
+            return [0]
         if id(node) not in self._rankings:
             self._rankings[id(node)] = _rank(node, self._needles)
         return self._rankings[id(node)]

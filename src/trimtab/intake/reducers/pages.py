@@ -1,11 +1,22 @@
 """The main text of an HTML page."""
 
 import re
+from itertools import accumulate
 from typing import TYPE_CHECKING
+
+from trimtab.errors import InputError
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
+# The parser's time for each tag grows with its depth.
+MAX_NESTING = 4000
+
+# Tags that nest: not those that close themselves, are closed by the next of their kind, or have no content.
+_NESTING_TAG = re.compile(
+    r"<(/?)(?!(?:[ap]|li|t[dhr]|d[dt]|option|[bh]r|wbr|img|input|meta|link|source|area|col)\b)[a-z][^<>]*+(?<!/)>",
+    re.IGNORECASE,
+)
 _PAGE = re.compile(r"\ufeff?\s*+(?:<(?:\?xml|!--)[^>]*+>\s*+)*+<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _NEVER_CONTENT = frozenset(
     {"script", "style", "noscript", "template", "svg", "iframe", "nav", "button", "select", "dialog", "title"}
@@ -33,6 +44,9 @@ def html_text(html: str) -> str:
     """The main text, one block a line, with Markdown headings and without scripts, menus or the site's frame."""
     from selectolax.lexbor import LexborHTMLParser
 
+    steps = (-1 if tag[1] else 1 for tag in _NESTING_TAG.finditer(html))
+    if html.count("<") > MAX_NESTING and max(accumulate(steps, initial=0)) > MAX_NESTING:
+        raise InputError(f"The HTML nests more than {MAX_NESTING:,} elements deep.")
     page = LexborHTMLParser(html.removeprefix("\ufeff"))
     main = page.css_first("main:not([hidden]), [role=main]")
     lines = (_lines(main, True) if main else []) or (_lines(page.body, False) if page.body else [])
@@ -54,7 +68,7 @@ def _lines(root: "LexborNode", in_main: bool) -> list[str]:
             opener = ""
         pieces.clear()
 
-    # A stack and not recursion, because pages nest without limit. A string is the closing tag of that name.
+    # A stack and not recursion, because pages nest deeper than Python does. A string is the closing tag of that name.
     pending: list[LexborNode | str] = [*root.iter(include_text=True)][::-1]  # type: ignore[assignment]
     articles, cells = int(in_main), 0
     while pending:

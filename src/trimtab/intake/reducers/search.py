@@ -17,7 +17,7 @@ _HITS_A_TERM = 2000
 # Each starts with a literal, which is what makes a search through megabytes quick.
 _ERROR_SIGNS = {
     "error": r"(?<!\b0 error)(?<!\bno error)(?!s?['\"]?[:=] ?['\"]?(?:0\b|none|null|false|\[\]|['\"][,}]))",
-    "fail": r"(?<!\b0 fail)(?!\w*['\"]?[:=] ?['\"]?(?:0\b|none|null|false|\[\]))",
+    "fail": r"(?<!\b0 fail)(?:ed|ing|ures?|s)?+(?![a-z])(?!\w*['\"]?[:=] ?['\"]?(?:0\b|none|null|false|\[\]))",
     "exception": r"(?!al)",
     "traceback": "",
     "fatal": "",
