@@ -9,6 +9,16 @@ from trimtab.messages import Call, Json, Message, Patch, Request
 
 GAP = "\n\n"
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+TEXT_TYPES = ("text", "input_text", "output_text")
+_ADDED_BY_CLIENTS = frozenset({*CACHE_MARKERS, "parsed", "parsed_output", "parsed_arguments"})
+_DEFAULTS: Json = {
+    "annotations": [],
+    "caller": {"type": "direct"},
+    "citations": [],
+    "is_error": False,
+    "logprobs": [],
+    "tool_calls": [],
+}
 
 
 class Wire(ABC):
@@ -31,7 +41,7 @@ class Wire(ABC):
         if max_tokens is not None and (type(max_tokens) is not int or max_tokens < -1):
             raise InputError(f"max_tokens must be a whole number of tokens, not {max_tokens!r}.")
         start = 0
-        while start < len(messages) and _role(messages[start]) in ("system", "developer"):
+        while start < len(messages) and field(messages[start], "role") in ("system", "developer"):
             start += 1
         model = body.get("model")
         return Request(
@@ -74,11 +84,9 @@ class Wire(ABC):
 
     def identity(self, raw: Json) -> Json:
         """The message without what clients change freely between calls. It is still a valid message."""
-        bare = {key: value for key, value in raw.items() if value is not None and key not in CACHE_MARKERS}
+        bare = without_noise(raw)
         if isinstance(bare.get("content"), list):
-            blocks = [self.identity(block) if isinstance(block, dict) else block for block in bare["content"]]
-            plain = len(blocks) == 1 and isinstance(blocks[0], dict) and blocks[0].keys() == {"type", "text"}
-            bare["content"] = blocks[0]["text"] if plain else blocks
+            bare["content"] = simplest(bare["content"])
         return bare
 
     def user_message(self, text: str) -> Json:
@@ -104,8 +112,37 @@ class Wire(ABC):
         """A function tool as this format declares it."""
 
 
-def _role(message: Any) -> Any:
-    return message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
+def field(holder: Any, key: str) -> Any:
+    """A field of a mapping or an SDK object, or None."""
+    return holder.get(key) if isinstance(holder, dict | Mapping) else getattr(holder, key, None)
+
+
+def listed(holder: Any, key: str) -> Sequence[Any]:
+    """A field that holds a list, or nothing."""
+    value = field(holder, key)
+    return value if isinstance(value, list | tuple) else ()
+
+
+def without_noise(raw: Json) -> Json:
+    """A shallow copy without nulls, spelt-out defaults, cache markers and what SDKs attach."""
+    return {
+        key: value
+        for key, value in raw.items()
+        if value is not None and key not in _ADDED_BY_CLIENTS and value != _DEFAULTS.get(key)
+    }
+
+
+def simplest(content: list[Any]) -> Any:
+    """Content blocks without noise, and as a string where they are one plain text."""
+    blocks = [without_noise(block) if isinstance(block, dict) else block for block in content]
+    for block in blocks:
+        if isinstance(block, dict) and isinstance(inner := block.get("content"), list):
+            cleaned = [without_noise(item) if isinstance(item, dict) else item for item in inner]
+            block["content"] = simplest(inner) if block.get("type") == "tool_result" else cleaned
+    only = blocks[0] if len(blocks) == 1 else None
+    if isinstance(only, dict) and only.keys() == {"type", "text"} and only["type"] in TEXT_TYPES:
+        return only["text"]
+    return blocks
 
 
 def string(holder: Any, key: str, what: str) -> str:
@@ -133,10 +170,19 @@ def patch_content(
         return GAP.join(filter(None, (patch.prefix, content if text is None else text, patch.suffix)))
     blocks = list(content)
     if text is not None:
-        places = [index for index, block in enumerate(blocks) if block.get("type") == text_type]
-        markers = {key: blocks[index][key] for index in places for key in CACHE_MARKERS if key in blocks[index]}
-        blocks = [block for block in blocks if block.get("type") != text_type]
-        blocks.insert(places[0] if places else 0, {"type": text_type, "text": text, **markers})
+        places = [index for index, block in enumerate(blocks) if block.get("type") in TEXT_TYPES]
+        # The first marker has the longest lifetime, and must not move ahead of any other.
+        place = next((index for index in places if _markers(blocks[index])), places[0] if places else 0)
+        new = [{"type": text_type, "text": text, **(_markers(blocks[place]) if places else {})}] if text else []
+        before, after = (
+            [b for b in part if b.get("type") not in TEXT_TYPES] for part in (blocks[:place], blocks[place:])
+        )
+        blocks = [*before, *new, *after]
     if patch.media_marker:
-        blocks = [{"type": text_type, "text": patch.media_marker} if is_media(block) else block for block in blocks]
+        marker = {"type": text_type, "text": patch.media_marker}
+        blocks = [{**marker, **_markers(block)} if is_media(block) else block for block in blocks]
     return [*blocks_of(patch.prefix, text_type), *blocks, *blocks_of(patch.suffix, text_type)]
+
+
+def _markers(block: Json) -> Json:
+    return {key: block[key] for key in CACHE_MARKERS if block.get(key)}

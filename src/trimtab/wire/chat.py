@@ -6,8 +6,8 @@ from typing import Any
 from trimtab.errors import InputError
 from trimtab.jsonio import compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
-from trimtab.wire.base import Wire, blocks_of, patch_content, string
-from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
+from trimtab.wire.base import Wire, blocks_of, patch_content, string, without_noise
+from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens, readable
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -42,7 +42,9 @@ class Chat(Wire):
             elif block.get("type") in ("tool_use", "tool_result"):
                 raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
             else:
-                fixed.append(compact(block))
+                visible, tokens = readable(block)
+                fixed.append(visible)
+                opaque_tokens += tokens
         text = "\n".join(texts)
         if role == "tool":
             call_id = string(raw, "name" if raw["role"] == "function" else "tool_call_id", "a tool message")
@@ -57,13 +59,20 @@ class Chat(Wire):
         patched, text = dict(raw), patch.results.get(0, patch.text)
         if text is not None or patch.prefix or patch.suffix or patch.media_marker:
             patched["content"] = patch_content(raw.get("content"), text, patch, _is_media)
-        if patch.dropped_calls:
-            patched["tool_calls"] = [
-                call for call in raw.get("tool_calls") or () if call["id"] not in patch.dropped_calls
-            ]
+            patched["content"] = patched["content"] or ""
+        if patch.dropped_calls and raw.get("tool_calls"):
+            patched["tool_calls"] = [call for call in raw["tool_calls"] if call["id"] not in patch.dropped_calls]
             if not patched["tool_calls"]:
                 return None
         return patched
+
+    def identity(self, raw: Json) -> Json:
+        bare = super().identity(raw)
+        if isinstance(bare.get("tool_calls"), list):
+            bare["tool_calls"] = list(map(_bare_call, bare["tool_calls"]))
+            if bare.get("content") == "":
+                del bare["content"]
+        return bare
 
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
         if not any(raw.get("tool_calls") for raw in asked_in):
@@ -90,6 +99,16 @@ def _calls(raw: Json) -> tuple[Call, ...]:
         name, arguments = string(inner, "name", "a tool call"), inner.get("arguments", inner.get("input", ""))
         calls.append(Call(call_id, name, arguments if isinstance(arguments, str) else compact(arguments)))
     return tuple(calls)
+
+
+def _bare_call(call: Any) -> Any:
+    if not isinstance(call, dict):
+        return call
+    # Streaming helpers leave each call's `index` behind.
+    kept = (item for item in without_noise(call).items() if item[0] != "index")
+    return {
+        key: without_noise(value) if key == "function" and isinstance(value, dict) else value for key, value in kept
+    }
 
 
 def _is_media(block: Json) -> bool:

@@ -2,13 +2,28 @@
 
 import base64
 import io
+import re
+import zlib
+from contextlib import suppress
 from math import ceil
+from typing import Any
+
+from trimtab.jsonio import compact
 
 _PATCH_PIXELS = 28
 _FEWEST_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = 255, 4784
 LOW_DETAIL_TOKENS = 85
 UNKNOWN_SIZE_TOKENS = 1600
 _HEADER_CHARS = 256 * 1024
+PAGE_TOKENS = 2500
+_MOST_FILE_TOKENS = 50_000
+_MOST_INFLATED_BYTES = 16 * 1024 * 1024
+_PAGE = re.compile(rb"/Type\s{0,8}/Page\b")
+_OBJECT_STREAM = re.compile(rb"/ObjStm\b.{0,300}?stream\r?\n", re.DOTALL)
+_BLOB = re.compile(r"data:[^,\s]{0,100};base64,.*|[\w+/=-]{256,}+", re.ASCII | re.DOTALL)
+_IMAGE_OPENINGS = ("iVBOR", "/9j/", "R0lGOD", "UklGR", "data:image/")
+_PDF_OPENING = "JVBER"
+_UNREAD_KEYS = frozenset({"id", "call_id", "tool_use_id", "cache_control", "prompt_cache_breakpoint", "fingerprint"})
 
 
 def image_tokens(data: str) -> int:
@@ -26,5 +41,53 @@ def image_tokens(data: str) -> int:
 
 
 def file_tokens(data: str) -> int:
-    """A rough allowance for a document or audio clip, which the provider's usage figures then correct."""
-    return min(UNKNOWN_SIZE_TOKENS + len(data) // 100, 50_000)
+    """A PDF's allowance by its pages; a rough one for other files, which the provider's usage then corrects."""
+    encoded = data.rpartition(",")[2]
+    pages = _pdf_pages(encoded) if encoded.startswith(_PDF_OPENING) else 0
+    return pages * PAGE_TOKENS or min(UNKNOWN_SIZE_TOKENS + len(data) // 100, _MOST_FILE_TOKENS)
+
+
+def sealed_tokens(ciphertext: Any) -> int:
+    """The allowance for encrypted text: base64 adds a third, and a token is about four and a half bytes."""
+    return len(ciphertext) // 6 if isinstance(ciphertext, str) else 0
+
+
+def readable(block: Any) -> tuple[str, int]:
+    """Any block as compact JSON without its base64 and ciphertext, and the allowance for those."""
+    allowances: list[int] = []
+
+    def strip(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {k: strip(v, k) for k, v in value.items() if v is not None and k not in _UNREAD_KEYS}
+        if isinstance(value, list):
+            return [strip(item, key) for item in value]
+        if not isinstance(value, str):
+            return value
+        if key.startswith("encrypted_") or key.endswith("signature"):
+            allowances.append(sealed_tokens(value))
+        elif not _BLOB.fullmatch(value):
+            return value
+        elif value.startswith(_IMAGE_OPENINGS):
+            allowances.append(image_tokens(value))
+        elif value.startswith((_PDF_OPENING, "data:")):
+            allowances.append(file_tokens(value))
+        else:
+            allowances.append(min(sealed_tokens(value), _MOST_FILE_TOKENS))
+        return ""
+
+    return compact(strip(block, "")), sum(allowances)
+
+
+def _pdf_pages(encoded: str) -> int:
+    """The number of page objects, compressed ones included; 0 where they cannot be read."""
+    try:
+        pdf = base64.b64decode(encoded)
+    except ValueError:
+        return 0
+    pages, room = len(_PAGE.findall(pdf)), _MOST_INFLATED_BYTES
+    for part in pdf.split(b"endstream"):
+        if room > 0 and (start := _OBJECT_STREAM.search(part)):
+            with suppress(zlib.error):
+                objects = zlib.decompressobj().decompress(part[start.end() :], room)
+                pages, room = pages + len(_PAGE.findall(objects)), room - len(objects)
+    return pages

@@ -1,0 +1,177 @@
+"""Anthropic Messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from trimtab.errors import InputError
+from trimtab.jsonio import compact
+from trimtab.messages import Call, Json, Message, Patch, Result, Role
+from trimtab.wire.base import GAP, Wire, blocks_of, field, listed, patch_content, string
+from trimtab.wire.media import file_tokens, image_tokens, sealed_tokens
+from trimtab.wire.reading import Reading
+
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class Anthropic(Wire):
+    name = "anthropic"
+    # Neighbours of one role merge, so the calls of one turn may be spread over several messages.
+    itemised = True
+
+    def is_remote(self, body: Mapping[str, Any]) -> bool:
+        # With the wait tool a result may come any number of turns after its call, so no step is safe to evict.
+        waits = any(str(field(tool, "type")).startswith("wait_") for tool in listed(body, "tools"))
+        return waits or field(body.get("thread"), "type") == "continue"
+
+    def instruct(self, body: Mapping[str, Any], text: str) -> Json:
+        system = body.get("system")
+        if isinstance(system, list | tuple):
+            return {**body, "system": [*system, *blocks_of(text)]}
+        return {**body, "system": f"{system}{GAP}{text}" if system else text}
+
+    def prompt_texts(self, body: Mapping[str, Any]) -> list[Any]:
+        system = [field(block, "text") for block in listed(body, "system")] or [body.get("system")]
+        schemas = field(body.get("output_config"), "format"), body.get("output_format")
+        return [value for value in (*system, *schemas) if value]
+
+    def read(self, raw: Json) -> Message:
+        role, content = _ROLES.get(string(raw, "role", "a message")), raw.get("content")
+        if role is None or raw.get("tool_calls"):
+            what = "tool_calls" if role else f"the role {raw['role']!r}"
+            raise InputError(f'the Anthropic format does not have {what}; for Chat Completions pass wire="chat"')
+        if isinstance(content, str):
+            return Message(role, content)
+        reading = Reading()
+        texts: list[str] = []
+        calls: list[Call] = []
+        results: list[Result] = []
+        server_calls: set[str] = set()
+        bound = glued = anchored = False
+        for block in blocks_of(content):
+            kind = string(block, "type", "a content block")
+            if kind == "text":
+                texts.append(string(block, "text", "a text block"))
+                bound = bound or ("citations" in block and _cites_by_position(block))
+            elif kind == "tool_use" and role == "assistant":
+                call_id, name = string(block, "id", "a tool_use block"), string(block, "name", "a tool_use block")
+                calls.append(Call(call_id, name, compact(block.get("input", {}))))
+                if "caller" in block and (program := field(block["caller"], "tool_id")):
+                    glued = glued or str(program) not in server_calls
+            elif kind == "tool_result" and role == "user":
+                results.append(_read_result(block, reading))
+            elif kind in ("tool_use", "tool_result"):
+                raise InputError(f"a {kind} block cannot be in a message from the {role}")
+            elif kind in _THINKING:
+                _read_thinking(block, reading)
+                bound = bound or _is_signed(block)
+            else:
+                _read_other(block, reading)
+                if kind.endswith("_tool_use"):
+                    server_calls.add(str(block.get("id")))
+                elif "tool_use_id" in block:
+                    glued = glued or str(block["tool_use_id"]) not in server_calls
+                elif kind == "compaction":
+                    # One that is empty records a failed compaction, which the provider ignores.
+                    anchored = anchored or any(map(block.get, ("content", "encrypted_content", "signature")))
+        role, text = "tool" if results else role, "\n".join(texts)
+        return reading.message(role, text, tuple(calls), tuple(results), bound=bound, glued=glued, anchored=anchored)
+
+    def patch(self, raw: Json, patch: Patch) -> Json | None:
+        content = raw.get("content")
+        if isinstance(content, list):
+            content = _patch_blocks(content, patch)
+        else:
+            content = patch_content(content, patch.text, patch, _is_media)
+        return {**raw, "content": content} if content else None if raw.get("content") else dict(raw)
+
+    def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
+        results = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call in calls]
+        return [{"role": "user", "content": results}] if results else []
+
+    def tool_definition(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+
+def _is_media(block: Json) -> bool:
+    return block.get("type") in ("image", "document")
+
+
+def _is_signed(block: Json) -> bool:
+    """Compatible servers send thinking without a signature, and some of them need it back."""
+    return block.get("type") in _THINKING and bool(block.get("signature") or block.get("data"))
+
+
+def _cites_by_position(block: Json) -> bool:
+    """Such a citation counts documents from the start of the request, so an edit makes it point elsewhere."""
+    cited = listed(block, "citations")
+    return any(field(one, key) is not None for one in cited for key in ("document_index", "search_result_index"))
+
+
+def _read_thinking(block: Json, reading: Reading) -> None:
+    visible = str(block.get("thinking") or "")
+    reading.fixed.append(visible)
+    # The visible text may be a summary, or empty: the whole reasoning is in the signature.
+    reading.opaque_tokens += max(sealed_tokens(block.get("signature") or block.get("data")) - len(visible) // 4, 0)
+
+
+def _read_other(block: Json, reading: Reading) -> None:
+    if not _is_media(block):
+        reading.add_other(block)
+        return
+    source = block.get("source")
+    data = str(field(source, "data") or " ")
+    if field(source, "type") in ("text", "content"):
+        reading.add_other(block)
+        reading.add_media(0, len(reading.fixed[-1]))
+    else:
+        reading.add_media(image_tokens(data) if block["type"] == "image" else file_tokens(data), len(data))
+        reading.fixed += (str(block[key]) for key in ("title", "context") if block.get(key))
+
+
+def _read_result(block: Json, reading: Reading) -> Result:
+    call_id, content = string(block, "tool_use_id", "a tool_result block"), block.get("content")
+    failed = bool(block.get("is_error")) or block.get("status") == "failed"
+    if isinstance(content, str):
+        return Result(call_id, content, failed)
+    texts, editable = [], True
+    for inner in blocks_of(content):
+        if inner.get("type") == "text":
+            texts.append(string(inner, "text", "a text block"))
+        else:
+            _read_other(inner, reading)
+            # These are expanded into tool definitions and citable sources, which share a result with nothing else.
+            editable = editable and inner.get("type") not in ("tool_reference", "search_result")
+    return Result(call_id, "\n".join(texts), failed, editable)
+
+
+def _patch_blocks(blocks: list[Json], patch: Patch) -> list[Json]:
+    results = [block for block in blocks if block["type"] == "tool_result"]
+    rest = [block for block in blocks if block["type"] != "tool_result"]
+    kept = [index for index in range(len(results)) if patch.results.get(index, "") is not None]
+    # While a server tool is pending the message may hold results only, so the suffix goes inside the last.
+    results = [
+        _patch_result(results[index], patch.results.get(index), patch, patch.suffix if index == kept[-1] else "")
+        for index in kept
+    ]
+    if patch.dropped_calls:
+        left = [block for block in rest if block["type"] != "tool_use" or block["id"] not in patch.dropped_calls]
+        rest = [] if len(left) < len(rest) and all(block["type"] in _THINKING for block in left) else left
+    if patch.drop_reasoning:
+        rest = [_without_citations(block) for block in rest if not _is_signed(block)]
+    # Thinking and compaction blocks open a message, whatever text is put into it.
+    opening = next((i for i, block in enumerate(rest) if block["type"] not in (*_THINKING, "compaction")), len(rest))
+    prose = patch_content(rest[opening:], patch.text, replace(patch, suffix="") if results else patch, _is_media)
+    return [*results, *rest[:opening], *prose]
+
+
+def _without_citations(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != "citations"} if _cites_by_position(block) else block
+
+
+def _patch_result(block: Json, text: str | None, patch: Patch, suffix: str) -> Json:
+    if text is None and not suffix and not (patch.media_marker and block.get("content")):
+        return block
+    inner = Patch(media_marker=patch.media_marker, suffix=suffix)
+    return {**block, "content": patch_content(block.get("content"), text, inner, _is_media) or ""}

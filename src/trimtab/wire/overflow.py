@@ -1,0 +1,60 @@
+"""Telling a request that was too big from the errors that only sound like one."""
+
+import re
+
+from trimtab.messages import Overflow
+
+_NUMBER = r"(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})\b"
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns).replace("#", _NUMBER))
+
+
+_LOOK_ALIKE = _any_of(
+    r"rate[ _]limit|\(tp[md]\)|tokens per (?:min|hour|day)|quota",
+    r"valid range of max_tokens|cannot be greater than|max_tokens is too large|allowed number of output tokens",
+    r"string_above_max_length",
+)
+_WORDING = _any_of(
+    r"(?:prompt|input) is too long|exceed context limit|context_length_exceeded|context_window_exceeded",
+    r"maximum context length|exceed the configured limit of|exceeds the context window",
+    r"range of input length should be|exceeded model token limit|prompt exceeds max length",
+    r"input token count.{0,20} exceeds the maximum|longer than the maximum model length",
+    r"exceed_context_size_error|exceeds the available context size",
+    r"longer than the context length|input length \(\d+ tokens\) exceeds",
+)
+_LIMIT = _any_of(
+    r"tokens > # maximum|context limit: \d+ \+ \d+ > #|maximum context length is #|configured limit of #",
+    r"input length should be \[1, ?#|model token limit: #|tokens allowed \(?#|model with # maximum",
+    r"maximum model length of #|\bn_ctx\W{1,4}#|context size \(#|tokens\) exceeds [^()]{0,80}\(# tokens",
+)
+_INPUT = _any_of(
+    r"too long: # tokens|context limit: # \+|resulted in #|input token count \(#|prompt contains # tokens",
+    r"(?:contains|has) # input tokens|\(length #\)|n_prompt_tokens\W{1,4}#|(?:input length|request) \(# tokens",
+)
+_REQUESTED = _any_of(r"requested (?:about )?# tokens")
+_OUTPUT = _any_of(r"# (?:in|for) the (?:completion|output)")
+_MOST_CHARS = 20_000
+
+
+def read_overflow(text: str, status: int | None) -> Overflow | None:
+    """The overflow that an error's text reports, if it does."""
+    text = text[:_MOST_CHARS].lower().replace("\\u003e", ">")
+    if status == 429 or _LOOK_ALIKE.search(text):
+        return None
+    if not _WORDING.search(text):
+        return Overflow(of_bytes=True) if status == 413 or "request_too_large" in text else None
+    size = _number(_INPUT, text)
+    if size is None and (total := _number(_REQUESTED, text)) and (output := _OUTPUT.search(text)):
+        size = max(total - _value(output), 0) or None
+    return Overflow(_number(_LIMIT, text), size)
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    match = pattern.search(text)
+    return (_value(match) or None) if match else None
+
+
+def _value(match: re.Match[str]) -> int:
+    return int(next(filter(None, match.groups())).replace(",", ""))
