@@ -45,6 +45,8 @@ sources = Table(
     Column("version", Integer, nullable=False),
     Column("digest", Text, nullable=False),
     Column("chunks", Integer, nullable=False),
+    # The name of the model that made its chunks' vectors, or empty.
+    Column("embedder", Text, nullable=False),
 )
 
 chunks = Table(
