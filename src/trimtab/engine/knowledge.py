@@ -104,7 +104,8 @@ class Knowledge:
             new = [
                 {"source": key, "text": text, "vector": vector} for text, vector in zip(pieces, vectors, strict=True)
             ]
-            rows = dict(connection.execute(insert(chunks).returning(chunks.c.text, chunks.c.row), new).all())
+            inserted = connection.execute(insert(chunks).returning(chunks.c.text, chunks.c.row), new)
+            rows: dict[str, int] = dict(inserted.all())
             _index.add(connection, self._shelf, {rows[text]: held for text, held in zip(pieces, terms, strict=True)})
         return _source(added)
 

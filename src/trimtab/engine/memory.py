@@ -114,8 +114,8 @@ class Memory:
             return
         fresh: dict[str, tuple[Record, str]] = {}
         for kind, key, text, source, confidence, message in observations:
-            if record := self._record(kind, key, text[:MAX_MEMORY_CHARACTERS], source, now, confidence):
-                fresh[digest(compact([self._owner, message, record.key, record.text]))] = record, message
+            if record := self._record(kind, key, text, source, now, confidence):
+                fresh[digest(compact([self._owner, message, record.key]))] = record, message
         if not fresh:
             return
         with self._database.write() as connection:
@@ -171,6 +171,7 @@ class Memory:
         text = storable(text).strip()
         if not text or has_secret(f"{key}: {text}"):
             return None
+        text = text[:MAX_MEMORY_CHARACTERS]
         key = storable(key).strip() or f"{kind}:{digest(text)[:12]}"
         return Record(f"m{secrets.token_hex(5)}", kind, key, text, storable(source), now, confidence)
 

@@ -14,12 +14,17 @@ class Statement(NamedTuple):
 FIRST_PERSON = r"\b(?:i|my|our|call me)\b|我"
 NOT_ASSERTED = (
     r"\b(?:if|unless|suppos\w+|imagine|pretend\w*|assum\w+|hypothetical\w*|wish|whether|maybe|perhaps|let's say|said"
-    r"|says|wrote|writes|claims?|thinks?|thought|told|translate|rewrite|proofread|role-?play|example|kidding|joking)\b"
+    r"|says|wrote|writes|claims?|thinks?|thought|told|translate|rewrite|proofread|role-?play|for example|kidding|joking)\b"
     r'|["“”「」『』`]|如果|假如|假设|要是|倘若|万一|假装|扮演|比如|例如|也许|可能|翻译|造句|润色|以为|开玩笑|(?<![来小再])说'
 )
 CLAUSE_BREAK = (
     r"[，；;。]|,(?= )|,(?=[\u4e00-\u9fff])| [-–—] "
     r"| (?:and|but|so|because) (?=(?:i|my|our|we|please|live|work|am|can|could|what|he|she|they)\b)"
+)
+# Commas belong to the value in an address, a date or a list, unless a new clause follows.
+COMMA_IN_VALUE = (
+    r"(?:\baddress is|\blive at|\bbirthday is|\bbirth is|\ballergic to) .*?"
+    r"(?=, (?:and |but |so )?(?:i|my|our|we|please|can|could|what|which|not|but|so|thanks)\b|$)"
 )
 QUESTION = r"[?？]|[吗呢]$|是不是"
 TAG_QUESTION = r" ?(?:right|correct|no|yes|(?:do|is|are|did)n't \w+|对吗|对吧|是吗|是吧|对不对|是不是)[?？]*"
@@ -37,10 +42,11 @@ VAGUE = (
     r"|\b(?:one|ones|but|than|until|tomorrow|today|tonight|here|there|option)\b|[?？]"
     r"|^[不没这那你您他她它太很]|什么|哪|多少|谁|怎么|[吗呢吧]$|的时候|的话|第[一二三]|方案"
 )
-AND = r",? and |、|(?<=\w\w)和(?=\w)|以及"
+AND = r",? and |, |、|(?<=\w\w)和(?=\w)|以及"
 CURRENT = r"^(?:(?:new|current)\b|新的?(?![闻加])|现在的|目前的)|(?:现在|目前|已经)$"
 NOT_AN_ATTRIBUTE = (
-    r"'s?\b|\b(?:old|previous|former|last(?! name)|other|password|passcode|passphrase|pin|secret|token|key|cvv|ssn"
+    r"(?<!dog)(?<!cat)(?<!pet)'s?\b|\b(?:old|previous|former|last(?! name)|other|password|passcode|passphrase|pin"
+    r"|secret|token|key|cvv|ssn"
     r"|(?:credit|debit|bank) card|card number|social security|(?:security|verification|access|recovery) code)\b"
     r"|(?<!喜欢)(?<!爱)的|以前|之前|原来|旧|不|密码|口令|密钥|令牌|验证码|身份证|银行卡|信用卡"
     r"|\b(?:wife|husband|friend|boss|colleague|mother|father|mom|dad|son|daughter|sister|brother|client)\b"
@@ -50,6 +56,13 @@ NOT_AN_ATTRIBUTE = (
 _CAPITALISED = r"(?-i:[A-ZÀ-Þ\u4e00-\u9fff])[\w'.-]*"
 _PROPER = rf"{_CAPITALISED}(?: (?:(?:de|van|von|of|upon|&) )?{_CAPITALISED}){{0,3}}"
 _SHORT = r"\S+(?: \S+){0,3}"
+_ITEM = r"(?!and )[\w-]+(?: (?!and )[\w-]+)?"
+# A town typed without capitals, as against "in fear of bugs" or "in a flat".
+_TOWN = r"(?!(?:an?|the|my|our|fear|hope|town|peace)\b)[a-z]+(?: [a-z]+)?$"
+_SOFTWARE = (
+    r"(?:python|java\w*|typescript|rust|go|react|vue|postgres\w*|mysql|mongo\w*|sqlite|linux|windows|mac\w*|ubuntu"
+    r"|android|ios|aws|azure|gcp|docker|kubernetes|git\w*|n?e?o?vim|emacs|vs|firefox|chrome|slack|step|plan)\b"
+)
 _AMOUNT = r"(?:[a-z]+ ){0,2}\D{0,4}[\d一二两三四五六七八九十][\d,.]*\S{0,8}(?: \S+){0,3}"
 _PLACE = r"[^\W\d的]{2,12}"
 _I = r"i(?: (?:now|currently|still|also|really|just|recently|actually|usually|always|generally))*"
@@ -63,20 +76,25 @@ IDENTIFIER = r"#?(?=\S*\d)[a-z0-9][a-z0-9_./-]{1,40}"
 
 ENGLISH = (
     Statement("name", rf"(?:you can )?call me (?!(?:mon|tues|wednes|thurs|fri|satur|sun)day|asap)(?P<value>{_PROPER})"),
-    Statement("home", rf"(?:{_I} live|{_I_AM} (?:living|based)) in (?P<value>{_PROPER})(?: (?:now|with|these) ?.*)?"),
+    Statement(
+        "home", rf"(?:{_I} live|{_I_AM} (?:living|based)) in (?P<value>{_PROPER}|{_TOWN})(?: (?:now|with|these) ?.*)?"
+    ),
     Statement(
         "home",
-        rf"{_I_HAVE} (?:moved|relocated)(?: from {_PROPER})?(?: back)? to (?P<value>{_PROPER})"
+        rf"{_I_HAVE} (?:moved|relocated)(?: from {_PROPER})?(?: back)? to (?!{_SOFTWARE})(?P<value>{_PROPER})"
         r"(?: (?:last|this|in|with|recently|yesterday|for work)\b.*)?",
     ),
     Statement("address", rf"{_I} live at (?P<value>\d.*)"),
-    Statement("employer", rf"(?:{_I} work|{_I_AM} working) (?:at|for) (?P<value>{_PROPER})(?: (?:now|as|in)\b.*)?"),
+    Statement(
+        "employer",
+        rf"(?:{_I} work|{_I_AM} working)(?: as an? {_SHORT})? (?:at|for) (?P<value>{_PROPER})(?: (?:now|as|in)\b.*)?",
+    ),
     Statement("job", rf"{_I} work as an? (?P<value>{_SHORT}?)(?: (?:at|for|in) .*)?"),
     Statement("job", rf"{_I_AM} an? (?!not)(?P<value>(?:[\w-]+ ){{0,2}}(?:{_JOBS}))(?: (?:at|for|in) .*)?"),
     Statement("age", rf"{_I_AM} (?P<value>\d{{1,3}}) years old"),
     Statement("diet", rf"{_I_AM} (?:an? )?(?P<value>vegetarian|vegan|pescatarian)(?: now)?"),
     Statement("diet", r"i(?:'m| am) (?P<value>no longer (?:an? )?(?:vegetarian|vegan|pescatarian))"),
-    Statement("allergy", rf"{_I_AM} allergic to (?P<value>{_SHORT})", "allergic to {}"),
+    Statement("allergy", rf"{_I_AM} allergic to (?P<value>{_ITEM}(?:(?:,? and|,) {_ITEM}){{0,8}})", "allergic to {}"),
     Statement("allergy", rf"{_I} have an? (?:severe |mild )?(?P<value>[\w-]+) allergy", "allergic to {}"),
     Statement("allergy", rf"{_I_AM} (?:not|no longer) allergic to (?P<value>{_SHORT})", "not allergic to {}"),
     Statement("taste", rf"{_I} (?:like|love|enjoy) (?P<value>{_SHORT})", "likes {}"),
@@ -93,7 +111,7 @@ ENGLISH = (
 )
 CHINESE = (
     Statement(
-        "name", r"(?:我叫|我的?名字叫|(?:你可以)?叫我)(?P<value>[^\W\d了你他她个车的去来过一做]{2,4}|[a-z ]{2,30})"
+        "name", r"(?:我叫|我的?名字叫|(?:你可以)?叫我)(?P<value>[^\W\d了你他她个车的去来过一做外]{2,4}|[a-z ]{2,30})"
     ),
     Statement("home", rf"{_WO}(?:家住在?|住在|定居在|家在)(?!酒店|宾馆|医院)(?P<value>{_PLACE})"),
     Statement("home", rf"{_WO}(?:从{_PLACE})?搬家?[到去来]了?(?P<value>{_PLACE})"),
@@ -104,11 +122,13 @@ CHINESE = (
     Statement("age", rf"{_WO} ?(?P<value>\d{{1,3}}) ?岁了?"),
     Statement("diet", rf"{_WO}是?(?P<value>吃素|素食主义者|素食者|不再吃素)了?"),
     Statement("allergy", rf"{_WO}对(?P<value>[\w、]{{1,20}}?)(?:不再?|没有)过敏了?", "对{}不过敏"),
-    Statement("allergy", rf"{_WO}对(?P<value>[\w、]{{1,20}}?)(?:也|都|严重)*过敏", "对{}过敏"),
+    Statement("allergy", rf"{_WO}对(?P<value>[\w、]{{1,20}}?)(?:也|都|严重)*(?<![不再有])过敏", "对{}过敏"),
     Statement(
-        "taste", rf"{_WO}[很最更]?(?:比较|特别|非常)?(?:喜欢|偏好|爱(?=[吃喝]))(?P<value>[\w、 ]{{1,14}})", "喜欢{}"
+        "taste",
+        rf"{_WO}[很最更]?(?:比较|特别|非常)?(?:喜欢|偏好|爱(?=[吃喝]))(?!的)(?P<value>[\w、 ]{{1,14}})",
+        "喜欢{}",
     ),
-    Statement("taste", rf"{_WO}(?:不再?太?喜欢|很?讨厌|不爱(?=[吃喝]))(?P<value>[\w、 ]{{1,14}})", "不喜欢{}"),
+    Statement("taste", rf"{_WO}(?:不再?太?喜欢|很?讨厌|不爱(?=[吃喝]))(?!的)(?P<value>[\w、 ]{{1,14}})", "不喜欢{}"),
     Statement("", r"我们?的?(?P<name>[\w ]{2,14}?)(?:[是为][：:]?|[：:]|[改换][成为]了?|改到了?) ?(?P<value>.+)"),
 )
 

@@ -32,7 +32,8 @@ def facts_in_sentence(sentence: str) -> list[Fact]:
     sentence = " ".join(sentence.replace("’", "'").split())
     if _compiled(patterns.NOT_ASSERTED).search(sentence):
         return []
-    clauses = _compiled(patterns.CLAUSE_BREAK).split(sentence.rstrip(".!。！ "))
+    guarded = _compiled(patterns.COMMA_IN_VALUE).sub(lambda value: value[0].replace(", ", ",\n"), sentence)
+    clauses = [part.replace("\n", " ") for part in _compiled(patterns.CLAUSE_BREAK).split(guarded.rstrip(".!。！ "))]
     if _compiled(patterns.QUESTION).search(clauses[-1]):
         # "I live in Leeds, is it raining?" states something; "I live in Leeds, right?" does not.
         clauses = [] if _compiled(patterns.TAG_QUESTION).fullmatch(clauses[-1]) else clauses[:-1]
@@ -52,7 +53,7 @@ def _in_clause(clause: str) -> Iterator[Fact]:
             continue
         value = _compiled(patterns.TRAILER).sub("", match["value"]).strip()
         if not value or len(value) > _LONGEST_VALUE or _compiled(patterns.VAGUE).search(value):
-            return
+            continue
         if not statement.key:
             yield from _attribute(match["name"], value)
         elif statement.wording:
@@ -60,12 +61,12 @@ def _in_clause(clause: str) -> Iterator[Fact]:
                 yield Fact(f"{statement.key}:{item.casefold()}", statement.wording.format(item), 0.8)
         else:
             yield Fact(statement.key, value, 0.9)
-        return
 
 
 def _attribute(name: str, value: str) -> Iterator[Fact]:
     """The fact in "my NAME is VALUE", if it is a lasting attribute rather than a passing remark."""
-    name = _compiled(patterns.CURRENT).sub("", name.casefold()).replace("favourite", "favorite").strip()
+    name = _compiled(patterns.CURRENT).sub("", name.casefold()).strip()
+    name = name.replace("favourite", "favorite").replace("colour", "color")
     if _compiled(patterns.NOT_AN_ATTRIBUTE).search(name):
         return
     for key, (names, shape) in patterns.ATTRIBUTES.items():
