@@ -3,11 +3,13 @@
 import argparse
 import json
 import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -17,8 +19,9 @@ from trimtab.memory.scorer import WEIGHT_SCALE, WEIGHTS_FILE, Scores, WordClasse
 HERE = Path(__file__).parent
 LABELS = Scores._fields
 COPIES = 3  # altered copies of each sentence
-INVERSE_PENALTY = 0.5
-SMALLEST_WEIGHT = 4  # in hundredths; a feature with no larger weight is left out
+FILLINGS = 12  # sentences made from each frame
+INVERSE_PENALTY = 2.0
+FEWEST_USES = 2  # written sentences that must share a feature
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {
@@ -44,20 +47,38 @@ def read_classes() -> WordClasses:
     return classes
 
 
+def read_sections(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield each line with the `[heading]` above it."""
+    heading = ""
+    for line in filter(None, path.read_text(encoding="utf-8").splitlines()):
+        if line.startswith("["):
+            heading = line.strip("[]")
+        else:
+            yield heading, line
+
+
+def read_labelled(path: Path) -> Iterator[Example]:
+    domain, language = path.stem.split(".")
+    for heading, line in read_sections(path):
+        labels = frozenset(heading.split()) - {"other"}
+        if not labels <= set(LABELS):
+            raise ValueError(f"{path.name}: unknown label in [{heading}]")
+        yield Example(line, labels, language, domain)
+
+
 def read_examples() -> list[Example]:
-    """Read `text/DOMAIN.LANGUAGE.txt`: a line such as `[rule amendment]` labels the sentences below it."""
-    examples = {}
-    for path in sorted((HERE / "text").glob("*.txt")):
-        domain, language = path.stem.split(".")
-        labels: frozenset[str] = frozenset()
-        for line in filter(None, path.read_text(encoding="utf-8").splitlines()):
-            if line.startswith("["):
-                labels = frozenset(line.strip("[]").split()) - {"other"}
-                if not labels <= set(LABELS):
-                    raise ValueError(f"{path.name}: unknown label in {line}")
-            else:
-                examples[line] = Example(line, labels, language, domain)
-    return list(examples.values())
+    paths = sorted((HERE / "text").glob("*.txt"))
+    return list({example.text: example for path in paths for example in read_labelled(path)}.values())
+
+
+def filled_frames(language: str, chance: random.Random) -> Iterator[Example]:
+    """Put the same subjects into frames of every label, so that the frame is learnt and not the subject."""
+    slots = defaultdict(list)
+    for slot, words in read_sections(HERE / "frames" / f"slots.{language}.txt"):
+        slots[slot].append(words)
+    for frame in read_labelled(HERE / "frames" / f"frames.{language}.txt"):
+        for _ in range(FILLINGS):
+            yield frame._replace(text=re.sub(r"{(\w+)}", lambda slot: chance.choice(slots[slot[1]]), frame.text))
 
 
 def altered(example: Example, asides: list[str], chance: random.Random) -> Example:
@@ -84,7 +105,9 @@ def augmented(examples: list[Example]) -> list[Example]:
     chance = random.Random(0)
     statements = [e for e in examples if not e.labels and e.text[-1] in ".。" and len(tokenize(e.text)) < 16]
     asides = {language: [e.text for e in statements if e.language == language] for language in OPENERS}
-    return examples + [altered(e, asides[e.language], chance) for e in examples for _ in range(COPIES)]
+    framed = [example for language in OPENERS for example in filled_frames(language, chance)]
+    sources = examples * COPIES + framed
+    return examples + framed + [altered(example, asides[example.language], chance) for example in sources]
 
 
 def vectors(examples: list[Example], classes: WordClasses) -> list[dict[str, float]]:
@@ -94,15 +117,15 @@ def vectors(examples: list[Example], classes: WordClasses) -> list[dict[str, flo
 
 def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, np.ndarray, np.ndarray]:
     """Return the feature names, and the weights (feature by label) and biases in hundredths."""
+    uses = Counter(name for example in examples for name in features(example.text, classes))
+    vectorizer = DictVectorizer().fit([{name: 1 for name, count in uses.items() if count >= FEWEST_USES}])
     examples = augmented(examples)
-    vectorizer = DictVectorizer()
-    matrix = csr_matrix(vectorizer.fit_transform(vectors(examples, classes)))
+    matrix = vectorizer.transform(vectors(examples, classes))
     models = [
         LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(matrix, [label in e.labels for e in examples])
         for label in LABELS
     ]
     weights = np.rint(np.array([model.coef_[0] for model in models]).T * WEIGHT_SCALE).astype(int)
-    weights[np.abs(weights).max(axis=1) <= SMALLEST_WEIGHT] = 0
     return vectorizer, weights, np.rint([model.intercept_[0] * WEIGHT_SCALE for model in models]).astype(int)
 
 

@@ -18,6 +18,7 @@ _LONGEST = 600  # characters read of a sentence
 _FOLD = str.maketrans("，。！？；：、％￥０１２３４５６７８９", ",.!?;:,%$0123456789", "'’`\"“”*")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _TOKEN = re.compile(r"[a-z]+|[一-鿿0,?;:%$]")
+_ENDINGS = {"ed": "_ed", "ng": "_ing", "ly": "_ly", "ss": "_"}
 
 WordClasses = dict[str, str]
 
@@ -82,7 +83,7 @@ def features(sentence: str, classes: WordClasses) -> set[str]:
 
 
 def _kinds(tokens: list[str], classes: WordClasses) -> list[str]:
-    """Replace each known word with its class, longest match first, and each run of other words with `_`."""
+    """Replace each known word with its class, longest match first, and any other word with its ending."""
     kinds: list[str] = []
     padded = [*tokens, "", ""]
     skip = 0
@@ -95,7 +96,7 @@ def _kinds(tokens: list[str], classes: WordClasses) -> list[str]:
         elif kind := classes.get(f"{first} {second}"):
             skip = 1
         else:
-            kind = classes.get(first, "_")
+            kind = classes.get(first) or _ENDINGS.get(first[-2:]) or ("_s" if first[-1] == "s" else "_")
         if not kinds or kinds[-1] != kind:
             kinds.append(kind)
     return kinds
