@@ -106,7 +106,7 @@ def _check_anthropic_pairs(turns):
                 require(role == "assistant", f"turn {at}: {kind} outside an assistant message")
             if kind.endswith("tool_use"):
                 require(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), f"turn {at}: id {block['id']!r}")
-                require(block["id"] not in seen, f"turn {at}: the id {block['id']} is repeated")
+                require(block["id"] not in waiting | pending, f"turn {at}: the id {block['id']} is repeated")
                 require(isinstance(block.get("input"), dict), f"turn {at}: input must be an object")
                 program = (block.get("caller") or {}).get("tool_id")
                 require(not program or program in seen, f"turn {at}: a call without the code that made it")

@@ -74,9 +74,8 @@ class Wire(ABC):
         request = self.parse(body)
         if not request.lead:
             return self.build(body, [{"role": "system", "content": text}, *request.history])
-        return self.build(
-            body, [*request.lead[:-1], self.patch(request.lead[-1], Patch(suffix=text)), *request.history]
-        )  # type: ignore[list-item]
+        last = self.patch(request.lead[-1], Patch(suffix=text)) or request.lead[-1]
+        return self.build(body, [*request.lead[:-1], last, *request.history])
 
     def prompt_texts(self, body: Mapping[str, Any]) -> list[Any]:
         """What the model reads in `prompt_keys`: strings, or JSON values to be counted as compact JSON."""

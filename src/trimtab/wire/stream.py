@@ -48,7 +48,7 @@ class StreamReader:
         self._unread += chunk
         if len(self._unread) >= _BATCH_BYTES and b"\n" in chunk:
             end = self._unread.rindex(b"\n") + 1
-            self._read_lines(self._unread[:end])
+            self._read_lines(bytes(self._unread[:end]))
             del self._unread[:end]
         if len(self._unread) + len(self._data) > MAX_EVENT_BYTES:
             self._unread.clear()
@@ -83,7 +83,7 @@ class StreamReader:
             return replace(seen, overflow=seen.overflow or self._failure.overflow, error=self._failure.error)
         return seen if self._final or self._ended or self._stop else replace(seen, error="incomplete_stream")
 
-    def _read_lines(self, lines: bytes | bytearray) -> None:
+    def _read_lines(self, lines: bytes) -> None:
         for line in lines.splitlines():
             if line.startswith(b"data:"):
                 self._data += line[5:]

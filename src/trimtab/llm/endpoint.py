@@ -1,0 +1,145 @@
+"""A model behind an OpenAI-compatible or Anthropic URL."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
+
+from trimtab.errors import ConfigError, ModelError
+from trimtab.jsonio import compact, mend
+from trimtab.llm.replies import JunkReplyError, without_reasoning
+from trimtab.messages import Json
+from trimtab.wire.base import field as field_of
+from trimtab.wire.base import listed
+from trimtab.wire.outcome import read_outcome
+
+if TYPE_CHECKING:
+    import ssl
+
+DEFAULT_WINDOW = 8192
+MAX_REPLY_BYTES = 64 * 1024 * 1024
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Their reasoning models refuse `max_tokens`, while several compatible servers ignore the newer name.
+_OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`url` is the base URL that the provider's own SDK takes, such as `http://localhost:11434/v1`."""
+
+    url: str
+    model: str
+    api_key: str | None = field(default=None, repr=False)
+    api: Literal["openai", "anthropic"] = "openai"
+    window: int = DEFAULT_WINDOW
+
+    def __post_init__(self) -> None:
+        try:
+            parts = urlsplit(self.url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise ConfigError("An endpoint's url must look like http://localhost:11434/v1.")
+        if "@" in parts.netloc:
+            raise ConfigError("An endpoint's url may not hold a credential. Pass it as api_key.")
+        if self.api not in ("openai", "anthropic"):
+            raise ConfigError(f'An endpoint\'s api must be "openai" or "anthropic", not {self.api!r}.')
+        if type(self.window) is not int or self.window <= 0:
+            raise ConfigError(f"An endpoint's window must be a positive number of tokens, not {self.window!r}.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ConfigError("The api_key holds a character that an HTTP header cannot.")
+
+    @property
+    def _key(self) -> str:
+        return (self.api_key or "").strip()
+
+    def complete(
+        self, messages_or_prompt: str | Sequence[Mapping[str, Any]], *, max_tokens: int, timeout: float
+    ) -> str:
+        """The reply's text without reasoning. One that is empty, cut short or a tool call raises ModelError."""
+        given = messages_or_prompt
+        messages = [{"role": "user", "content": given}] if isinstance(given, str) else list(map(dict, given))
+        parts = urlsplit(self.url)
+        if self.api == "anthropic":
+            system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+            spoken = [message for message in messages if message["role"] != "system"]
+            body = {"messages": spoken, "max_tokens": max_tokens, **({"system": system} if system else {})}
+            path = "messages" if parts.path.rstrip("/").endswith("/v1") else "v1/messages"
+        else:
+            limit = "max_completion_tokens" if str(parts.hostname).endswith(_OPENAI_HOSTS) else "max_tokens"
+            body, path = {"messages": messages, limit: max_tokens}, "chat/completions"
+        return _text_of(self.post(path, {"model": self.model, **body}, timeout))
+
+    def post(self, path: str, body: Mapping[str, Any], timeout: float) -> Json:
+        """Send JSON to a path under the URL. Redirects are not followed, and no error quotes the server or the key."""
+        try:
+            status, content = self._exchange(path, mend(compact(body)).encode(), timeout)
+        except TimeoutError:
+            raise ModelError(f"{self._label} did not answer within {timeout:.3g} s.") from None
+        try:
+            reply = json.loads(content)
+        except (ValueError, RecursionError):
+            reply = None
+        if status >= 300 or field_of(reply, "error"):
+            outcome = read_outcome(reply or content, status)
+            problem = outcome.error or f"{status}, a redirect"
+            advice = " The request overflowed: lower the endpoint's window." if outcome.overflow else ""
+            raise ModelError(f"{self._label} answered {problem.replace(self._key or '...', '...')}.{advice}")
+        if not isinstance(reply, dict):
+            raise ModelError(f"{self._label} did not answer with a JSON object.")
+        return reply
+
+    @property
+    def _label(self) -> str:
+        return f"The model {self.model!r} at {urlsplit(self.url).netloc}"
+
+    def _exchange(self, path: str, content: bytes, timeout: float) -> tuple[int, bytes]:
+        import httpx2
+
+        end, parts = time.monotonic() + timeout, urlsplit(self.url)
+        url = parts._replace(path=f"{parts.path.rstrip('/')}/{path.lstrip('/')}").geturl()
+        received = bytearray()
+        try:
+            # A client for each call shares no cookies, and a proxy setting never diverts a local model's traffic.
+            with (
+                httpx2.Client(timeout=timeout, verify=_tls(), trust_env=parts.hostname not in _LOOPBACK) as client,
+                client.stream("POST", url, content=content, headers=self._headers(), follow_redirects=False) as reply,
+            ):
+                for chunk in reply.iter_bytes():
+                    received += chunk
+                    if time.monotonic() > end:
+                        raise TimeoutError
+                    if len(received) > MAX_REPLY_BYTES:
+                        raise ModelError(f"{self._label} sent more than {MAX_REPLY_BYTES:,} bytes.")
+                return reply.status_code, bytes(received)
+        except httpx2.TimeoutException:
+            raise TimeoutError from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise ModelError(f"{self._label} cannot be reached: {type(error).__name__}.") from None
+
+    def _headers(self) -> dict[str, str]:
+        headers = {"content-type": "application/json"}
+        if self.api == "anthropic":
+            return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
+        return headers | ({"authorization": f"Bearer {self._key}"} if self._key else {})
+
+
+@cache
+def _tls() -> "ssl.SSLContext":
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def _text_of(reply: Json) -> str:
+    outcome = read_outcome(reply)
+    if outcome.truncated:
+        raise JunkReplyError("it stopped at the length limit")
+    chat_calls = any(field_of(field_of(choice, "message"), "tool_calls") for choice in listed(reply, "choices"))
+    if chat_calls or any(field_of(block, "type") == "tool_use" for block in listed(reply, "content")):
+        raise JunkReplyError("it is a tool call")
+    return without_reasoning(outcome.reply)
