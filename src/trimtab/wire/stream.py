@@ -45,9 +45,10 @@ class StreamReader:
 
     def feed_bytes(self, chunk: bytes) -> None:
         """Take server-sent events, split anywhere. They are parsed in batches, so most calls only append."""
+        in_long_line = len(self._unread) >= _BATCH_BYTES and b"\n" not in chunk
         self._unread += chunk
-        if len(self._unread) >= _BATCH_BYTES and b"\n" in chunk:
-            end = self._unread.rindex(b"\n") + 1
+        if len(self._unread) >= _BATCH_BYTES and not in_long_line:
+            end = self._unread.rfind(b"\n") + 1
             self._read_lines(bytes(self._unread[:end]))
             del self._unread[:end]
         if len(self._unread) + len(self._data) > MAX_EVENT_BYTES:
