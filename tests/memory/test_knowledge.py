@@ -1,4 +1,7 @@
+import json
 import random
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from fpdf import FPDF
@@ -6,6 +9,7 @@ from fpdf import FPDF
 from trimtab.engine.knowledge import Knowledge
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import chunk
+from trimtab.llm.endpoint import Endpoint
 from trimtab.store.database import Database
 
 HANDBOOK = """# Handbook
@@ -68,6 +72,7 @@ def test_questions_find_their_section_and_others_find_nothing(knowledge):
     knowledge.add_text(HANDBOOK, source="handbook")
     (found,) = knowledge.search("How long does a refund take?")
     assert ("14 days" in found.text, found.source, found.date, found.version) == (True, "handbook", "2027-01-15", "1")
+    assert knowledge.search("The jacket that I bought last Tuesday is far too small, so I would like a refund.") != []
     assert "十天" in knowledge.search("请问我每年有多少天年假？")[0].text
     for query in ("Write a poem about a misty autumn morning by the sea", "今天天气怎么样", "thanks", "?!"):
         assert knowledge.search(query) == []
@@ -211,3 +216,23 @@ def test_a_failing_embedder_stops_an_add_but_not_a_search(database, caplog):
         knowledge.add_text("Refunds are gone.", source="handbook")
     assert "14 days" in knowledge.search("refunds")[0].text
     assert "by words alone" in caplog.text
+
+
+def test_an_endpoint_embeds():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            data = [{"index": at, "embedding": vector} for at, vector in enumerate(by_topic(request["input"]))]
+            self.send_response(200 if (self.path, request["model"]) == ("/v1/embeddings", "small") else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": data[::-1]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        knowledge = knowledge_of(
+            Database(None), embedder=Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "small")
+        )
+        knowledge.add_text(HANDBOOK, source="handbook")
+        found = knowledge.search("money back")
+        server.shutdown()
+    assert ["14 days" in document.text for document in found] == [True]

@@ -11,7 +11,7 @@ _CAPITALS = re.compile(r"\b[A-Z]{2,5}\b", re.ASCII)
 # Cutting a question at these leaves its content words, and spares the bigrams that straddle them.
 _FUNCTION_WORDS = re.compile(
     "请问|请帮|帮我|告诉|谢谢|你好|可以|能不能|有没有|需要|应该|如何|为什么|什么|怎么样?|多少|多久|一下|一个|哪[个里些儿]?"
-    "|[这那][个些]?|[我你]们?|[的了吗呢吧啊是在]"
+    "|[这那][个些]?|[我你]们?|[的了吗呢吧啊是在]|[Gg]ood (?:morning|afternoon|evening)"
 )
 _FILLER = frozenset(
     terms(

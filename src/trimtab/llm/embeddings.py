@@ -1,33 +1,27 @@
 """Turning text into vectors with the configured model, and finding the vectors near a query's."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import TypeAlias
 
 from trimtab.errors import ConfigError, ModelError, needs_extra
+from trimtab.llm.endpoint import Endpoint
 
 _BATCH = 32
 _TIMEOUT_SECONDS = 60
 _QUERY_TIMEOUT_SECONDS = 5
-# Models differ in how alike they find unrelated texts, from about 0 to 0.75. These sentences measure that.
+# Models differ in how alike they find unrelated texts, from about 0 to 0.75. These measure it in each language.
 _UNRELATED = (
     "The heron stood in the shallows until dusk.",
     "Basalt forms when lava cools quickly.",
     "The second violins came in a bar late.",
     "山谷里的雾到中午才散去。",
+    "熔岩快速冷却后会形成玄武岩。",
+    "第二小提琴晚了一个小节才进来。",
 )
 # How far from unrelated towards identical a relevant text lies.
 _RELEVANT = 0.3
 
-
-@runtime_checkable
-class EmbeddingEndpoint(Protocol):
-    @property
-    def model(self) -> str: ...
-
-    def post(self, path: str, body: dict[str, Any], timeout: float) -> Any: ...
-
-
-EmbedderSource: TypeAlias = Callable[[list[str]], Sequence[Sequence[float]]] | EmbeddingEndpoint
+EmbedderSource: TypeAlias = Callable[[list[str]], Sequence[Sequence[float]]] | Endpoint
 
 
 class Embedder:
@@ -37,7 +31,7 @@ class Embedder:
         self._source = source
         if callable(source):
             self.name: str = getattr(source, "__name__", type(source).__name__)
-        elif isinstance(source, EmbeddingEndpoint):
+        elif isinstance(source, Endpoint):
             self.name = source.model
         else:
             raise ConfigError(f"An embedder is a callable or an Endpoint, not a {type(source).__name__}.")
@@ -61,7 +55,7 @@ class Embedder:
     def _call(self, texts: list[str], timeout: float) -> Sequence[Sequence[float]]:
         if callable(self._source):
             return self._source(texts)
-        reply = self._source.post("/embeddings", {"model": self._source.model, "input": texts}, timeout)
+        reply = self._source.post("embeddings", {"model": self._source.model, "input": texts}, timeout)
         return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item.get("index", 0))]
 
 
@@ -86,7 +80,7 @@ class VectorIndex:
         if len(vector) != self._matrix.shape[1]:
             raise ModelError(f"The embedder ({embedder.name}) returns vectors of different lengths.")
         likeness, unrelated = np.split(self._matrix @ vector, [len(self._entries)])
-        floor = float(np.median(unrelated))
+        floor = float(np.median(unrelated.reshape(2, -1), axis=1).max())
         relevant = likeness > floor + _RELEVANT * (1 - floor) + 1e-4
         if groups is not None:
             relevant &= np.isin(self._groups, list(groups))

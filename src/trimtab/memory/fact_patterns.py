@@ -14,7 +14,9 @@ class Statement(NamedTuple):
 FIRST_PERSON = r"\b(?:i|my|our|call me)\b|我"
 NOT_ASSERTED = (
     r"\b(?:if|unless|suppos\w+|imagine|pretend\w*|assum\w+|hypothetical\w*|wish|whether|maybe|perhaps|let's say|said"
-    r"|says|wrote|writes|claims?|thinks?|thought|told|translate|rewrite|proofread|role-?play|for example|kidding|joking)\b"
+    r"|says|wrote|writes|claims?|thinks?|thought|told|translate|rewrite|proofread|role-?play|for example|kidding"
+    r"|joking|no,? wait|scratch that|(?:in (?:the|this|my) (?:story|game|novel|dream)|next \w+|back then|ideally),)"
+    r"(?:\b|(?= ))|(?:以前|之前|过去|小时候|明年|将来|[故事游戏小说]{2}里|不对)[，,]"
     r'|["“”「」『』`]|如果|假如|假设|要是|倘若|万一|假装|扮演|比如|例如|也许|可能|翻译|造句|润色|以为|开玩笑|(?<![来小再])说'
 )
 CLAUSE_BREAK = (
@@ -38,17 +40,19 @@ TRAILER = (
 )
 VAGUE = (
     r"^(?:not|no|never|n't|it|its|this|that|these|those|them|you|your|him|her|his|their|how|what|when|where|why|the"
-    r" (?:way|idea|same|first|second|third|last|other|former|latter)|to|too|so|very|still|wrong|unknown|different)\b"
+    r" (?:way|idea|same|first|second|third|last|other|former|latter)"
+    r"|to|too|so|very|still|wrong|unknown|different)(?![\w-])"
     r"|\b(?:one|ones|but|than|until|tomorrow|today|tonight|here|there|option)\b|[?？]"
-    r"|^[不没这那你您他她它太很]|什么|哪|多少|谁|怎么|[吗呢吧]$|的时候|的话|第[一二三]|方案"
+    r"|^[不没这那你您他她它太很]|^一[个家座]"
+    r"|什么|哪|多少|谁|怎么|[吗呢吧]$|的时候|的话|第[一二三]|方案"
 )
 AND = r",? and |, |、|(?<=\w\w)和(?=\w)|以及"
 CURRENT = r"^(?:(?:new|current)\b|新的?(?![闻加])|现在的|目前的)|(?:现在|目前|已经)$"
 NOT_AN_ATTRIBUTE = (
-    r"(?<!dog)(?<!cat)(?<!pet)'s?\b|\b(?:old|previous|former|last(?! name)|other|password|passcode|passphrase|pin"
-    r"|secret|token|key|cvv|ssn"
+    r"(?<!dog)(?<!cat)(?<!pet)'s?\b|\b(?:old|previous|former|last(?! name)|other(?! order)"
+    r"|error|exit|status|line|file|password|passcode|passphrase|pin|secret|token|key|cvv|ssn"
     r"|(?:credit|debit|bank) card|card number|social security|(?:security|verification|access|recovery) code)\b"
-    r"|(?<!喜欢)(?<!爱)的|以前|之前|原来|旧|不|密码|口令|密钥|令牌|验证码|身份证|银行卡|信用卡"
+    r"|(?<!喜欢)(?<!爱)的|以前|之前|原来|旧|不|错误|状态|代码|密码|口令|密钥|令牌|验证码|身份证|银行卡|信用卡"
     r"|\b(?:wife|husband|friend|boss|colleague|mother|father|mom|dad|son|daughter|sister|brother|client)\b"
     r"|朋友|同事|老板|老婆|老公|[爸妈哥姐弟妹]|儿子|女儿|客户"
 )
@@ -82,8 +86,9 @@ ENGLISH = (
     Statement(
         "home",
         rf"{_I_HAVE} (?:moved|relocated)(?: from {_PROPER})?(?: back)? to (?!{_SOFTWARE})(?P<value>{_PROPER})"
-        r"(?: (?:last|this|in|with|recently|yesterday|for work)\b.*)?",
+        r"(?: (?:now|last|this|in|with|recently|yesterday|for work)\b.*)?",
     ),
+    Statement("name", rf"my name's (?P<value>{_PROPER})"),
     Statement("address", rf"{_I} live at (?P<value>\d.*)"),
     Statement(
         "employer",
@@ -113,13 +118,18 @@ CHINESE = (
     Statement(
         "name", r"(?:我叫|我的?名字叫|(?:你可以)?叫我)(?P<value>[^\W\d了你他她个车的去来过一做外]{2,4}|[a-z ]{2,30})"
     ),
-    Statement("home", rf"{_WO}(?:家住在?|住在|定居在|家在)(?!酒店|宾馆|医院)(?P<value>{_PLACE})"),
-    Statement("home", rf"{_WO}(?:从{_PLACE})?搬家?[到去来]了?(?P<value>{_PLACE})"),
-    Statement("employer", rf"{_WO}在(?!家|远程|努力|认真|找)(?P<value>[^\W的]{{2,16}}?)(?:工作|上班|任职)"),
+    Statement("home", rf"{_WO}(?:家?住在?+|定居在|家在)(?![的了过院得址]|酒店|宾馆|医院)(?P<value>{_PLACE})"),
+    Statement(
+        "home",
+        rf"{_WO}(?:从{_PLACE})?搬家?[到去来]了?+(?!新[^加疆乡北]|.*(?:服务器|机房|平台|目录|云$))(?P<value>{_PLACE})",
+    ),
+    Statement("employer", rf"{_WO}在(?![家找用做为给]|远程|努力|认真)(?P<value>[^\W的]{{2,16}}?)(?:工作|上班|任职)"),
     Statement(
         "job", rf"{_WO}是一?[名位个]?(?P<value>[^\W的]{{0,6}}(?:工程师|设计师|程序员|老师|医生|护士|律师|会计|学生))"
     ),
     Statement("age", rf"{_WO} ?(?P<value>\d{{1,3}}) ?岁了?"),
+    Statement("budget", rf"{_WO}的?预算 ?(?P<value>\d[\d.,]* ?[万千元块]*)"),
+    Statement("taste", rf"{_WO}不(?P<value>[吃喝][^\W了的]{{1,6}})", "不{}"),
     Statement("diet", rf"{_WO}是?(?P<value>吃素|素食主义者|素食者|不再吃素)了?"),
     Statement("allergy", rf"{_WO}对(?P<value>[\w、]{{1,20}}?)(?:不再?|没有)过敏了?", "对{}不过敏"),
     Statement("allergy", rf"{_WO}对(?P<value>[\w、]{{1,20}}?)(?:也|都|严重)*(?<![不再有])过敏", "对{}过敏"),
@@ -153,7 +163,8 @@ ONE_OF_MANY = (
 OPEN_ATTRIBUTES = (
     (r"(?:\b(?:id|number|code|zip|postcode|plate)|[号码]|id|邮编)$", rf"{IDENTIFIER}(?: [\d ]+)?"),
     (
-        r"(?:budget|limit|threshold|cap|quota|deadline|size|height|weight|预算|上限|下限|阈值|限额|额度|尺码|身高)$",
+        r"(?:budget|limit|threshold|cap|quota|deadline|size|height|weight"
+        r"|预算|上限|下限|阈值|限额|额度|尺码|身高)$|^(?:budget|limit) for ",
         _AMOUNT,
     ),
     (r"(?:email|邮箱)$", r"[^\s@]+@[^\s@]+"),

@@ -25,6 +25,8 @@ _K1, _B = 1.2, 0.75
 # A relevant entry holds this share of the query's weight, or as much as this many terms that are unique to it.
 _RELEVANT_SHARE = 0.4
 _ENOUGH_TERMS = 2.5
+# A term that an entry repeats is more likely its subject.
+_REPEATED = 1.6
 
 _CHANGE_SHELF = text(
     f"INSERT INTO {shelves.name} AS old VALUES (:id, :entries, :length, :version) ON CONFLICT (id) DO UPDATE SET "
@@ -121,9 +123,9 @@ class SearchIndex:
         weights = {key: query[terms[key]] * _idf(shelf, count) for key, count in counts.items()}
         # A word that no entry has speaks against all of them. Half of all bigrams are no words.
         absent = sum(query[term] / (4 if is_bigram(term) else 2) for key, term in terms.items() if key not in counts)
-        total = sum(weights.values()) + absent * _idf(shelf, 1)
+        total = sum(weights.values()) + min(absent, _ENOUGH_TERMS) * _idf(shelf, 1)
         needed = 0 if any_word else min(_RELEVANT_SHARE * total, _ENOUGH_TERMS * _idf(shelf, 1))
-        if sum(weights.values()) < needed:
+        if _REPEATED * sum(weights.values()) < needed:
             return []
 
         groups = _lookups(counts)
@@ -141,7 +143,8 @@ class SearchIndex:
             for entry, home, tokens in connection.execute(self._read, {"entries": batch}).all():
                 held = {key: count for key in weights if (count := tokens.count(key))}
                 has_word = any(query[terms[key]] >= 1 for key in held)
-                if home == shelf.id and has_word and sum(weights[key] for key in held) >= needed:
+                weight = sum(weights[key] * min(count, _REPEATED) for key, count in held.items())
+                if home == shelf.id and has_word and weight >= needed:
                     damping = _K1 * (1 - _B + _B * _length(tokens) * shelf.entries / max(shelf.length, 1))
                     score = sum(weights[key] * count * (_K1 + 1) / (count + damping) for key, count in held.items())
                     hits.append(Hit(round(score / total, 6), entry))
