@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 LABELS = Scores._fields
 COPIES = 3  # altered copies of each sentence
 FILLINGS = 12  # sentences made from each frame
-INVERSE_PENALTY = 2.0
+INVERSE_PENALTY = 3.0
 FEWEST_USES = 2  # written sentences that must share a feature
 
 # Words that may open any kind of sentence, so that they say nothing about its label.

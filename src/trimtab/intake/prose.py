@@ -32,7 +32,7 @@ _HARNESS_OUTPUT = re.compile(
     re.I | re.M | re.X,
 )
 _OPENER = re.compile(
-    r"""^[ \t\ufeff]*(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})|(?P<quotes>\"\"\"|```)|<(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
+    r"""^[ \t\ufeff]*(?P<fence>`{3,}+(?=[^`\n]*$)|~{3,})|(?P<quotes>\"\"\"|```)|<(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
     re.M,
 )
 _CLOSING_TAG = re.compile(r"</([A-Za-z][\w:.-]{0,60})>")
@@ -44,7 +44,7 @@ _USERS_TAG = re.compile(
 _HARNESS_TAG = re.compile(r"trimtab.*|system.*|tool.*|function.*|output|observation|documents?|environment.*")
 
 _MACHINE_LINE = re.compile(
-    r"""[ \t]*(?:
+    r"""[ \t]*+(?:
         > | \$[ ] | \| | [{}] | \[[ ]*(?:[\[{"]|$) | \],?$ | "[^"\n]*"(?:[ ]?:|,$) | // | /\* | @@ | \+\+\+ | <[!?/]
         | \[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d | \[?\d\d:\d\d:\d\d | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d:\d\d:\d\d
         | \[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|FAILED|PASSED)\b | npm[ ](?:ERR|WARN) | (?:error|warning|fatal)[:\[]
@@ -60,7 +60,7 @@ _EMAIL_HEADER = re.compile(
     r"|-+ ?(?:Original|Forwarded) [Mm]essage|Begin forwarded message|On .{5,100} wrote:|Dear .{2,40},\r?\n|尊敬的.{1,20}[:：]"
 )
 _SIGN_OFF = re.compile(
-    r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n(?:.{1,60}(?:\n|\Z)){1,4}",
+    r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n(?:\S.{0,60}(?:\n|\Z)){1,4}",
     re.I | re.M,
 )
 _DOCUMENT = (
@@ -104,7 +104,10 @@ def sentence_spans(text: str) -> list[Span]:
 def own_sentences(text: str) -> list[Span]:
     """Return the sentences of a user message that are the user's own prose, in order."""
     stretches = []
-    for start, end in _outside_wrappers(text):
+    outside = [(start, end) for start, end in _outside_wrappers(text) if _LETTER_OR_DIGIT.search(text, start, end)]
+    if sum(end - start for start, end in outside[1:-1]) > _MOST_TYPED:
+        del outside[1:-1]  # a pasted document with code or markup of its own
+    for start, end in outside:
         if output := _HARNESS_OUTPUT.search(text, start, min(end, start + _MOST_TYPED)):
             stretches.append((start, output.start()))
             break
@@ -166,7 +169,7 @@ def _wrapper_end(text: str, opener: re.Match[str], last_closed: dict[str, int]) 
     """Return where the wrapper ends, or None if the opener is only mentioned in a sentence."""
     position = opener.end()
     if fence := opener["fence"]:
-        closer = re.compile(rf"^[ \t]*{fence}+[ \t\r]*$", re.M).search(text, position)
+        closer = re.compile(rf"^[ \t]*{fence[0]}{{{len(fence)},}}+[ \t\r]*$", re.M).search(text, position)
         return closer.end() if closer else len(text)
     if quotes := opener["quotes"]:
         found = text.find(quotes, position)
