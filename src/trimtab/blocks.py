@@ -1,5 +1,6 @@
 """The one thing that every feature proposes, and the record of what became of it."""
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -51,6 +52,8 @@ class Block:
     """Where it stands in this conversation, if it is a quotation."""
     origin: str = ""
     """The other conversation that it was copied from. Erasing that conversation erases the copy."""
+    edition: tuple[str, str] = ("", "")
+    """For a document: what it is a version of, and which."""
 
     @property
     def zone(self) -> Zone:
@@ -59,6 +62,22 @@ class Block:
     @property
     def trust(self) -> Trust:
         return _PLACES[self.kind][1]
+
+
+@dataclass(eq=False, slots=True)
+class Offer:
+    """A block as it is proposed to the selector. Most are turned down, so the block is made only when taken."""
+
+    make: Callable[[], Block]
+    tokens: int
+    score: float
+    covers: Sequence[str] = ()
+    """Identifiers whose worth it earns, less each time that another block has shown them."""
+    group: Hashable = None
+    """Blocks of one group share a label, which is paid for once."""
+    label_tokens: int = 0
+    needs: Sequence["Offer"] = ()
+    """Offers that must be taken with it."""
 
 
 Action: TypeAlias = Literal[

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from trimtab.errors import InputError
 
 MAX_DEPTH = 100
+DIGEST_CHARS = 32
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -36,15 +37,6 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     raise InputError(f"it holds a {type(value).__name__}, which is not JSON")
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy with every string value passed through `change`."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, dict):
-        return {key: map_strings(child, change) for key, child in value.items()}
-    return [map_strings(item, change) for item in value] if isinstance(value, list) else value
-
-
 def mend(text: str) -> str:
     """The text with each half of a surrogate pair that stands alone replaced, so that it encodes as UTF-8."""
     if text.isascii() or not _SURROGATE.search(text):
@@ -58,4 +50,4 @@ def encode(text: str) -> bytes:
 
 
 def digest(data: str | bytes) -> str:
-    return blake2b(encode(data) if isinstance(data, str) else data, digest_size=16).hexdigest()
+    return blake2b(encode(data) if isinstance(data, str) else data, digest_size=DIGEST_CHARS // 2).hexdigest()

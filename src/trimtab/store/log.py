@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
 
 from trimtab.errors import StoreError
-from trimtab.jsonio import compact, encode
+from trimtab.jsonio import DIGEST_CHARS, compact, encode
 from trimtab.messages import Json
 from trimtab.store.database import Database
-from trimtab.store.schema import bodies, calls, conversations
+from trimtab.store.schema import bodies, calls, conversations, events
 
 T = TypeVar("T")
 _BATCH = 400
@@ -38,6 +38,7 @@ class ConversationRow:
     calls: int = 0
     version: int = 0
     """0 until it is stored."""
+    forked_at: str | None = None
 
 
 class CallRow(NamedTuple):
@@ -73,18 +74,18 @@ class Log:
         self._add_bodies = database.insert(bodies).on_conflict_do_nothing()
 
     def append(
-        self, row: ConversationRow, state: Json, call: CallRow, manifest: Json, new_bodies: Mapping[str, bytes]
+        self, row: ConversationRow, call: CallRow, manifest: Json, new_bodies: Mapping[str, bytes]
     ) -> ConversationRow:
         """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it."""
         record = {
             "conversation": row.id,
             **call._asdict(),
             "added": " ".join(call.added),
-            "uses": " ".join(new_bodies.keys() - set(call.added)),
+            "uses": " ".join(new_bodies.keys() - {added[:DIGEST_CHARS] for added in call.added}),
             "manifest": encode(compact(manifest)),
         }
         with self.database.write() as connection:
-            row = self._swap(connection, row, state, call.number, call.time)
+            row = self._swap(connection, row, row.state, call.number, call.time)
             if new_bodies:
                 rows = [{"family": row.family, "digest": key, "json": body} for key, body in new_bodies.items()]
                 connection.execute(self._add_bodies, rows)
@@ -108,6 +109,7 @@ class Log:
             swapped = bool(connection.execute(_SWAP, {"key": row.id, "was": row.version, **values}).rowcount)
         else:
             fixed = {"id": row.id, **row.owner._asdict(), "family": row.family, "created": row.created}
+            fixed["forked_at"] = row.forked_at
             create = self.database.insert(conversations).on_conflict_do_nothing().returning(conversations.c.id)
             swapped = connection.scalar(create, fixed | values) is not None
         if not swapped:
@@ -159,11 +161,34 @@ class Log:
         with self.database.read() as connection:
             return len(connection.execute(select(calls.c.conversation).where(calls.c.tip == tip).distinct()).all())
 
+    def was_forked_since(self, conversation: str, number: int) -> bool:
+        """Whether another conversation went its own way from this call or a later one."""
+        later = select(calls.c.tip).where(calls.c.conversation == conversation, calls.c.number >= number)
+        query = select(conversations.c.id).where(
+            conversations.c.forked_at.in_(later), conversations.c.id != conversation
+        )
+        with self.database.read() as connection:
+            return connection.execute(query.limit(1)).first() is not None
+
+    def add_event(self, conversation: str, time: float, event: Json) -> None:
+        with self.database.write() as connection:
+            connection.execute(
+                insert(events), {"conversation": conversation, "time": time, "json": encode(compact(event))}
+            )
+
+    def events(self, conversation: str) -> list[Json]:
+        """What happened between calls, oldest first: each scope that was handed out, with what it saw."""
+        query = (
+            select(events.c.time, events.c.json).where(events.c.conversation == conversation).order_by(events.c.time)
+        )
+        with self.database.read() as connection:
+            return [{"time": time, **json.loads(data)} for time, data in connection.execute(query)]
+
     def calls(self, conversation: str) -> dict[int, CallRow]:
         query = select(*(calls.c[name] for name in CallRow._fields)).where(calls.c.conversation == conversation)
         with self.database.read() as connection:
             rows = connection.execute(query.order_by(calls.c.number)).all()
-        return {number: CallRow(number, *rest, added.split()) for number, *rest, added in rows}
+        return {row.number: CallRow._make((*row[:-1], row.added.split())) for row in rows}
 
     def manifests(self, conversation: str, numbers: Collection[int]) -> dict[int, Json]:
         return self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
@@ -195,5 +220,13 @@ def batches(values: Iterable[T]) -> Iterator[list[T]]:
 def _conversation_row(row: Row[Any]) -> ConversationRow:
     owner = Owner(row.tenant, row.user, row.session)
     return ConversationRow(
-        row.id, owner, row.family, row.created, row.updated, json.loads(row.state), row.calls, row.version
+        row.id,
+        owner,
+        row.family,
+        row.created,
+        row.updated,
+        json.loads(row.state),
+        row.calls,
+        row.version,
+        row.forked_at,
     )

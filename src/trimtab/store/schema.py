@@ -15,6 +15,8 @@ conversations = Table(
     Column("session", Text, nullable=False),
     # Conversations without a session that open alike are one family, and share their bodies.
     Column("family", Text, nullable=False),
+    # Without a session, a history that parts from a known one becomes a conversation of its own at this link.
+    Column("forked_at", Text, index=True),
     # A fresh random number at each change, so that a deleted and restarted conversation never looks unchanged.
     Column("version", BigInteger, nullable=False),
     Column("calls", Integer, nullable=False),
@@ -48,4 +50,12 @@ calls = Table(
     Column("uses", Text, nullable=False),
     Column("outcome", LargeBinary),
     Column("manifest", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "trimtab_events",
+    metadata,
+    Column("conversation", Text, nullable=False, index=True),
+    Column("time", Double, nullable=False),
+    Column("json", LargeBinary, nullable=False),
 )

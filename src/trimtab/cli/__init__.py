@@ -1,0 +1,24 @@
+"""The `trimtab` command. Each module imports what is heavy only when its command runs."""
+
+import sys
+
+import typer
+
+from trimtab.cli import fit, forget
+from trimtab.errors import TrimtabError
+
+app = typer.Typer(
+    help="Decide what each call to a model sees, lose nothing, and show why.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(fit.fit)
+app.command()(forget.forget)
+
+
+def main() -> None:
+    try:
+        app()
+    except TrimtabError as error:
+        sys.exit(f"trimtab: {error}")

@@ -1,0 +1,57 @@
+"""The options and the output that all commands share."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from platformdirs import user_data_path
+
+from trimtab.errors import NotFoundError
+from trimtab.jsonio import mend
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([km]?)", re.IGNORECASE)
+
+
+def parse_size(text: str) -> int:
+    """8000, 8,000, 8k or 1m. A k is a thousand, so a size never overstates a window."""
+    found = _SIZE.fullmatch(re.sub(r"[,_](?=\d{3}\b)", "", str(text).strip()))
+    size = float(found[1]) * {"": 1, "k": 1000, "m": 1_000_000}[found[2].lower()] if found else 0
+    if not found or size < 1 or ("." in found[1] and not found[2]):
+        raise typer.BadParameter(f"{text!r} is not a number of tokens, such as 8000, 8k or 1m.")
+    return round(size)
+
+
+def default_store() -> str:
+    return str(user_data_path("trimtab") / "trimtab.db")
+
+
+def existing_store(store: str | None) -> str:
+    """The store for a command that only reads, which must not create one for a mistyped path."""
+    store = store or default_store()
+    if "://" not in store and not Path(store).expanduser().is_file():
+        raise NotFoundError(f"There is no store at {store}. Name one with --store.")
+    return store
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.buffer.write(mend(json.dumps(value, ensure_ascii=False, indent=2) + "\n").encode())
+    sys.stdout.buffer.flush()
+
+
+Window = Annotated[
+    int | None, typer.Option("--window", parser=parse_size, metavar="TOKENS", help="The window, such as 8k.")
+]
+PolicyName = Annotated[
+    str | None, typer.Option("--policy", metavar="PRESET|FILE", help="A preset's name or a TOML file.")
+]
+Store = Annotated[
+    str | None,
+    typer.Option("--store", envvar="TRIMTAB_STORE", metavar="PATH|URL", help="A SQLite file or a PostgreSQL URL."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Session = Annotated[str | None, typer.Option("--session", help="The conversation's session.")]
+User = Annotated[str | None, typer.Option("--user", help="The user.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", help="The tenant.")]

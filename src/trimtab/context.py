@@ -1,0 +1,252 @@
+"""The public face."""
+
+import asyncio
+import time
+import weakref
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+from typing import Any, Self, TypedDict, Unpack
+
+from trimtab.engine.arguments import checked_name, checked_size, read_documents
+from trimtab.engine.conversation import Conversation
+from trimtab.engine.fitted import Fitted
+from trimtab.engine.fitter import Fitter, Order
+from trimtab.engine.handle import Handle
+from trimtab.engine.knowledge import Knowledge
+from trimtab.engine.memory import Memory
+from trimtab.engine.receiving import Redact
+from trimtab.engine.setup import Hook, Setup
+from trimtab.engine.threads import session_id
+from trimtab.errors import ConfigError, InputError, NotFoundError
+from trimtab.intake.counting import TokenizerSource, load_tokenizer
+from trimtab.intake.models import model_limits
+from trimtab.llm.embeddings import EmbedderSource
+from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.summarizer import Summarizer
+from trimtab.policy import Policy, PolicySource
+from trimtab.routing.skills import Router
+from trimtab.store.database import Database, StoreLocation
+from trimtab.store.erasure import erase_idle, erase_user
+from trimtab.store.log import Log, Owner
+from trimtab.wire import wire_named
+
+_WORKERS = 64
+_LONGEST_SWEEP_INTERVAL = 3600
+
+
+class CallOptions(TypedDict, total=False):
+    """What `fit` and its kin take besides the request itself."""
+
+    documents: Iterable[Any] | None
+    """Retrieved chunks: `Document`s, or dicts with an `id` and a `text`."""
+    session: str | None
+    user: str | None
+    tenant: str | None
+    window: int | None
+    wire: str
+    """The request's format: "chat" (the default), "anthropic" or "responses"."""
+    observe: bool
+    """Log the call as one whose original request was sent instead."""
+
+
+class Context:
+    """Fits requests into a model's window. One Context serves any number of conversations and threads."""
+
+    def __init__(
+        self,
+        window: int | None = None,
+        *,
+        model: str | None = None,
+        output_reserve: int | None = None,
+        watermark: float = 0.7,
+        store: StoreLocation = None,
+        tokenizer: TokenizerSource = None,
+        summarizer: Callable[[str], str | Awaitable[str]] | Endpoint | None = None,
+        policy: PolicySource = None,
+        session: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        embedder: EmbedderSource | None = None,
+        router: Router | None = None,
+        retention: float | timedelta | None = None,
+        redact: Redact | None = None,
+        before_compaction: Hook | None = None,
+        after_compaction: Hook | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        window, output_reserve = checked_size(window, "window", 1), checked_size(output_reserve, "output_reserve", 0)
+        if not isinstance(watermark, int | float) or not 0 < watermark <= 1:
+            raise ConfigError(f"watermark is a share of the window, above 0 and up to 1, not {watermark!r}.")
+        if window and output_reserve is not None and output_reserve >= window:
+            raise ConfigError(
+                f"output_reserve ({output_reserve:,}) leaves no room for input in a window of {window:,}."
+            )
+        self._retention = retention.total_seconds() if isinstance(retention, timedelta) else retention
+        if self._retention is not None and not (isinstance(self._retention, int | float) and self._retention > 0):
+            raise ConfigError(f"retention is a number of seconds above 0 or a timedelta, not {retention!r}.")
+        self._owner = Owner(
+            checked_name(tenant, "tenant"), checked_name(user, "user"), checked_name(session, "session")
+        )
+        self.policy, count = Policy.load(policy), load_tokenizer(tokenizer)
+        summarising = None if summarizer is None else Summarizer(summarizer, count)
+        if model and not window:
+            model_limits(model)
+        self.log = Log(Database(store))
+        """For the tools that read the log."""
+        self._setup = Setup(
+            log=self.log,
+            policy=self.policy,
+            count=count,
+            own_tokenizer=tokenizer is not None,
+            window=window,
+            model=model,
+            output_reserve=output_reserve,
+            watermark=watermark,
+            clock=clock,
+            summarizer=summarising,
+            embedder=embedder,
+            router=router,
+            redact=redact,
+            before_compaction=before_compaction,
+            after_compaction=after_compaction,
+        )
+        self._fitter = Fitter(self._setup)
+        self._workers = ThreadPoolExecutor(_WORKERS, "trimtab")
+        self._next_sweep = float("-inf")
+        self._close_store = weakref.finalize(self._fitter, self.log.database.close)
+
+    def fit(
+        self,
+        messages: Iterable[Any],
+        tools: Iterable[Any] | None = None,
+        *,
+        max_tokens: int | None = None,
+        model: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Fitted:
+        """The whole history in, the request to send out. The arguments are never changed."""
+        return self.fit_request(_body(messages, tools, max_tokens, model, options), **options)
+
+    async def afit(
+        self,
+        messages: Iterable[Any],
+        tools: Iterable[Any] | None = None,
+        *,
+        max_tokens: int | None = None,
+        model: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Fitted:
+        return await self.afit_request(_body(messages, tools, max_tokens, model, options), **options)
+
+    def fit_request(self, body: Mapping[str, Any], **options: Unpack[CallOptions]) -> Fitted:
+        """Fit a whole request body. Fields that Trimtab does not know pass untouched."""
+        return self._fit(body, options, None)
+
+    async def afit_request(self, body: Mapping[str, Any], **options: Unpack[CallOptions]) -> Fitted:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._workers, partial(self._fit, body, options, loop))
+
+    def _fit(self, body: Mapping[str, Any], options: CallOptions, loop: asyncio.AbstractEventLoop | None) -> Fitted:
+        if unknown := options.keys() - CallOptions.__optional_keys__:
+            raise TypeError(f"fit got an unexpected keyword argument {min(unknown)!r}")
+        if not isinstance(body, Mapping):
+            raise InputError(f"A request body is a JSON object, not {type(body).__name__}.")
+        wire = wire_named(options.get("wire", "chat"))
+        request = wire.parse(body)
+        owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
+        model = request.model or self._setup.model
+        limits = self._setup.limits(checked_size(options.get("window"), "window", 1), model)
+        documents = read_documents(options.get("documents"))
+        if self._retention and self._setup.clock() >= self._next_sweep:
+            self.cleanup()
+        order = Order(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)
+        return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, order))
+
+    def conversation(
+        self, session: str | None = None, *, user: str | None = None, tenant: str | None = None
+    ) -> Conversation:
+        owner = self._owned(tenant, user, session)
+        if not owner.session:
+            raise InputError("Name the session. A conversation without one is reached through `fitted.conversation`.")
+        return Conversation(Handle(self._fitter, session_id(owner), owner))
+
+    def conversation_by_id(self, id: str) -> Conversation:
+        """Any conversation in the store, whoever owns it: for an operator's tools, not for callers."""
+        if (row := self.log.conversation(id)) is None:
+            raise NotFoundError(f"No conversation has the id {id!r}.")
+        return Conversation(Handle(self._fitter, row.id, row.owner))
+
+    def memory(self, user: str | None = None, *, tenant: str | None = None) -> Memory:
+        """A user's long-term memory; with no user, the rules that all of a tenant's conversations draw on."""
+        owner = self._owned(tenant, user, None)
+        return self._setup.memory(owner.tenant, owner.user)
+
+    def knowledge(self, *, tenant: str | None = None) -> Knowledge:
+        return self._setup.knowledge(self._owned(tenant, None, None).tenant)
+
+    def forget(self, session: str | None = None, *, user: str | None = None, tenant: str | None = None) -> int:
+        """Erase one session, or with only `user`, all that is stored of that user. Returns the conversations erased."""
+        if session is not None:
+            self.conversation(session, user=user, tenant=tenant).forget()
+            return 1
+        if user is None:
+            raise InputError("Name the session or the user to forget.")
+        owner = self._owned(tenant, user, None)
+        erased = erase_user(self.log.database, owner.tenant, owner.user)
+        self._fitter.threads.release_idle(0)
+        return erased
+
+    def cleanup(self) -> int:
+        """Let idle conversations leave memory, and erase those idle past `retention`. Returns how many were erased."""
+        self._fitter.threads.release_idle()
+        if not self._retention:
+            return 0
+        now = self._setup.clock()
+        self._next_sweep = now + min(self._retention / 10, _LONGEST_SWEEP_INTERVAL)
+        return erase_idle(self.log.database, now - self._retention)
+
+    @property
+    def conversations_in_memory(self) -> int:
+        return len(self._fitter.threads)
+
+    def close(self) -> None:
+        self._workers.shutdown()
+        self._fitter.threads.release_idle(0)
+        self._close_store()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _owned(self, tenant: str | None, user: str | None, session: str | None) -> Owner:
+        given = map(checked_name, (tenant, user, session), Owner._fields)
+        return Owner(*(name or default for name, default in zip(given, self._owner, strict=True)))
+
+
+def _body(
+    messages: Iterable[Any],
+    tools: Iterable[Any] | None,
+    max_tokens: int | None,
+    model: str | None,
+    options: CallOptions,
+) -> dict[str, Any]:
+    wire = wire_named(options.get("wire", "chat"))
+    fields = {
+        "model": model,
+        wire.history_key: _listed(messages),
+        "tools": _listed(tools),
+        wire.max_tokens_keys[-1]: max_tokens,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _listed(values: Any) -> Any:
+    return (
+        list(values)
+        if isinstance(values, Iterable) and not isinstance(values, list | str | bytes | Mapping)
+        else values
+    )

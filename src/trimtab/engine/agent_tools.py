@@ -1,0 +1,67 @@
+"""Recall and expand as tools that an agent can call."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from trimtab.blocks import Block
+from trimtab.errors import InputError, NotFoundError
+from trimtab.memory.lookup import Page, Recalled
+from trimtab.messages import Json
+from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
+from trimtab.wire import wire_named
+
+TOOL_NAMES = (RECALL_TOOL, EXPAND_TOOL)
+_DEFINITIONS: dict[str, tuple[str, Json]] = {
+    RECALL_TOOL: (
+        "Search earlier parts of this conversation that are no longer in view. Returns passages with their handles.",
+        {"query": {"type": "string", "description": "Words or an exact identifier to look for."}},
+    ),
+    EXPAND_TOOL: (
+        "Read the exact original behind a handle, a page at a time.",
+        {
+            "handle": {"type": "string", "description": "A handle exactly as it is shown."},
+            "offset": {"type": "integer", "description": "The character to start at; 0 by default."},
+        },
+    ),
+}
+
+
+def recall_tools(wire: str = "chat") -> list[Json]:
+    """The two tool definitions, in a provider's format. Run their calls with `Conversation.dispatch`."""
+    return [
+        wire_named(wire).tool_definition(
+            name,
+            description,
+            {"type": "object", "properties": json.loads(json.dumps(fields)), "required": list(fields)[:1]},
+        )
+        for name, (description, fields) in _DEFINITIONS.items()
+    ]
+
+
+def dispatch(
+    name: str, arguments: Any, recall: Callable[[str], list[Recalled]], expand: Callable[[str, int], Page]
+) -> str:
+    """A mistake by the model comes back as text for it to read; an unknown name is the program's, and is raised."""
+    if name not in TOOL_NAMES:
+        raise NotFoundError(f"{name!r} is not one of Trimtab's tools: {', '.join(TOOL_NAMES)}.")
+    try:
+        given = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        given = None
+    needed = next(iter(_DEFINITIONS[name][1]))
+    if not isinstance(given, dict) or not isinstance(given.get(needed), str):
+        return f"Error: invalid arguments. {name} needs a string named {needed}."
+    try:
+        if name == RECALL_TOOL:
+            blocks = [Block("recall", hit.text, _label(hit)) for hit in recall(given[needed])]
+            return render("recall", blocks, chinese=False).text if blocks else "Nothing earlier matches."
+        page = expand(given[needed], given.get("offset") or 0)
+    except (NotFoundError, InputError) as error:
+        return f"Error: {error}"
+    onward = "the end" if page.next_offset is None else f"next offset {page.next_offset}"
+    return f"[{page.handle}, chars {page.offset}-{page.offset + len(page.text)} of {page.total}; {onward}]\n{page.text}"
+
+
+def _label(hit: Recalled) -> str:
+    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, "(stale)" if hit.stale else "")))

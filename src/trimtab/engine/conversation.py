@@ -1,0 +1,262 @@
+"""One conversation, between calls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from trimtab.blocks import Block
+from trimtab.engine import agent_tools
+from trimtab.engine.fitted import Fitted
+from trimtab.engine.fitter import ATTEMPTS, Order, back_off
+from trimtab.engine.gathering import Gatherer
+from trimtab.engine.handle import Handle
+from trimtab.engine.manifest import load_inserts, sparse
+from trimtab.errors import ConfigError, InputError, NotFoundError
+from trimtab.jsonio import mend, plain
+from trimtab.memory import lookup, progress
+from trimtab.memory.lookup import Page, Recalled
+from trimtab.messages import Json
+from trimtab.policy import Policy, Scope
+from trimtab.routing.scopes import slices
+from trimtab.store.erasure import erase_conversation
+from trimtab.store.log import ConflictError
+from trimtab.window.budget import Limits
+from trimtab.window.documents import DOCUMENT_HANDLE
+from trimtab.window.render import render
+from trimtab.window.view import Fence
+
+MAX_PIN_CHARS, MAX_PINS = 100_000, 1000
+_PAGE_SHARE, _LONGEST_PAGE = 0.15, 4000
+_SCOPE_FENCES: dict[str, Fence] = {
+    "pins": "pins",
+    "goal": "task",
+    "rules": "user-said",
+    "progress": "background",
+    "summaries": "background",
+    "documents": "documents",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    goal: str
+    done: tuple[str, ...] = ()
+    next: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A stretch that has left the view. Its handle expands to the originals."""
+
+    handle: str
+    text: str
+    topics: tuple[str, ...]
+    start: float
+    end: float
+    level: int
+    by_model: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Scoped:
+    """What a tool or a sub-agent may see."""
+
+    messages: list[Json]
+    """A system message where the scope includes one, then one user message."""
+    blocks: list[Block]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(message["content"] for message in self.messages)
+
+
+class Conversation:
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._setup = handle, handle.fitter.setup
+        self.id = handle.id
+        self.tenant, self.user, self.session = (name or None for name in handle.owner)
+
+    @property
+    def pins(self) -> list[str]:
+        return [pin["text"] for pin in self._state().get("pins", ())]
+
+    def pin(self, text: str) -> None:
+        """Keep this text in every request, word for word, until it is unpinned."""
+        self._handle.require_own("pin")
+        pin = {"text": self._text(text, "A pin"), "length": self._length()}
+
+        def change(state: Json) -> Json:
+            pins = state.get("pins", [])
+            if len(pins) >= MAX_PINS:
+                raise InputError(f"A conversation holds up to {MAX_PINS:,} pins.")
+            return state if any(old["text"] == pin["text"] for old in pins) else {**state, "pins": [*pins, pin]}
+
+        self._handle.update(change)
+
+    def unpin(self, text: str) -> None:
+        self._handle.require_own("unpin")
+        text = self._text(text, "A pin")
+        if text not in self.pins:
+            raise NotFoundError(f"Nothing is pinned with the text {text[:80]!r}.")
+        self._handle.update(lambda state: {**state, "pins": [p for p in state.get("pins", ()) if p["text"] != text]})
+
+    @property
+    def task(self) -> Task:
+        """The task as it was set, or else as the conversation shows it."""
+        if stored := self._state().get("task"):
+            return Task(stored["goal"], tuple(stored["done"]), tuple(stored["next"]))
+        with self._handle.borrowed() as thread:
+            return Task(*progress.task(thread.archive))
+
+    def set_task(self, goal: str | None, *, done: Sequence[str] = (), next: Sequence[str] = ()) -> None:
+        """Show this state from the next call on. None goes back to the state that is derived."""
+        self._handle.require_own("set a task")
+        if goal is None:
+            self._handle.update(lambda state: {key: value for key, value in state.items() if key != "task"})
+            return
+        steps = {
+            name: [self._text(step, "A step") for step in ([given] if isinstance(given, str) else given)]
+            for name, given in (("done", done), ("next", next))
+        }
+        goal = self._text(goal, "A goal")
+        text = "\n".join([goal, *(f"{name}: {'; '.join(listed)}" for name, listed in steps.items() if listed)])
+        task = {"goal": goal, **steps, "text": text, "length": self._length()}
+        self._handle.update(lambda state: {**state, "task": task})
+
+    @property
+    def summaries(self) -> list[Summary]:
+        with self._handle.borrowed() as thread:
+            said = thread.transcript
+            return [
+                Summary(
+                    said.range_handle(s.first, s.last),
+                    " ".join(s.lines),
+                    s.topics,
+                    said[s.first].time,
+                    said[s.last].time,
+                    s.level,
+                    s.by_model,
+                )
+                for s in thread.view.memo.segments
+            ]
+
+    def recall(self, query: str, limit: int = 8) -> list[Recalled]:
+        """Search everything that was said on this branch, in view or not."""
+        if not isinstance(query, str) or type(limit) is not int or not 0 < limit <= 1000:
+            raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
+        with self._handle.borrowed() as thread:
+            return lookup.search(thread.archive, self._setup.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES)
+
+    def expand(self, handle: str, offset: int = 0, *, max_tokens: int | None = None) -> Page:
+        """A page of the exact original. By default a page is small enough to be shown whole."""
+        handle = str(handle).strip()
+        if max_tokens is None:
+            row = self._handle.row()
+            last = self._setup.log.manifests(row.id, [row.calls]).get(row.calls, {})
+            room = last.get("trigger", 0) - last.get("zones", {}).get("system", 0)
+            max_tokens = max(min(int(min(room, self._setup.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16)
+        return lookup.page_of(self.original(handle), handle, offset, max_tokens, self._setup.count)
+
+    def original(self, handle: str) -> str:
+        """All the text behind a handle."""
+        if handle.startswith(DOCUMENT_HANDLE):
+            for manifest in self._handle.call().manifests():
+                for block in (
+                    b for e in reversed(manifest["entries"]) for i in load_inserts(e, "after") for b in i.blocks
+                ):
+                    if (block.kind, block.state, DOCUMENT_HANDLE + block.key) == ("document", "current", handle):
+                        return block.text
+        with self._handle.borrowed() as thread:
+            return lookup.text_of(thread.transcript, handle)
+
+    def message(self, handle: str) -> Json:
+        """The whole message that a handle is part of, as received, images included."""
+        with self._handle.borrowed() as thread:
+            copy: Json = plain(thread.transcript[thread.transcript.source(handle).seq].arrival.raw)
+            return copy
+
+    def dispatch(self, name: str, arguments: Any) -> str:
+        """Run a call to one of `recall_tools()`. The arguments are a dict or its JSON text."""
+        return agent_tools.dispatch(name, arguments, lambda query: self.recall(query, 5), self.expand)
+
+    def compact(self, *, preview: bool = False) -> Fitted:
+        """Compact now; the next call extends the result. A preview changes nothing and calls no model."""
+        if not preview:
+            self._handle.require_own("compact")
+        fitter = self._handle.fitter
+        for attempt in range(ATTEMPTS):
+            call, now = self._handle.call(), self._setup.clock()
+            thread, envelope = fitter.threads.load(call), call.envelope()
+            request = call.wire.parse(envelope.assemble([], call.routed))
+            order = Order(
+                Limits(**call.manifest["limits"]),
+                call.manifest.get("model"),
+                request.max_tokens,
+                demand="compact() was called",
+                preview=preview,
+            )
+            try:
+                return Fitted(
+                    fitter, call.wire, fitter.advance(thread, envelope, order, now, Gatherer(self._setup, now, None))
+                )
+            except ConflictError:
+                back_off(attempt)
+        raise ConflictError("The conversation keeps being changed by other callers.")
+
+    def scope(self, name: str, **declared: Any) -> Scoped:
+        """The slices that the policy declares under this name, or that are declared here. What it saw is logged."""
+        scopes = Policy(scopes={name: declared}).scopes if declared else self._setup.policy.scopes
+        if name not in scopes:
+            raise ConfigError(
+                f"No scope is declared as {name!r}. Add it to the policy, or pass include=, tools= or turns=."
+            )
+        scope: Scope = scopes[name]
+        with self._handle.borrowed() as thread:
+            found = list(slices(scope, thread.archive, self.pins, list(thread.view.blocks())))
+            number = thread.number
+        texts = []
+        for slice_name, group in groupby(found, lambda item: item[0]):
+            blocks = [block for _, block in group]
+            fenced = render(_SCOPE_FENCES.get(slice_name, "data"), blocks, chinese=False).text
+            texts.append(blocks[0].text if slice_name == "request" else fenced)
+        system = self._handle.call().envelope().system_text() if "system" in scope.include else ""
+        messages = [
+            {"role": role, "content": text} for role, text in (("system", system), ("user", "\n\n".join(texts))) if text
+        ]
+        seen = [{"slice": slice_name, **sparse(block)} for slice_name, block in found]
+        event = {
+            "kind": "scope",
+            "name": name,
+            "call": number,
+            "declared": scope.model_dump(mode="json"),
+            "blocks": seen,
+        }
+        self._setup.log.add_event(self.id, self._setup.clock(), event)
+        return Scoped(messages, [block for _, block in found])
+
+    def forget(self) -> None:
+        """Erase it everywhere: originals, calls, summaries, memories, and copies in other conversations."""
+        self._handle.require_own("forget it")
+        self._handle.fitter.threads.take(self.id)
+        if not erase_conversation(self._setup.log.database, self.id):
+            raise NotFoundError("This conversation has made no call, or has been forgotten.")
+
+    def _state(self) -> Json:
+        row = self._setup.log.conversation(self.id)
+        if row and self._handle.is_ambiguous():
+            length = self._handle.call().length
+            return {"pins": [pin for pin in row.state.get("pins", ()) if pin["length"] <= length]}
+        return row.state if row else {}
+
+    def _length(self) -> int:
+        """Where a fork must have parted after, to inherit what is set now. Sessions do not fork."""
+        return 0 if self.session else self._handle.call().length
+
+    def _text(self, text: str, what: str) -> str:
+        if not isinstance(text, str) or not text.strip() or len(text) > MAX_PIN_CHARS:
+            raise InputError(f"{what} is a text of 1 to {MAX_PIN_CHARS:,} characters.")
+        return mend(self._setup.redact(text) if self._setup.redact else text)
+
+    def __repr__(self) -> str:
+        return f"Conversation(id={self.id!r}, session={self.session!r})"

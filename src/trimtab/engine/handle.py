@@ -1,0 +1,92 @@
+"""A reference to a stored conversation, and the two ways to use it: borrow its thread, or change its state."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from trimtab.engine.fitter import ATTEMPTS, Fitter, back_off
+from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.thread import Thread
+from trimtab.engine.threads import new_row
+from trimtab.errors import AmbiguousConversationError, NotFoundError
+from trimtab.messages import Json
+from trimtab.store.log import ConflictError, ConversationRow, Owner
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    fitter: Fitter
+    id: str
+    owner: Owner
+    number: int = 0
+    """Without a session: the call that it came from."""
+    opening: bool = False
+
+    def row(self) -> ConversationRow:
+        row = self.fitter.setup.log.conversation(self.id)
+        if row is None or not row.calls:
+            raise NotFoundError("This conversation has made no call, or has been forgotten.")
+        return row
+
+    def is_ambiguous(self) -> bool:
+        """Whether what came after this call may be someone else's."""
+        log = self.fitter.setup.log
+        return (
+            not self.owner.session
+            and bool(self.number)
+            and (self.opening or log.was_forked_since(self.id, self.number))
+        )
+
+    def require_own(self, action: str) -> None:
+        if self.is_ambiguous():
+            raise AmbiguousConversationError(
+                f"Cannot {action}: without a session, other conversations may begin with these same messages. "
+                "Pass session= to fit, or use the conversation of a later call."
+            )
+
+    def call(self) -> LoggedCall:
+        """The latest call that is certainly this conversation's."""
+        row = self.row()
+        return LoggedCall(self.fitter.setup.log, row, self.number if self.is_ambiguous() else row.calls)
+
+    def take(self) -> Thread:
+        row, threads = self.row(), self.fitter.threads
+        if self.is_ambiguous():
+            return threads.load(self.call())
+        thread = threads.take(self.id)
+        if thread and thread.row.version == row.version and thread.number == row.calls:
+            return thread
+        return threads.load(LoggedCall(self.fitter.setup.log, row, row.calls))
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Thread]:
+        thread = self.take()
+        try:
+            yield thread
+        finally:
+            if thread.number == thread.row.calls:
+                self.fitter.threads.put(thread)
+
+    def update(self, change: Callable[[Json], Json], create: bool = True) -> None:
+        """Replace the conversation's state with what `change` makes of it. A session need not have made a call yet."""
+        setup, threads = self.fitter.setup, self.fitter.threads
+        for attempt in range(ATTEMPTS):
+            thread = None if attempt else threads.take(self.id)
+            row = thread.row if thread else setup.log.conversation(self.id)
+            if row is None and not (create and self.owner.session):
+                raise NotFoundError("This conversation has been forgotten.")
+            row = row or new_row(self.owner, "", setup.clock())
+            try:
+                row = setup.log.set_state(row, change(row.state), setup.clock())
+            except (ConflictError, NotFoundError):
+                # What this process held may simply have been out of date.
+                if attempt == ATTEMPTS - 1 or (
+                    not thread and row.version == getattr(setup.log.conversation(self.id), "version", 0)
+                ):
+                    raise
+                back_off(attempt)
+                continue
+            if thread:
+                thread.row = row
+                threads.put(thread)
+            return

@@ -1,0 +1,96 @@
+"""Taking in the caller's objects: a private copy, its digests, and a cheap way to see that it has not changed."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from trimtab.errors import InputError
+from trimtab.intake.transcript import Arrival
+from trimtab.jsonio import canonical, compact, digest, encode, mend, plain
+from trimtab.wire.base import Wire
+
+Redact = Callable[[str], str]
+
+MAX_MESSAGE_CHARS = 64_000_000
+_STRUCTURE = frozenset({"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "signature"})
+
+
+class Kept(NamedTuple):
+    """A value of the caller's, made ours."""
+
+    value: Any
+    """Plain JSON that encodes as UTF-8."""
+    digest: str
+    data: bytes
+    """What the store gets."""
+    snapshot: Any
+    """Equal to the caller's object for as long as that is unchanged. It is `value` itself if they are equal."""
+
+
+def keep(original: Any) -> Kept:
+    value = plain(original)
+    snapshot = value if value == original else _snapshot(original)
+    text = compact(value)
+    if len(text) > MAX_MESSAGE_CHARS:
+        raise InputError(f"it has {len(text):,} characters, and the limit is {MAX_MESSAGE_CHARS:,}")
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        data, value = encode(text), json.loads(mend(text))
+    return Kept(value, digest(data), data, snapshot)
+
+
+@dataclass(frozen=True, slots=True)
+class Receiver:
+    wire: Wire
+    redact: Redact | None
+
+    def receive(self, original: Any, position: int) -> tuple[Arrival, Kept]:
+        """`position` is the message's index in the caller's list, for errors."""
+        try:
+            kept = keep(original)
+            if not isinstance(kept.value, dict):
+                raise InputError(f"a message must be a dict or an SDK object, not {type(original).__name__}")
+            safe = self.redacted(kept.value)
+            if changed := safe is not kept.value and safe != kept.value:
+                kept = kept._replace(data=encode(compact(safe)))
+            return Arrival(kept.value, kept.digest, self.identity(kept.value), self.wire.read(safe), changed), kept
+        except InputError as error:
+            raise InputError(f"Cannot read message {position}: {error}.") from None
+
+    def identity(self, raw: Any) -> str:
+        return digest(canonical(self.wire.identity(raw)))
+
+    def redacted(self, value: Any) -> Any:
+        if self.redact is None:
+            return value
+        if isinstance(value, dict):
+            return {key: child if key in _STRUCTURE else self.redacted(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [self.redacted(item) for item in value]
+        return mend(self.redact(value)) if isinstance(value, str) else value
+
+
+class _ModelSnapshot:
+    """Compares with an SDK object many times faster than dumping the object would."""
+
+    __slots__ = ("extra", "fields")
+
+    def __init__(self, model: BaseModel) -> None:
+        self.fields, self.extra = _snapshot(model.__dict__), _snapshot(model.__pydantic_extra__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(
+            self.fields == getattr(other, "__dict__", 0) and self.extra == getattr(other, "__pydantic_extra__", 0)
+        )
+
+
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _snapshot(child) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_snapshot, value))
+    return _ModelSnapshot(value) if isinstance(value, BaseModel) else plain(value)

@@ -1,0 +1,40 @@
+"""Applying the router's choice of skills to one call."""
+
+from dataclasses import replace
+
+from trimtab.blocks import Decision
+from trimtab.engine.envelope import Envelope, Routed
+from trimtab.engine.setup import Setup
+from trimtab.engine.thread import Thread
+from trimtab.jsonio import compact
+from trimtab.routing.skills import hidden_tools, route
+from trimtab.window.view import Memo
+
+NOT_ROUTED = Routed()
+
+
+def apply_skills(setup: Setup, thread: Thread, envelope: Envelope) -> tuple[Routed, Memo, list[Decision]]:
+    skills, memo, transcript = setup.policy.skills, thread.view.memo, thread.transcript
+    if not skills:
+        return NOT_ROUTED, memo, []
+    loaded = tuple(name for name in memo.skills if name in skills)
+    new = transcript.records[thread.view.length :]
+    for record in new:
+        if record.message.role == "user" and (source := record.prose) and source.sentences:
+            loaded = route(skills, source.own_words, loaded, setup.router)
+    loaded = loaded or tuple(name for name, skill in skills.items() if skill.default)
+    called = {call.name for record in new for call in record.message.calls}
+    # Tools are dropped only when the skills change, since any change to the list forfeits the whole cache.
+    changed = loaded != memo.skills
+    called |= (
+        {call.name for entry in thread.view.entries for call in entry.message.calls} if changed else set(memo.tools)
+    )
+    choice = compact(envelope.value("tool_choice"))
+    demanded = {name for name in envelope.tool_names if compact(name) in choice}
+    held = tuple(name for name in hidden_tools(skills, loaded, ()) if name in called)
+    prompt = "\n\n".join(filter(None, (skills[name].prompt for name in loaded)))
+    routed = Routed(prompt, tuple(hidden_tools(skills, loaded, {*held, *demanded})))
+    if not changed and held == memo.tools:
+        return routed, memo, []
+    decisions = [Decision("routed", "the user's intent matches", text=", ".join(loaded))] if changed else []
+    return routed, replace(memo, skills=loaded, tools=held), decisions

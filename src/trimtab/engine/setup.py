@@ -1,0 +1,69 @@
+"""What one Context was configured with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from trimtab.engine.knowledge import Knowledge
+from trimtab.engine.memory import Memory
+from trimtab.engine.receiving import Redact
+from trimtab.engine.report import Report
+from trimtab.errors import ConfigError
+from trimtab.intake.counting import Calibration, Count
+from trimtab.intake.models import model_limits
+from trimtab.jsonio import compact, digest, encode
+from trimtab.llm.embeddings import EmbedderSource
+from trimtab.policy import Policy
+from trimtab.routing.skills import Router
+from trimtab.store.log import Log
+from trimtab.window.budget import Limits
+
+if TYPE_CHECKING:
+    from trimtab.llm.summarizer import Summarizer
+
+Hook = Callable[[Report], object]
+# o200k counts 15% or more below Claude's own tokenizers.
+_CLAUDE_SCALE = 1.3
+
+
+@dataclass(frozen=True)
+class Setup:
+    log: Log
+    policy: Policy
+    count: Count
+    own_tokenizer: bool
+    window: int | None
+    model: str | None
+    output_reserve: int | None
+    watermark: float
+    clock: Callable[[], float]
+    summarizer: "Summarizer | None"
+    embedder: EmbedderSource | None
+    router: Router | None
+    redact: Redact | None
+    before_compaction: Hook | None
+    after_compaction: Hook | None
+
+    @cached_property
+    def policy_body(self) -> tuple[str, bytes]:
+        data = encode(compact(self.policy.model_dump(mode="json")))
+        return digest(data), data
+
+    def limits(self, window: int | None, model: str | None) -> Limits:
+        """A window that was given wins over any that a model's name implies."""
+        if window := window or self.window:
+            return Limits(window, window, self.output_reserve, self.watermark)
+        if model := model or self.model:
+            return Limits(*model_limits(model), self.output_reserve, self.watermark)
+        raise ConfigError("The window is not known. Give window= in tokens, or model=.")
+
+    def first_calibration(self, model: str | None) -> Calibration:
+        is_claude = not self.own_tokenizer and "claude" in (model or "")
+        return Calibration(model, _CLAUDE_SCALE if is_claude else 1.0)
+
+    def memory(self, tenant: str, user: str) -> Memory:
+        return Memory(self.log.database, tenant, user, self.clock, self.redact)
+
+    def knowledge(self, tenant: str) -> Knowledge:
+        return Knowledge(self.log.database, tenant, self.clock, self.embedder)

@@ -1,0 +1,128 @@
+"""A branch of a conversation as one process holds it between calls, so that only new messages cost work."""
+
+from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
+from typing import Any
+
+from trimtab.engine.envelope import Envelope, Routed
+from trimtab.engine.receiving import Receiver
+from trimtab.intake.transcript import Arrival, Transcript
+from trimtab.jsonio import digest, plain
+from trimtab.memory.archive import Archive
+from trimtab.messages import Json
+from trimtab.store.log import ConversationRow
+from trimtab.window.draft import Sight
+from trimtab.window.editor import Editor
+from trimtab.window.planner import common_length
+from trimtab.window.view import Entry, View
+
+
+@dataclass(eq=False)
+class Thread:
+    row: ConversationRow
+    seed: str
+    """Where its hash chains start. It holds the owner and the format, so no chain matches across them."""
+    receiver: Receiver
+    editor: Editor
+    archive: Archive
+    view: View = field(default_factory=View)
+    number: int | None = None
+    """The call that made the view, or None if the next call is the first on its branch."""
+    received: list[Any] = field(default_factory=list)
+    """A snapshot of each message of the history."""
+    envelope: Envelope | None = None
+    routed: Routed | None = None
+    unsent_reason: str | None = None
+    """The view was changed between calls, which the next call must report."""
+    sight: Sight = field(default_factory=Sight)
+    unstored: dict[str, bytes] = field(default_factory=dict)
+    stored: set[str] = field(default_factory=set)
+    """The bodies besides new messages that this conversation is known to own."""
+    logged: list[Entry] = field(default_factory=list)
+    """The entries as the log has them. The view's differ where the caller has since moved a cache marker."""
+    logged_length: int = 0
+    chars: int = 0
+    _links: list[str] = field(default_factory=list)
+    _linked: list[Entry] = field(default_factory=list)
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.archive.transcript
+
+    @property
+    def tip(self) -> str:
+        return self.transcript[-1].link if self.transcript.records else self.seed
+
+    def extend(self, arrival: Arrival, snapshot: Any, time: float, size: int) -> None:
+        self.transcript.append(arrival, digest(self.tip + arrival.identity), time)
+        self.received.append(snapshot)
+        self.chars += size
+
+    def identity(self, entry: Entry) -> str:
+        if entry.seq is not None and entry.sent is entry.raw:
+            return self.transcript[entry.seq].arrival.identity
+        return self.receiver.identity(entry.sent)
+
+    def output(self, entries: list[Entry]) -> str:
+        """The hash chain over the messages sent, by which we know them if they come back."""
+        del self._links[common_length(self._linked, entries) :]
+        for entry in entries[len(self._links) :]:
+            self._links.append(digest((self._links[-1] if self._links else self.seed) + self.identity(entry)))
+        self._linked = entries
+        return self._links[-1] if self._links else self.seed
+
+    def follow(self, history: list[Any], offset: int) -> tuple[int, bool] | None:
+        """How much of a request is this branch, and whether as our own output; None if it is something else."""
+        entries = self.view.entries
+        # The longer reading first: a placeholder that we added must not be taken for a new message.
+        for fed_back in (len(entries) > len(self.received), len(entries) <= len(self.received)):
+            known = [entry.sent for entry in entries] if fed_back else self.received
+            if len(known) <= len(history) and (known or not fed_back) and self._same(history, known, fed_back, offset):
+                return len(known), fed_back
+        return None
+
+    def _same(self, history: list[Any], known: list[Any], fed_back: bool, offset: int) -> bool:
+        # Comparing in full, not by identity, catches a message that was edited in place.
+        fresh = history[len(known) :]
+        del history[len(known) :]
+        equal = known == history
+        history += fresh
+        if equal:
+            return True
+        changed = []
+        for at in compress(count(), map(ne, known, history)):
+            arrival, kept = self.receiver.receive(history[at], offset + at)
+            expected = self.identity(self.view.entries[at]) if fed_back else self.transcript[at].arrival.identity
+            if arrival.identity != expected:
+                return False
+            changed.append((at, arrival, kept.snapshot))
+        for at, _, snapshot in () if fed_back else changed:
+            self.received[at] = snapshot
+        self.respell({at: arrival for at, arrival, _ in changed}, fed_back)
+        return True
+
+    def respell(self, arrivals: dict[int, Arrival], fed_back: bool) -> None:
+        """Follow changes that leave a message the same message, such as a moved cache marker."""
+        entries = list(self.view.entries)
+        for at, entry in enumerate(entries):
+            arrival = arrivals.get(at if fed_back else -1 if entry.seq is None else entry.seq)
+            if arrival is None or arrival.raw == (entry.sent if fed_back else entry.raw):
+                continue
+            if fed_back and entry.sent is not entry.raw:
+                arrival, _ = self.receiver.receive(self.receiver.wire.identity(entry.raw), at)
+            entries[at] = self.editor.respelled(entry, arrival.body, arrival.raw)
+        self.view = View(entries, self.view.length, self.view.memo)
+
+    def outgoing(self, entries: list[Entry], history: list[Any] | None) -> list[Json]:
+        """The caller's own dict for each untouched message, and a copy for the rest: never an object of ours."""
+        if history is None:
+            return [plain(entry.sent) for entry in entries]
+        received = self.received
+        return [history[e.seq] if e.seq is not None and e.sent is received[e.seq] else plain(e.sent) for e in entries]
+
+
+def is_opening(transcript: Transcript, length: int) -> bool:
+    """No model has answered yet, so any number of conversations may look like this."""
+    first = transcript.requests[0] if transcript.requests else length
+    return all(transcript[seq].message.role in ("user", "system") for seq in range(first, length))

@@ -1,0 +1,213 @@
+"""One branch of a conversation, read once: its messages, steps, turns, and the texts that handles point to."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from trimtab.errors import NotFoundError
+from trimtab.intake.passages import names
+from trimtab.intake.prose import own_sentences
+from trimtab.intake.reducers import densify
+from trimtab.jsonio import compact, mend
+from trimtab.messages import Call, Json, Message
+from trimtab.policy import Policy
+
+SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
+
+HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
+_DENSE_CHARS = range(80, 2_000_000)
+_FAILURE = re.compile(
+    r"""(?ix) ^\W{0,3}(?:<\w+>\s*)?
+        (?:\w*error|\w*exception|fatal|failed|failure|traceback|denied|invalid|unknown\ tool)\b(?!s)
+    | ^\s*\{[^{]{0,80}?"(?:error"\s*:\s*(?!null|false|""|0\b)\S
+        |(?:ok|success)"\s*:\s*false|status"\s*:\s*"(?:error|fail))
+    | ^\W{0,3}(?:return|exit)[\ _]?(?:code|status)\W{1,3}[1-9]
+    | ^[^\n]{0,80}?(?:timed\ out|permission\ denied|no\ such\ (?:file|tool)|not\ a\ valid\ tool|validation\ error
+        |(?:tool|function)\b[^\n]{0,50}(?:not\ found|does\ not\ exist)|missing\ required)
+    | ^[^\n{\[]{0,24}?(?:错误|失败|异常|超时|不存在|未知工具|无效|缺少必|拒绝)"""
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """A message as it was received, before it has a place in a transcript."""
+
+    raw: Json
+    """Our private copy, with any lone surrogates mended."""
+    body: str
+    """The digest under which it is stored."""
+    identity: str
+    """The digest of what makes it this message and no other."""
+    message: Message
+    """Its reading, after the redaction hook."""
+    redacted: bool = False
+
+
+@dataclass(eq=False)
+class Source:
+    """A text that a handle points to: a message's prose, one result, or one call."""
+
+    seq: int
+    part: int
+    kind: SourceKind
+    original: str
+    handle: str
+    call: Call | None = None
+    asked_by: "Source | None" = None
+    """For a result, the source of its call."""
+    flagged: bool = False
+    may_densify: bool = False
+
+    @property
+    def tool(self) -> str:
+        return self.call.name if self.call else ""
+
+    @cached_property
+    def text(self) -> str:
+        """The form that is quoted: dense JSON where that is lossless, and a call's strings without their escapes."""
+        if self.kind == "call" and self.arguments:
+            return mend("\n".join(f"{k}: {v if isinstance(v, str) else compact(v)}" for k, v in self.arguments.items()))
+        return (self.may_densify and len(self.original) in _DENSE_CHARS and densify(self.original)) or self.original
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        if self.asked_by:
+            return self.asked_by.arguments
+        try:
+            parsed = json.loads(self.call.arguments) if self.call else None
+        except (ValueError, RecursionError):
+            return {}
+        return parsed if isinstance(parsed, dict) else {}
+
+    @cached_property
+    def failed(self) -> bool:
+        return self.kind == "result" and (self.flagged or bool(_FAILURE.match(self.original[:200])))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return names(self.text[:200_000])
+
+    @cached_property
+    def sentences(self) -> list[tuple[int, int]]:
+        """The user's own sentences in it."""
+        return own_sentences(self.original) if self.kind == "user" else []
+
+    @property
+    def own_words(self) -> str:
+        return "\n".join(self.original[start:end] for start, end in self.sentences)
+
+
+@dataclass(eq=False, slots=True)
+class Record:
+    """A message in its place. It depends on its ancestors alone, so branches share it."""
+
+    seq: int
+    arrival: Arrival
+    link: str
+    """The hash of this message and all before it."""
+    time: float
+    turn: int
+    step: int
+    """The position of its step's first message. A step stays or goes whole."""
+    step_number: int
+    open_calls: tuple[Source, ...] = ()
+    """Calls that are still unanswered after it."""
+    sources: list[Source] = field(default_factory=list)
+
+    @property
+    def message(self) -> Message:
+        return self.arrival.message
+
+    @property
+    def handle(self) -> str:
+        return self.sources[0].handle
+
+    @property
+    def results(self) -> list[Source]:
+        """In the order of the message's results."""
+        return self.sources[: len(self.message.results)]
+
+    @property
+    def prose(self) -> Source | None:
+        return next((source for source in self.sources if source.kind not in ("call", "result")), None)
+
+
+class Transcript:
+    def __init__(self, policy: Policy, itemised: bool, records: list[Record] | None = None) -> None:
+        self.policy, self.itemised = policy, itemised
+        self.records = records or []
+        self.requests = [record.seq for record in self.records if record.message.role == "user"]
+        """The position of each user turn."""
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, seq: int) -> Record:
+        return self.records[seq]
+
+    def continues_turn(self, record: Record) -> bool:
+        """Whether it is one more item of the assistant turn before it."""
+        return (
+            self.itemised and record.seq > 0 and record.message.role == self[record.seq - 1].message.role == "assistant"
+        )
+
+    def append(self, arrival: Arrival, link: str, time: float) -> None:
+        message, seq = arrival.message, len(self.records)
+        last = self.records[-1] if self.records else None
+        if message.role == "user":
+            self.requests.append(seq)
+        record = Record(seq, arrival, link, time, len(self.requests), seq, last.step_number + 1 if last else 0)
+        waiting: list[Source] = []
+        if last and (message.role == "tool" or self.continues_turn(record)):
+            waiting = list(last.open_calls)
+        if last and (message.role == "tool" or message.glued or self.continues_turn(record)):
+            record.step, record.step_number = last.step, last.step_number
+        if message.glued and self.continues_turn(record) and record.step:
+            self._join_earlier_step(record)
+        check = f"{int(link[:8], 16) % 1000:03}"
+
+        def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
+            part = len(record.sources)
+            record.sources.append(Source(seq, part, kind, text, f"m{seq}{f'.{part}' if part else ''}-{check}", call))
+            return record.sources[-1]
+
+        for result in message.results:
+            asked_by = next((source for source in waiting if source.call and source.call.id == result.call_id), None)
+            source = add("result", result.text, asked_by.call if asked_by else None)
+            source.asked_by, source.flagged = asked_by, result.failed
+            source.may_densify = self.policy.dense_json and self.policy.tool(source.tool).reduce
+            if asked_by:
+                waiting.remove(asked_by)
+        if message.text or not (message.results or message.calls):
+            add("user" if message.role == "tool" else message.role, message.text)
+        record.open_calls = (*waiting, *(add("call", call.arguments, call) for call in message.calls))
+        self.records.append(record)
+
+    def _join_earlier_step(self, record: Record) -> None:
+        """An item in the middle of an assistant turn ties that whole turn to the step before."""
+        start = record.seq
+        while self.continues_turn(record if start == record.seq else self[start]):
+            start -= 1
+        if start == record.step:
+            earlier = self[start - 1]
+            record.step, record.step_number = earlier.step, earlier.step_number
+            # Other branches may share these records, so they are replaced rather than changed.
+            self.records[start:] = [
+                replace(r, step=earlier.step, step_number=earlier.step_number) for r in self.records[start:]
+            ]
+
+    def source(self, handle: str) -> Source:
+        if found := HANDLE.fullmatch(handle):
+            seq, part = int(found[1]), int(found[2] or 0)
+            if seq < len(self) and part < len(self[seq].sources) and self[seq].sources[part].handle == handle:
+                return self[seq].sources[part]
+        raise NotFoundError(f"The handle {handle[:60]!r} does not belong to this conversation.")
+
+    def range_handle(self, first: int, last: int) -> str:
+        return f"{self[first].handle}..{self[last].handle}"
+
+    def live_request(self) -> Source | None:
+        """The latest user message."""
+        return self[self.requests[-1]].prose if self.requests else None

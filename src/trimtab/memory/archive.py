@@ -1,0 +1,33 @@
+"""Everything that is derived from a transcript, each part brought up to date only when it is asked for."""
+
+from trimtab.intake.transcript import Transcript
+from trimtab.memory.freshness import Freshness
+from trimtab.memory.index import Index
+from trimtab.memory.lessons import Lessons
+from trimtab.memory.statements import Statements
+
+
+class Archive:
+    """Each part is a function of the transcript alone, so every process plans the same request."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self.index = Index(transcript)
+        self._freshness = Freshness(transcript)
+        self._lessons = Lessons(transcript)
+        self._statements = Statements(transcript)
+
+    @property
+    def freshness(self) -> Freshness:
+        self._freshness.catch_up()
+        return self._freshness
+
+    @property
+    def lessons(self) -> Lessons:
+        self._lessons.catch_up()
+        return self._lessons
+
+    @property
+    def statements(self) -> Statements:
+        self._statements.catch_up()
+        return self._statements

@@ -1,0 +1,110 @@
+"""The passages of a transcript, by search term and by identifier."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from math import log
+
+from trimtab.blocks import Span
+from trimtab.intake.passages import names, passage_spans
+from trimtab.intake.terms import term_set
+from trimtab.intake.transcript import Source, Transcript
+
+# Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
+_POSTINGS_SCANNED = 150
+_RAREST_TERMS = 32
+_LENGTH_WEIGHT = 0.3
+
+
+class Passage:
+    __slots__ = ("_names", "end", "number", "source", "start", "term_count")
+
+    def __init__(self, number: int, source: Source, start: int, end: int) -> None:
+        self.number, self.source, self.start, self.end = number, source, start, end
+        self.term_count = 0
+        self._names: tuple[str, ...] | None = None
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def span(self) -> Span:
+        return Span(self.source.seq, self.source.part, self.start, self.end)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self._names is None:
+            # Sorted, so that sums over them do not depend on the process's hash seed.
+            self._names = tuple(sorted(names(self.text)))
+        return self._names
+
+
+class Index:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self.passages: list[Passage] = []
+        self._firsts = [0]
+        self._by_term: dict[str, list[Passage]] = defaultdict(list)
+        self._by_name: dict[str, list[Passage]] = defaultdict(list)
+        self._termed = self._named = self._term_total = 0
+
+    def between(self, first_seq: int, end_seq: int) -> list[Passage]:
+        """The passages of these messages, in order."""
+        end_seq = min(end_seq, len(self._transcript))
+        for record in self._transcript.records[len(self._firsts) - 1 : end_seq]:
+            for source in record.sources:
+                if source.kind != "system":
+                    spans = _tiled(source) if source.kind == "user" else passage_spans(source.text)
+                    first = len(self.passages)
+                    self.passages += [Passage(first + at, source, *span) for at, span in enumerate(spans)]
+            self._firsts.append(len(self.passages))
+        return self.passages[self._firsts[min(first_seq, end_seq)] : self._firsts[end_seq]]
+
+    def by_name(self) -> dict[str, list[Passage]]:
+        for passage in self.between(self._named, len(self._transcript)):
+            for name in passage.names:
+                self._by_name[name].append(passage)
+        self._named = len(self._transcript)
+        return self._by_name
+
+    def rarities(self, terms: Iterable[str], before_seq: int) -> dict[str, float]:
+        """The inverse frequency of the rarest of these terms that occur before a message."""
+        for passage in self.between(self._termed, len(self._transcript)):
+            found = term_set(passage.text)
+            passage.term_count = len(found)
+            self._term_total += len(found)
+            for term in found:
+                self._by_term[term].append(passage)
+        self._termed, total = len(self._transcript), len(self.passages)
+        postings = ((term, self._by_term.get(term)) for term in terms)
+        counts = sorted((len(uses), term) for term, uses in postings if uses and uses[0].source.seq < before_seq)
+        return {term: log(1 + (total - uses + 0.5) / (uses + 0.5)) for uses, term in counts[:_RAREST_TERMS]}
+
+    @property
+    def top_rarity(self) -> float:
+        return log(1 + (len(self.passages) + 0.5) / 1.5)
+
+    def search(self, weights: dict[str, float]) -> dict[Passage, float]:
+        """BM25, with each term counted once in a passage."""
+        scores: dict[Passage, float] = {}
+        known = scores.get
+        for term, weight in weights.items():
+            for passage in self._by_term[term][-_POSTINGS_SCANNED:]:
+                scores[passage] = known(passage, 0.0) + weight
+        per_term = _LENGTH_WEIGHT * len(self.passages) / max(self._term_total, 1)
+        return {p: score / (1 - _LENGTH_WEIGHT + per_term * p.term_count) for p, score in scores.items()}
+
+
+def _tiled(source: Source) -> list[tuple[int, int]]:
+    """A user's message, cut so that none of their sentences is split."""
+    text, spans, at = source.text, [], 0
+    for start, end in [*source.sentences, (len(text), len(text))]:
+        if text[at:start].strip():
+            spans += [(at + first, at + last) for first, last in passage_spans(text[at:start])]
+            at = start
+        if end - at > 1200:
+            spans += [(at + first, at + last) for first, last in passage_spans(text[at:end])]
+        elif end > start:
+            spans.append((at, end))
+        at = end
+    return spans

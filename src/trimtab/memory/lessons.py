@@ -1,0 +1,82 @@
+"""Bad calls that the agent went on to correct, each as the one line worth keeping."""
+
+import re
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from trimtab.intake.passages import clip
+from trimtab.intake.terms import term_set
+from trimtab.intake.transcript import Source, Transcript
+from trimtab.jsonio import compact, mend
+
+_UNKNOWN_TOOL = re.compile(
+    r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined) (?:tool|function)\b(?! (?:arg|input|param|call))"
+    r"|not a valid (?:tool|function)|no (?:tool|function) (?:named|called)"
+    r"|\b(?:tool|function)\b\W{0,3}(?:[\w.-]+\W{1,3})?(?:was |is )?"
+    r"(?:not found|does not exist|not (?:defined|registered))"
+    r"|(?:未知|没有这个|找不到|不存在)的?(?:工具|函数)|(?:工具|函数)\W{0,3}[\w.-]{0,64}\W{0,3}(?:不存在|未找到|未定义)"
+)
+_BAD_ARGUMENTS = re.compile(
+    r"(?i)(?:invalid|unknown|unexpected|missing|bad|malformed)\b[\w ]{0,24}"
+    r"\b(?:arguments?|parameters?|params?|args|fields?)\b"
+    r"|validation ?error|field required|is a required property|invalid json"
+    r"|参数.{0,24}(?:错误|无效|缺失|不合法|不正确|校验失败)|(?:无效|缺少|未知|非法).{0,6}参数"
+)
+_NOT_A_SLIP = re.compile(r"(?i)timed? ?out|denied|forbidden|unauthori[sz]ed|refused|traceback|超时|拒绝|无权")
+_STEPS_TO_CORRECT = 6
+
+
+class Lesson(NamedTuple):
+    failed: Source
+    corrected: Source
+    text: str
+
+
+class Lessons:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript, self._read = transcript, 0
+        self._open: list[Source] = []
+        self.by_source: dict[Source, Lesson] = {}
+        """Each lesson under its bad call and under that call's result."""
+
+    def catch_up(self) -> None:
+        if not self._transcript.policy.lifetimes.fold_errors:
+            return
+        for record in self._transcript.records[self._read :]:
+            for result in record.results:
+                if not result.asked_by:
+                    continue
+                error = result.original[:400]
+                if not result.failed:
+                    self._correct(result, record.step_number)
+                elif not _NOT_A_SLIP.search(error) and (_UNKNOWN_TOOL.search(error) or _BAD_ARGUMENTS.search(error)):
+                    self._open.append(result)
+        self._read = len(self._transcript)
+
+    def _correct(self, success: Source, step: int) -> None:
+        for failed in list(self._open):
+            age = step - self._transcript[failed.seq].step_number
+            text = _lesson(failed, success) if 0 < age <= _STEPS_TO_CORRECT else None
+            if text and failed.asked_by:
+                self.by_source[failed] = self.by_source[failed.asked_by] = Lesson(failed, success, text)
+            if text or age > _STEPS_TO_CORRECT:
+                self._open.remove(failed)
+
+
+def _lesson(failed: Source, success: Source) -> str | None:
+    tried, worked = failed.arguments, success.arguments
+    same_values = {compact(value) for value in tried.values()} & {compact(value) for value in worked.values()}
+    if _UNKNOWN_TOOL.search(failed.original[:400]):
+        words = [term_set(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", source.tool)) for source in (failed, success)]
+        alike = words[0] & words[1] or SequenceMatcher(None, failed.tool, success.tool).ratio() > 0.7
+        # Looking something up on the way is not the correction.
+        carried = len(same_values) * 2 >= len(tried) if tried else not worked
+        if failed.tool != success.tool and carried and (alike or (tried and len(same_values) >= len(tried))):
+            return f"`{failed.tool}` does not exist; `{success.tool}` worked"
+        return None
+    changed = {key: value for key, value in worked.items() if key not in tried or tried[key] != value}
+    # With several values changed and none carried over, it is a call about something else.
+    if failed.tool != success.tool or tried == worked or (len(tried) > 1 and not same_values):
+        return None
+    fix = clip(mend(compact(changed or worked)), 120)
+    return f"`{failed.tool}` refused its arguments ({clip(failed.original, 90)}); it worked with {fix}"

@@ -1,0 +1,125 @@
+"""Reading the archive on request: by query, and by handle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trimtab.errors import InputError
+from trimtab.intake.counting import Count
+from trimtab.intake.transcript import Source, Transcript
+from trimtab.memory.archive import Archive
+from trimtab.memory.index import Passage
+from trimtab.memory.quoting import Quoter
+from trimtab.memory.recall import matches
+
+_LITERAL_BONUS = 10.0
+_LONGEST_LITERAL = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    text: str
+    handle: str
+    role: str
+    """user, assistant, call or result."""
+    tool: str
+    time: float
+    turn: int
+    stale: bool
+    """A later result or write has outdated it."""
+    score: float
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    text: str
+    handle: str
+    offset: int
+    next_offset: int | None
+    """None on the last page."""
+    total: int
+    """Characters in the whole original."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools: tuple[str, ...]) -> list[Recalled]:
+    """The best passages of the whole branch, each followed by any correction of it. Outdated ones rank last."""
+    transcript, holds = archive.transcript, archive.freshness.holds
+
+    def eligible(passage: Passage) -> bool:
+        return passage.source.tool not in skipped_tools
+
+    runs = [
+        (score + _LITERAL_BONUS, run) for score, run in _literal(archive, query.strip(), limit * 4) if eligible(run[0])
+    ]
+    runs += matches(archive, query, len(transcript), (), eligible, hits=limit * 4)
+    runs.sort(key=lambda run: (not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0]))
+    quoter = Quoter(archive, count, "recall", lambda source, text: False)
+    found: dict[tuple[str, str], Recalled] = {}
+    for score, run in runs:
+        if len(found) >= limit:
+            break
+        spans = [(p.source, p.start, p.end) for p in run]
+        for needed in quoter.passage(run[0]).needs:
+            if span := needed.make().span:
+                spans.append((transcript[span.seq].sources[span.part], span.start, span.end))
+        for source, start, end in _joined(spans):
+            text, record = source.text[start:end].strip("\n"), transcript[source.seq]
+            if not any(text in known for handle, known in found if handle == source.handle):
+                stale = not holds(source, start, end)
+                found[source.handle, text] = Recalled(
+                    text, source.handle, source.kind, source.tool, record.time, record.turn, stale, score
+                )
+    return list(found.values())
+
+
+def _joined(spans: list[tuple[Source, int, int]]) -> list[tuple[Source, int, int]]:
+    joined = spans[:1]
+    for source, start, end in spans[1:]:
+        if joined[-1][0] is source and joined[-1][2] == start:
+            joined[-1] = (source, joined[-1][1], end)
+        else:
+            joined.append((source, start, end))
+    return joined
+
+
+def _literal(archive: Archive, query: str, most: int) -> Iterator[tuple[float, list[Passage]]]:
+    """Passages that hold the query just as it was typed, punctuation and all, the newest first."""
+    if not 0 < len(query) <= _LONGEST_LITERAL:
+        return
+    for record in reversed(archive.transcript.records):
+        for source in record.sources:
+            if source.kind != "system" and (at := source.text.find(query)) >= 0:
+                passages = archive.index.between(record.seq, record.seq + 1)
+                if run := [p for p in passages if p.source is source and p.start < at + len(query) and at < p.end]:
+                    yield float(source.kind == "user"), run
+                    if not (most := most - 1):
+                        return
+
+
+def text_of(transcript: Transcript, handle: str) -> str:
+    """The original behind a handle. A range of handles gives each of its messages under a line that names it."""
+    first, is_range, last = handle.partition("..")
+    if not is_range:
+        return transcript.source(handle).original
+    records = transcript.records[transcript.source(first).seq : transcript.source(last).seq + 1]
+    return "\n".join(
+        f"[{f'{source.handle} {source.kind} {source.tool}'.rstrip()}]\n{source.original}"
+        for record in records
+        for source in record.sources
+    )
+
+
+def page_of(text: str, handle: str, offset: int, max_tokens: int | None, count: Count) -> Page:
+    if type(offset) is not int or not 0 <= offset <= len(text):
+        raise InputError(f"The offset must be a whole number from 0 to {len(text):,}, not {offset!r}.")
+    end = len(text)
+    if max_tokens is not None:
+        end = min(end, offset + max(max_tokens, 1) * 6)
+        while end - offset > 1 and (tokens := count(text[offset:end])) > max_tokens:
+            end = offset + max((end - offset) * max_tokens // tokens * 19 // 20, 1)
+    return Page(text[offset:end], handle, offset, end if end < len(text) else None, len(text))

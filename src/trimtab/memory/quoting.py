@@ -1,0 +1,138 @@
+"""Turning archived passages and statements into offers that carry their labels and their corrections."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from trimtab.blocks import Block, Kind, Offer, Span
+from trimtab.intake.counting import Count
+from trimtab.intake.passages import clip, numbers
+from trimtab.intake.transcript import Source
+from trimtab.memory.archive import Archive
+from trimtab.memory.index import Passage
+from trimtab.memory.statements import LIKELY, Statement
+
+_GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
+_TABLE_HEADER = re.compile(r"\d+ rows\b")
+
+
+def call_label(source: Source, chars: int = 80) -> str:
+    """A call as `tool(value, value)`."""
+    values = ", ".join(str(value)[: chars * 2] for value in source.arguments.values())
+    if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
+        values = "…" + values[values.index("/", min(len(values) - chars, values.rindex("/"))) :]
+    return f"{source.tool}({clip(values, chars)})"
+
+
+class Quoter:
+    """The one place that decides whether archived text may come back, and with what."""
+
+    def __init__(self, archive: Archive, count: Count, kind: Kind, shown: Callable[[Source, str], bool]) -> None:
+        self._archive, self._count, self._kind, self._shown = archive, count, kind, shown
+        self._freshness, self._folded = archive.freshness, archive.lessons.by_source
+        self._statements = archive.statements
+        self._offers: dict[Passage | Statement, Offer] = {}
+        self._labels: dict[Source, tuple[str, int]] = {}
+        self._corrections: dict[int, list[Statement]] = {}
+
+    def may_quote(self, passage: Passage) -> bool:
+        """It is not outdated, not a mistake to imitate, and not in view."""
+        source = passage.source
+        if source in self._folded or not self._freshness.holds(source, passage.start, passage.end):
+            return False
+        return not self._shown(source, passage.text)
+
+    def passage(self, passage: Passage, score: float = 0.0) -> Offer:
+        offer = self._offers.get(passage)
+        if offer is None:
+            offer = self._offers[passage] = self.excerpt(passage.source, passage.start, passage.end, 0.0)
+            offer.needs = self._companions(passage)
+        offer.score = max(offer.score, score)
+        return offer
+
+    def excerpt(self, source: Source, start: int, end: int, score: float) -> Offer:
+        label, label_tokens = self._label(source)
+        text = source.text[start:end]
+        make = partial(self._block, self._kind, text, label, Span(source.seq, source.part, start, end))
+        return Offer(make, self._count(text) + _GAP_TOKENS, score, (), source, label_tokens)
+
+    def statement(self, statement: Statement, kind: Kind) -> Offer:
+        """One of the user's sentences, with every sentence that it must be read with."""
+        pending, made = [statement], []
+        while pending:
+            current = pending.pop()
+            if current not in self._offers:
+                span = Span(current.source.seq, current.source.part, current.start, current.end)
+                make = partial(self._block, kind, current.text, self._statement_label(current, kind), span)
+                tokens = self._count(current.text) + 1
+                self._offers[current] = Offer(make, tokens, 0.0, (), current.source, _TURN_LABEL_TOKENS)
+                made.append(current)
+                pending += self._unseen(current.needs)
+        for current in made:
+            self._offers[current].needs = [self._offers[other] for other in self._unseen(current.needs)]
+        return self._offers[statement]
+
+    def _unseen(self, statements: list[Statement]) -> list[Statement]:
+        return [statement for statement in statements if not self._shown(statement.source, statement.text)]
+
+    def _block(self, kind: Kind, text: str, label: str, span: Span) -> Block:
+        edited = self._archive.transcript[span.seq].sources[span.part] in self._freshness.fates
+        return Block(kind, text, label, state="stale" if edited else "current", span=span)
+
+    def _companions(self, passage: Passage) -> list[Offer]:
+        source = passage.source
+        if source.kind == "result" and source.text is not source.original:
+            # A row of a table means nothing without its header.
+            header = max((found.start() for found in _TABLE_HEADER.finditer(source.text, 0, passage.start)), default=-1)
+            earlier = (
+                self._archive.index.passages[max(passage.number - 2000, 0) : passage.number] if header >= 0 else []
+            )
+            return [self.passage(p) for p in earlier if p.source is source and p.start <= header < p.end]
+        turn = self._archive.transcript[source.seq].turn
+        if turn not in self._corrections:
+            self._corrections[turn] = [said for said in self._statements.by_turn.get(turn, ()) if said.needs]
+        needed = [
+            later
+            for said in self._corrections[turn]
+            if (said.source is source and said.start < passage.end and passage.start < said.end)
+            or (source.kind != "user" and self._echoes(passage, said))
+            for later in said.needs
+            if later.turn > turn or later.source is source
+        ]
+        return [self.statement(later, self._kind) for later in self._unseen(needed)]
+
+    def _echoes(self, passage: Passage, said: Statement) -> bool:
+        text = passage.text.lower()
+        repeated = sum(term in text for term in said.terms) > len(said.terms) * LIKELY
+        return repeated or bool(numbers(said.text) & numbers(text))
+
+    def _label(self, source: Source) -> tuple[str, int]:
+        if source not in self._labels:
+            label = f"{source.handle} {self._describe(source)}"
+            self._labels[source] = label, self._count(label) + 2 + _GAP_TOKENS
+        return self._labels[source]
+
+    def _describe(self, source: Source) -> str:
+        fate = self._freshness.fates.get(source)
+        remark = " (stale: edited since)" if fate and fate.by is not source else ""
+        if source.kind == "result":
+            confidence = self._archive.transcript.policy.tool(source.tool).confidence
+            return call_label(source) + (f" (confidence: {confidence})" if confidence else "") + remark
+        if source.kind == "call":
+            return f"call to {source.tool}{remark}"
+        if source.kind == "user":
+            said = self._statements.by_turn.get(self._archive.transcript[source.seq].turn, [])
+            return "user" + _remarks([statement for statement in said if statement.source is source])
+        return source.kind
+
+    def _statement_label(self, statement: Statement, kind: Kind) -> str:
+        if kind != "rule":
+            return self._label(statement.source)[0]
+        same_message = [other for other in statement.needs if other.source is statement.source]
+        return f"turn {statement.turn}" + _remarks([statement, *(other for other in same_message if other.one_off)])
+
+
+def _remarks(statements: list[Statement]) -> str:
+    remarks = {"that one time only" for statement in statements if statement.one_off}
+    remarks |= {f"superseded in turn {statement.changed_in}" for statement in statements if statement.changed_in}
+    return f" ({'; '.join(sorted(remarks))})" if remarks else ""

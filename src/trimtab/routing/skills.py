@@ -1,0 +1,64 @@
+"""Loading only the skills that match the user's intent."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
+from typing import TypeAlias
+
+from trimtab.errors import ConfigError
+from trimtab.intake.terms import term_set
+from trimtab.policy import Skill
+
+Router: TypeAlias = Callable[[str], str | Iterable[str] | None]
+"""From the user's words to the names of skills, or None when unsure."""
+
+_SURE, _NEAR_BEST = 0.4, 0.8
+_example_terms = lru_cache(maxsize=4096)(term_set)
+
+
+def route(skills: Mapping[str, Skill], said: str, loaded: tuple[str, ...], router: Router | None) -> tuple[str, ...]:
+    """The skills for this turn. With no clear intent, those already loaded stay, or else the defaults load."""
+    picked = router(said) if router else _match(skills, said)
+    names = {picked} if isinstance(picked, str) else set(picked or ())
+    if unknown := names - skills.keys():
+        raise ConfigError(f"The router chose {', '.join(sorted(unknown))}, but the skills are {', '.join(skills)}.")
+    loaded = tuple(name for name in loaded if name in skills)
+    if loaded and names <= set(loaded):
+        return loaded
+    return tuple(name for name, skill in skills.items() if (name in names if names else skill.default))
+
+
+def _match(skills: Mapping[str, Skill], said: str) -> list[str]:
+    terms, lowered = term_set(said), said.lower()
+    if named := [name for name, skill in skills.items() if any(_has(word, terms, lowered) for word in skill.keywords)]:
+        return named
+    vocabulary = {name: frozenset().union(*map(_example_terms, skill.examples)) for name, skill in skills.items()}
+
+    def weight(found: Iterable[str]) -> float:
+        """A term that several skills use says little about any of them."""
+        return sum(1 / max(sum(term in known for known in vocabulary.values()), 1) ** 2 for term in found)
+
+    def likeness(example: frozenset[str]) -> float:
+        return weight(example & terms) / max(min(len(example), len(terms)), 2)
+
+    scores = {name: max(map(likeness, map(_example_terms, s.examples)), default=0) for name, s in skills.items()}
+    bar = max(_SURE, max(scores.values()) * _NEAR_BEST)
+    return [name for name, score in scores.items() if score >= bar]
+
+
+def _has(keyword: str, terms: frozenset[str], lowered: str) -> bool:
+    if keyword.isascii() and keyword.isalpha() and (stems := _example_terms(keyword)):
+        return stems <= terms
+    return bool(
+        re.search(
+            rf"(?<!\w){re.escape(keyword.lower())}(?!\w)" if keyword.isascii() else re.escape(keyword),
+            lowered,
+            re.ASCII,
+        )
+    )
+
+
+def hidden_tools(skills: Mapping[str, Skill], loaded: Collection[str], still_called: Collection[str]) -> list[str]:
+    """Tools that belong only to skills that are not loaded. A tool of no skill is always declared."""
+    owned = {tool for skill in skills.values() for tool in skill.tools}
+    return sorted(owned.difference(still_called, *(skills[name].tools for name in loaded)))

@@ -1,0 +1,101 @@
+"""Deleting conversations and users, with everything that was derived or copied from them."""
+
+import json
+import secrets
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from trimtab.jsonio import DIGEST_CHARS, compact, encode
+from trimtab.store import memories
+from trimtab.store.database import Database
+from trimtab.store.log import batches
+from trimtab.store.schema import bodies, calls, conversations, events
+
+ERASED = "[erased]"
+
+
+def erase_conversation(database: Database, conversation: str) -> int:
+    return _erase(database, conversations.c.id == conversation)
+
+
+def erase_user(database: Database, tenant: str, user: str) -> int:
+    with database.write() as connection:
+        memories.erase_user(connection, tenant, user)
+    return _erase(database, conversations.c.tenant == tenant, conversations.c.user == user)
+
+
+def erase_idle(database: Database, since: float) -> int:
+    return _erase(database, conversations.c.updated < since)
+
+
+def _erase(database: Database, *conditions: Any) -> int:
+    """Returns how many conversations went."""
+    columns = conversations.c
+    with database.write() as connection:
+        gone = connection.execute(
+            delete(conversations).where(*conditions).returning(columns.id, columns.family, columns.tenant, columns.user)
+        ).all()
+        for batch in batches(row.id for row in gone):
+            connection.execute(delete(calls).where(calls.c.conversation.in_(batch)))
+            connection.execute(delete(events).where(events.c.conversation.in_(batch)))
+        for family in {row.family for row in gone}:
+            _erase_unowned_bodies(connection, family)
+        by_user = defaultdict(list)
+        for row in gone:
+            if row.user:
+                memories.erase_conversation(connection, row.id)
+                by_user[row.tenant, row.user].append(row.id)
+        for (tenant, user), origins in by_user.items():
+            erase_copies(connection, tenant, user, origins=origins)
+    database.scrub()
+    return len(gone)
+
+
+def _erase_unowned_bodies(connection: Connection, family: str) -> None:
+    """A body that conversations share goes with its last owner."""
+    # Locking the relatives makes a call that is being added to one of them either finish first or retry.
+    relatives = _touch(connection, conversations.c.family == family)
+    owned: set[str] = set()
+    for batch in batches(relatives):
+        for added, uses in connection.execute(
+            select(calls.c.added, calls.c.uses).where(calls.c.conversation.in_(batch))
+        ):
+            owned.update(digest[:DIGEST_CHARS] for digest in f"{added} {uses}".split())
+    stored = set(connection.scalars(select(bodies.c.digest).where(bodies.c.family == family)))
+    for batch in batches(stored - owned):
+        connection.execute(delete(bodies).where(bodies.c.family == family, bodies.c.digest.in_(batch)))
+
+
+def erase_copies(
+    connection: Connection, tenant: str, user: str, keys: Collection[str] = (), origins: Collection[str] = ()
+) -> None:
+    """Blank the memories with these keys or origins wherever a user's calls showed them. No user means any."""
+    owner = [conversations.c.tenant == tenant, *([conversations.c.user == user] if user else [])]
+    position = func.instr if connection.dialect.name == "sqlite" else func.pg_catalog.position
+    for batch in batches(_touch(connection, *owner)):
+        shown = select(calls.c.conversation, calls.c.number, calls.c.manifest).where(
+            calls.c.conversation.in_(batch), position(calls.c.manifest, b'"kind":"memory"') > 0
+        )
+        for conversation, number, data in connection.execute(shown).all():
+            manifest = json.loads(data)
+            copies = [
+                piece
+                for entry in manifest["entries"]
+                for insert in entry.get("after", ())
+                for piece in insert["pieces"]
+                if isinstance(piece, dict) and (piece.get("key") in keys or piece.get("origin") in origins)
+            ]
+            for piece in copies:
+                piece.update(text=ERASED, state="erased", key="", origin="")
+            if copies:
+                call = (calls.c.conversation == conversation, calls.c.number == number)
+                connection.execute(update(calls).where(*call).values(manifest=encode(compact(manifest))))
+
+
+def _touch(connection: Connection, *conditions: Any) -> list[str]:
+    """Make every process that holds these conversations in memory read them again."""
+    change = update(conversations).where(*conditions).values(version=secrets.randbits(62) + 1)
+    return list(connection.scalars(change.returning(conversations.c.id)))

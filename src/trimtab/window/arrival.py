@@ -1,0 +1,151 @@
+"""Deciding on arrival: repairing broken pairs, and choosing the form in which each new result is shown."""
+
+from trimtab.blocks import Block
+from trimtab.intake.reducers import excerpt, select_fields
+from trimtab.intake.transcript import Record, Source
+from trimtab.memory.files import file_use, is_exact_output
+from trimtab.window.draft import Draft
+from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL
+
+NO_RESULT = "[No result was recorded for this call. Its outcome is unknown.]"
+SMALLEST_EXCERPT = 24
+_LARGEST_RESULT, _LARGEST_READ, _EXCERPT_SHARE = 0.5, 0.85, 0.25
+_LARGEST_EXCERPT = 8000
+_DENSE_SAVING = 0.9
+
+
+def admit(draft: Draft) -> None:
+    transcript, arrivals = draft.transcript, draft.situation.arrivals
+    if not arrivals:
+        return
+    _withdraw_placeholders(draft, arrivals[0].step)
+    start, strays = len(draft.entries), []
+    for record, entry in zip(transcript.records[-len(arrivals) :], arrivals, strict=True):
+        if record.seq and record.message.role != "tool" and not transcript.continues_turn(record):
+            _close_calls(draft, transcript[record.seq - 1])
+        orphans = [source for source in record.results if not source.asked_by]
+        strays += orphans
+        kept = draft.editor.patched(entry, results=dict.fromkeys(s.part for s in orphans)) if orphans else entry
+        if kept:
+            draft.entries.append(kept)
+    _close_calls(draft, transcript[-1])
+    results = list(draft.results(min(start, len(draft.entries))))
+    for at, source in results:
+        if source.seq >= draft.situation.previous.length and not transcript[source.seq].arrival.redacted:
+            _choose_form(draft, at, source)
+    for at, source in results:
+        _bound_size(draft, at, source)
+    if strays:
+        _quote_strays(draft, strays)
+
+
+def _withdraw_placeholders(draft: Draft, step: int) -> None:
+    """The last request ended on calls still pending, and their step now goes on."""
+    if not draft.entries or draft.entries[-1].step != step:
+        return
+    kept = [e for e in draft.entries if not (e.step == step and e.seq is None and e.message.results)]
+    if len(kept) < len(draft.entries):
+        draft.entries = kept
+        draft.causes.append("a pending call was answered")
+
+
+def _close_calls(draft: Draft, last: Record) -> None:
+    waiting = last.open_calls
+    if not waiting:
+        return
+    at = len(draft.entries)
+    while at and draft.entries[at - 1].message.role == "tool":
+        at -= 1
+    if any(entry.seq is None for entry in draft.entries[at:]):
+        return
+    asked_in = [draft.transcript[source.seq].arrival.raw for source in waiting]
+    answers = draft.editor.wire.answers([source.call for source in waiting if source.call], asked_in, NO_RESULT)
+    # Results must come before any prose that shares a message with the others.
+    at = at if last.message.role == "tool" and last.message.text else len(draft.entries)
+    draft.entries[at:at] = [draft.editor.made(raw, last.step) for raw in answers]
+    for source in waiting:
+        draft.decide("repaired", "the call had no result, so its outcome is marked unknown", source)
+
+
+def _quote_strays(draft: Draft, strays: list[Source]) -> None:
+    room = max(draft.span // 10, SMALLEST_EXCERPT)
+    source = strays[-1]
+    text = excerpt(source.original, budget=room, count=draft.count, handle=source.handle)
+    blocks = [Block("recall", text, source.handle)]
+    if len(strays) > 1:
+        blocks.append(Block("recall", f"{len(strays) - 1} more, omitted", f"{strays[0].handle}..{strays[-2].handle}"))
+    host = draft.last_host()
+    if host is None:
+        draft.entries.insert(
+            0, draft.editor.made(draft.editor.wire.user_message(draft.insert("stray", blocks).text), -1)
+        )
+    else:
+        draft.attach(draft.insert("stray", blocks), host)
+    draft.causes.append("a result matched no call")
+    for source in strays:
+        draft.decide("repaired", "the result matched no call, so it is quoted as data", source)
+
+
+def _choose_form(draft: Draft, at: int, source: Source) -> None:
+    declared, text = draft.policy.tool(source.tool), source.original
+    if not declared.reduce:
+        pass
+    elif declared.fields and not source.failed and (picked := select_fields(text, declared.fields)) is not None:
+        picked = f"{draft.marker(source, 'only the declared fields are shown')}\n{picked}"
+        if draft.count(picked) < draft.count(text):
+            text = picked
+            draft.decide("reduced", f"the policy declares the fields {declared.fields}", source)
+    elif _has_dense_form(draft, source):
+        text = source.text
+        draft.decide("densified", "one-line JSON has a shorter form that loses nothing", source)
+    if declared.confidence:
+        text = f"[confidence: {declared.confidence}]\n{text}"
+    if text is not source.original:
+        draft.show(at, source, text)
+
+
+def _has_dense_form(draft: Draft, source: Source) -> bool:
+    if not source.original.startswith(("{", "[")) or is_file_text(draft, source) or source.text is source.original:
+        return False
+    return draft.count(source.text) < draft.count(source.original) * _DENSE_SAVING
+
+
+def is_file_text(draft: Draft, source: Source) -> bool:
+    """Agents copy edit anchors from files and shells, and page through our own tools, so these stay exact."""
+    return source.tool in (EXPAND_TOOL, RECALL_TOOL) or is_exact_output(source.tool, source.arguments)
+
+
+def _bound_size(draft: Draft, at: int, source: Source) -> None:
+    room = draft.data_room
+    if draft.entries[at].tokens <= room * _LARGEST_RESULT or not draft.policy.tool(source.tool).reduce:
+        return
+    tokens = draft.count(draft.shown(at, source))
+    largest = room * (_LARGEST_READ if is_file_text(draft, source) else _LARGEST_RESULT)
+    if tokens > largest and draft.tokens > room:
+        shorten(draft, at, source, int(min(room * _EXCERPT_SHARE, _LARGEST_EXCERPT)))
+
+
+def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:
+    """Show marked excerpts in about this many tokens, unless that is no shorter."""
+    header = draft.marker(source, "shortened in this view only")
+    if written := draft.situation.written.get(source.handle):
+        summary = draft.insert("background", [Block("summary", written, source.handle)]).text
+        header += f"\n{summary}" if draft.count(summary) < tokens // 2 else ""
+    declared = draft.policy.tool(source.tool)
+    if declared.confidence:
+        header += f"\n[confidence: {declared.confidence}]"
+    request = draft.transcript.live_request()
+    query = f"{request.own_words[-1000:] if request else ''} {source.call.arguments[:500] if source.call else ''}"
+    text = (declared.fields and select_fields(source.original, declared.fields)) or source.original
+    use = file_use(source.tool, source.arguments)
+    body = excerpt(
+        text,
+        budget=max(tokens - draft.count(header) - 1, SMALLEST_EXCERPT),
+        count=draft.count,
+        handle=source.handle,
+        query=query,
+        verbatim=use is not None or source.kind != "result",
+    )
+    if draft.count(f"{header}\n{body}") < draft.count(draft.shown(at, source)):
+        draft.show(at, source, f"{header}\n{body}")
+        draft.decide("reduced", "it is too big for its share of the window", source)

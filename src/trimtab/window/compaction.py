@@ -1,0 +1,289 @@
+"""Compaction: everything but the recent steps becomes one note."""
+
+from dataclasses import replace
+
+from trimtab.blocks import Block, Decision
+from trimtab.errors import BudgetError
+from trimtab.memory.segments import Segment, extract
+from trimtab.memory.statements import LIKELY
+from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
+from trimtab.window.draft import Draft, steps_of
+from trimtab.window.lifetimes import fold, one_line, retirement
+from trimtab.window.media import drop_media
+from trimtab.window.note import Note
+from trimtab.window.view import Entry, Insert, tokens_of, zones_of
+
+TAIL_SHARE = 0.25
+TURNS_SHARE = 0.5
+_MOST_WITH_RULES = 0.85
+_SMALLEST_NOTE = 70
+_KEPT_FENCES = ("documents", "memory", "stray")
+
+
+def compact(draft: Draft, wanted: int) -> None:
+    """Cut the view well below its trigger, leaving `wanted` tokens free for what this step will add."""
+    previous = list(draft.blocks("user-said"))
+    was_shown = {entry.seq for entry in draft.entries}
+    _take_off_notes(draft)
+    fold(draft)
+    standing = standing_inserts(draft)
+    taken = sum(draft.count(insert.text) + 1 for insert in standing)
+    required = _required_steps(draft)
+    _shrink_required(draft, required, taken)
+    steps = {step[0].step: step for step in steps_of(draft.entries)}
+    kept = [entry for number in sorted(required) for entry in steps[number]]
+    used = tokens_of(kept) + taken
+    span = min(draft.span, draft.tokens + taken) if draft.situation.demand else draft.span
+    target = int(max(span, min(draft.span, 1000)) * draft.policy.keep_after_compaction)
+    most = int(max(draft.span * _MOST_WITH_RULES, used + (draft.budget.room - used) / 2)) - wanted
+
+    note = Note(draft, kept)
+    note.add_instructions(most - used - _SMALLEST_NOTE, taken)
+    note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
+    free = max(target - used - note.used, min(draft.span // 8, (most - used - note.used) // 2))
+    kept = _with_tail(draft, required, free, wanted)
+    note.see(kept)
+    note.add_the_rest(_segments(draft, kept, required), free - (tokens_of(kept) + taken - used))
+
+    while True:
+        entries = with_opening(draft, kept, (*standing, *note.inserts()))
+        zones, caps = zones_of(entries), draft.policy.caps
+        excess = max(
+            tokens_of(entries) - draft.budget.room,
+            zones["state"] - (caps.state or zones["state"]),
+            zones["history"] - (caps.history or zones["history"]),
+        )
+        if excess <= 0:
+            break
+        if not note.shed(excess):
+            raise _too_big(draft, kept, required, taken, tokens_of(entries) - tokens_of(kept) - taken)
+    draft.entries = entries
+    horizon = note.segments[-1].last + 1 if note.segments else 0
+    draft.memo = replace(
+        draft.memo,
+        horizon=horizon,
+        segments=tuple(note.segments),
+        floor=draft.tokens,
+        compacted_at=len(draft.transcript),
+    )
+    _report(draft, was_shown, previous)
+
+
+def standing_inserts(draft: Draft) -> tuple[Insert, ...]:
+    situation = draft.situation
+    pins = (draft.insert("pins", [Block("pin", pin) for pin in situation.pins]),) if situation.pins else ()
+    return pins + ((draft.insert("task", [Block("task", situation.task)]),) if situation.task else ())
+
+
+def with_opening(draft: Draft, entries: list[Entry], inserts: tuple[Insert, ...]) -> list[Entry]:
+    """The entries with these inserts at the start of the first user message, which is made if there is none."""
+    at = max((at + 1 for at, entry in enumerate(entries) if entry.message.anchored), default=0)
+    while 0 < at < len(entries) and entries[at].step == entries[at - 1].step:
+        at += 1
+    rest = entries[at:]
+    if rest and rest[0].seq is None and rest[0].step < 0:
+        rest = rest[1:]
+    if rest and rest[0].message.role == "user":
+        return [*entries[:at], draft.editor.framed(rest[0], inserts, rest[0].after), *rest[1:]]
+    if not inserts:
+        return entries[:at] + rest
+    opening = draft.editor.framed(draft.editor.made(draft.editor.wire.user_message(""), -1), inserts, ())
+    return [*entries[:at], opening, *rest]
+
+
+def _take_off_notes(draft: Draft) -> None:
+    draft.entries = [
+        draft.editor.framed(entry, (), tuple(insert for insert in entry.after if insert.fence in _KEPT_FENCES))
+        for entry in draft.entries
+        if entry.step >= 0
+    ]
+
+
+def _required_steps(draft: Draft) -> dict[int, str]:
+    """The steps that cannot leave, each with its name in a BudgetError."""
+    entries, transcript = draft.entries, draft.transcript
+    anchor = max((entry.step for entry in entries if entry.message.anchored), default=-1)
+    required = {entry.step: "the provider's compaction block" for entry in entries if entry.step <= anchor}
+    required |= {entry.step: "later system messages" for entry in entries if entry.message.role == "system"}
+    spoken = [entry for entry in entries if entry.message.role != "system"]
+    newest = spoken[-1:]
+    if newest and newest[0].message.role == "user":
+        answered = [entry for entry in spoken[-2:-1] if entry.message.role != "user"]
+        required |= {entry.step: "the turn being answered" for entry in answered}
+    required |= {entry.step: "the newest step" for entry in newest}
+    # Where tool output comes wrapped in user messages, the live request is the last one with the user's own words.
+    asked = [
+        entry
+        for entry in spoken
+        if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.kind == "user"
+    ]
+    own = [
+        entry for entry in asked if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.sentences
+    ]
+    turns = [entry for entry in asked if entry.message.role == "user"]
+    last_turn = turns[-1].step if turns else -1
+    return required | {
+        entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]
+    }
+
+
+def _shrink_required(draft: Draft, required: dict[int, str], taken: int) -> None:
+    """Make excerpts of what must stay but does not fit: results first, and the user's own words last."""
+
+    def excess(room: float) -> int:
+        return int(tokens_of([entry for entry in draft.entries if entry.step in required]) - room)
+
+    hard = min(draft.budget.room - taken - _SMALLEST_NOTE, draft.policy.caps.data or draft.budget.room)
+    soft = min(hard, draft.span * _MOST_WITH_RULES)
+    if excess(soft) <= 0:
+        return
+    newest = draft.entries[-1].step
+    results = [
+        (at, s) for at, s in draft.results() if draft.entries[at].step in required and draft.policy.tool(s.tool).reduce
+    ]
+    prose = [
+        (at, source)
+        for at, entry in enumerate(draft.entries)
+        if entry.step in required
+        and entry.seq is not None
+        and not entry.message.anchored
+        and not entry.message.bound_reasoning
+        and (source := draft.transcript[entry.seq].prose)
+        and source.kind != "system"
+    ]
+    # A paste that the model has already seen whole would otherwise force a compaction at every step.
+    pastes = [
+        (at, s)
+        for at, s in prose
+        if s.kind == "user" and draft.entries[at].step != newest and len(s.own_words) * 2 < len(s.original)
+    ]
+    rounds = [(pastes, soft), (results, soft), ([p for p in prose if p[1].kind != "user"], hard), (prose, hard)]
+    for candidates, room in rounds:
+        if excess(room) <= 0 or not candidates:
+            continue
+        sizes = sorted((draft.count(draft.shown(at, source)), at, source.part, source) for at, source in candidates)
+        # Once something must be cut, cut it far enough to leave room for the note and the next steps.
+        left = sum(size for size, *_ in sizes) - excess(room)
+        left = max(left - int(draft.span * 0.35), min(left, draft.span // 8))
+        for rank, (size, at, _, source) in enumerate(sizes):
+            share = max(left // (len(sizes) - rank), SMALLEST_EXCERPT)
+            if size > share:
+                shorten(draft, at, source, share)
+            left -= min(size, share)
+    for at, entry in enumerate(draft.entries):
+        if entry.step in required and excess(hard) > 0:
+            draft.entries[at] = draft.editor.framed(entry, (), ())
+            if entry.step != newest:
+                drop_media(draft, at)
+    if draft.policy.caps.data and excess(draft.policy.caps.data) > 0:
+        raise BudgetError(draft.policy.caps.data, _sizes(draft.entries, required), "the data zone's cap")
+
+
+def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -> list[Entry]:
+    """The required steps, and the recent ones that fit."""
+    transcript, lifetimes = draft.transcript, draft.policy.lifetimes
+    requests = transcript.requests[-lifetimes.recent_turns :]
+    first = transcript[requests[0]].step if len(requests) == lifetimes.recent_turns else 0
+    if lifetimes.hide_unrelated and (starts := draft.archive.statements.task_starts):
+        first = max(first, transcript[starts[-1]].step)
+    first = max(first, draft.memo.horizon)
+    recent = [entry for entry in draft.entries if entry.step >= first and entry.step not in required]
+    turns_fit = tokens_of(recent) <= free * TURNS_SHARE * 1.5
+    room = tokens_of(recent) if turns_fit else int(free * TAIL_SHARE)
+    if cap := draft.policy.caps.data:
+        taken = tokens_of([entry for entry in draft.entries if entry.step in required])
+        room = min(room, int(cap * draft.policy.keep_after_compaction) - taken - wanted)
+    start = at = len(draft.entries)
+    while at and draft.entries[at - 1].step >= first:
+        end, step = at, draft.entries[at - 1].step
+        while at and draft.entries[at - 1].step == step:
+            at -= 1
+        decisions = len(draft.decisions)
+        if step not in required:
+            _retire(draft, at, end, may_expire=not turns_fit)
+            if (room := room - tokens_of(draft.entries[at:end])) < 0:
+                del draft.decisions[decisions:]
+                break
+        start = at
+    held = [entry for entry in draft.entries[:start] if entry.step in required]
+    # After an earlier user or system message, the tail must open with the assistant, so that roles alternate.
+    while (
+        held
+        and start < len(draft.entries)
+        and draft.entries[start].message.role == "user"
+        and draft.entries[start].step not in required
+    ):
+        start += 1
+    return held + draft.entries[start:]
+
+
+def _retire(draft: Draft, start: int, end: int, may_expire: bool) -> None:
+    for at, source in draft.results(start):
+        if at >= end:
+            break
+        if (retired := retirement(draft, source, may_expire)) and (line := one_line(draft, at, source, retired[0])):
+            draft.show(at, source, line)
+            draft.decide(*retired, source)
+
+
+def _segments(draft: Draft, kept: list[Entry], required: dict[int, str]) -> list[Segment]:
+    """The earlier segments, and one for what leaves now."""
+    steps = {entry.step for entry in kept}
+    gone = [entry.step for entry in draft.entries if entry.step not in steps]
+    segments = list(draft.memo.segments)
+    if not gone:
+        return segments
+    end = min((step for step in steps if step > gone[-1]), default=len(draft.transcript))
+    if end <= draft.memo.horizon:
+        return segments
+    segment = extract(draft.archive, draft.memo.horizon, end - 1)
+    handle = draft.transcript.range_handle(segment.first, segment.last)
+    if written := draft.situation.written.get(handle):
+        segment = replace(segment, lines=tuple(filter(None, map(str.strip, written.splitlines()))), by_model=True)
+        draft.decisions.append(Decision("summarised", "written by the summariser", handle=handle))
+    draft.stretch = (segment.first, segment.last)
+    return [*segments, segment]
+
+
+def _sizes(entries: list[Entry], required: dict[int, str]) -> dict[str, int]:
+    sizes = dict.fromkeys(required.values(), 0)
+    for entry in entries:
+        if entry.step in required:
+            sizes[required[entry.step]] += entry.tokens
+    return sizes
+
+
+def _too_big(draft: Draft, kept: list[Entry], required: dict[int, str], taken: int, note: int) -> BudgetError:
+    caps = draft.policy.caps
+    if caps.state and taken > caps.state:
+        return BudgetError(caps.state, {"pins and the task": taken}, "the state zone's cap")
+    if caps.history and tokens_of(kept) + taken + note <= draft.budget.room:
+        return BudgetError(caps.history, {"the record of what is archived": note}, "the history zone's cap")
+    return draft.budget.error(
+        {"pins and the task": taken, **_sizes(kept, required), "the record of what is archived": note}
+    )
+
+
+def _report(draft: Draft, was_shown: set[int | None], previous: list[Block]) -> None:
+    transcript, shown = draft.transcript, {entry.seq for entry in draft.entries}
+    if gone := sorted(seq for seq in was_shown - shown if seq is not None):
+        handle = transcript.range_handle(gone[0], gone[-1])
+        draft.decisions.append(Decision("archived", "older than the steps that stay", tuple(gone), handle))
+    quoted = {block.text for block in draft.blocks("user-said")}
+    before = {block.span for block in previous}
+    statements = draft.archive.statements
+    for statement in statements.all:
+        source = statement.source
+        held = statement.worth > LIKELY if draft.policy.capture_rules else False
+        was_there = source.seq in was_shown or (source.seq, source.part, statement.start, statement.end) in before
+        if (
+            (held or source.seq in statements.task_starts[-1:])
+            and was_there
+            and source.seq not in shown
+            and statement.text not in quoted
+        ):
+            draft.decide(
+                "rule left", "the user's words outgrew their room; recall can bring it back", source, statement.text
+            )
+    if reread := sorted(path for path, file in draft.archive.freshness.files.items() if file.rereads > 1):
+        draft.warnings.append(f"The agent keeps reading the same text again: {', '.join(reread[:5])}.")

@@ -1,0 +1,167 @@
+"""The inputs to planning, and the request while it is being planned."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+from trimtab.blocks import Action, Block, Decision, Document
+from trimtab.intake.terms import is_chinese, term_set
+from trimtab.intake.transcript import Source
+from trimtab.memory.archive import Archive
+from trimtab.window.budget import Budget
+from trimtab.window.editor import Editor
+from trimtab.window.render import marker, render
+from trimtab.window.view import Entry, Fence, Insert, Memo, View, tokens_of
+
+
+class Sight:
+    """The terms and texts in view. It follows a growing view without reading it again."""
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+        self.terms: set[str] = set()
+        self.whole: set[int] = set()
+        self._texts: list[str] = []
+
+    def look_at(self, entries: list[Entry], archive: Archive) -> "Sight":
+        if entries[: len(self._entries)] != self._entries:
+            self._entries, self.terms, self.whole, self._texts = [], set(), set(), []
+        for entry in entries[len(self._entries) :]:
+            message = entry.message
+            texts = [message.text, *(r.text for r in message.results), *(call.arguments for call in message.calls)]
+            self._texts += filter(None, texts)
+            self.terms |= term_set(" ".join(texts))
+            if entry.seq is not None and is_whole(entry, archive):
+                self.whole.add(entry.seq)
+        self._entries = entries
+        return self
+
+    def shows(self, source: Source, text: str) -> bool:
+        return source.seq in self.whole or self.has(text)
+
+    def has(self, text: str) -> bool:
+        text = text.strip()
+        return any(text in shown for shown in self._texts)
+
+
+def is_whole(entry: Entry, archive: Archive) -> bool:
+    """Whether every word of the original is in it."""
+    if entry.seq is None or entry.patch.text is not None or entry.patch.dropped_calls:
+        return False
+    sources = archive.transcript[entry.seq].sources
+    return all(text is not None and text.endswith(sources[at].text) for at, text in entry.patch.results.items())
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Everything that a plan depends on. Planning does no I/O and reads no clock."""
+
+    archive: Archive
+    previous: View
+    arrivals: list[Entry]
+    """The messages that are new since `previous`, untouched."""
+    budget: Budget
+    editor: Editor
+    sight: Sight
+    memo: Memo
+    max_bytes: int
+    pins: Sequence[str] = ()
+    task: str = ""
+    documents: Sequence[Document] = ()
+    memories: Sequence[Block] = ()
+    expandable: bool = False
+    """The agent has the tool that reads a handle."""
+    demand: str = ""
+    """A reason to compact now, whatever the size."""
+    prompt_changed: bool = False
+    """Routing changed the system prompt or the tools."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """What the summariser wrote, by the handle or range of handles that it describes."""
+
+
+class Draft:
+    def __init__(self, situation: Situation) -> None:
+        self.situation, self.archive, self.editor = situation, situation.archive, situation.editor
+        self.transcript, self.count = situation.archive.transcript, situation.editor.count
+        self.policy, self.budget = self.transcript.policy, situation.budget
+        self.entries = list(situation.previous.entries)
+        self.memo = situation.memo
+        self.decisions: list[Decision] = []
+        self.causes: list[str] = []
+        """Why what was already sent had to change."""
+        self.warnings: list[str] = []
+        self.stretch: tuple[int, int] | None = None
+        """The first and last message that a compaction archived."""
+
+    @property
+    def tokens(self) -> int:
+        return tokens_of(self.entries)
+
+    @property
+    def span(self) -> int:
+        """The room that shares are taken from: the history's size at the usual trigger."""
+        return self.budget.trigger()
+
+    @property
+    def data_room(self) -> int:
+        return min(self.span, self.policy.caps.data or self.span)
+
+    @cached_property
+    def chinese(self) -> bool:
+        recent = (self.transcript[seq].message.text[:300] for seq in self.transcript.requests[-3:])
+        return is_chinese(" ".join(recent))
+
+    def decide(self, action: Action, reason: str, source: Source | None = None, text: str = "") -> None:
+        seqs, handle, tool = ((source.seq,), source.handle, source.tool) if source else ((), "", "")
+        self.decisions.append(Decision(action, reason, seqs, handle, tool, text))
+
+    def insert(self, fence: Fence, blocks: Sequence[Block]) -> Insert:
+        expandable = self.situation.expandable and fence == "background"
+        return render(fence, blocks, self.chinese, self.transcript, expandable)
+
+    def marker(self, source: Source, what: str) -> str:
+        return marker(source, self.transcript[source.seq].time, what, self.situation.expandable)
+
+    def attach(self, insert: Insert, at: int) -> None:
+        entry = self.entries[at]
+        self.entries[at] = self.editor.framed(entry, entry.before, (*entry.after, insert))
+
+    def last_host(self) -> int | None:
+        """The newest message that text can be added to."""
+        return next((at for at in range(len(self.entries) - 1, -1, -1) if can_host(self.entries[at])), None)
+
+    def results(self, start: int = 0) -> Iterator[tuple[int, Source]]:
+        """Each result in view that may be edited, with the index of its entry."""
+        for at in range(start, len(self.entries)):
+            entry = self.entries[at]
+            if entry.seq is not None and entry.message.results:
+                record = self.transcript[entry.seq]
+                for source, result in zip(record.results, record.message.results, strict=True):
+                    if result.editable and entry.patch.results.get(source.part, "") is not None:
+                        yield at, source
+
+    def shown(self, at: int, source: Source) -> str:
+        """A source's text as its entry now has it."""
+        patch = self.entries[at].patch
+        text = patch.results.get(source.part) if source.kind == "result" else patch.text
+        return source.original if text is None else text
+
+    def show(self, at: int, source: Source, text: str) -> None:
+        change = {"results": {source.part: text}} if source.kind == "result" else {"text": text}
+        self.entries[at] = self.editor.rewritten(self.entries[at], **change)
+
+    def blocks(self, fence: Fence) -> list[Block]:
+        hosts = [entry for entry in self.entries if entry.before or entry.after]
+        return [
+            block for entry in hosts for insert in entry.inserts if insert.fence == fence for block in insert.blocks
+        ]
+
+
+def can_host(entry: Entry) -> bool:
+    message = entry.message
+    return not message.anchored and (message.results[-1].editable if message.results else message.role == "user")
+
+
+def steps_of(entries: list[Entry]) -> list[list[Entry]]:
+    return [list(step) for _, step in groupby(entries, lambda entry: entry.step)]

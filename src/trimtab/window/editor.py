@@ -1,0 +1,96 @@
+"""Making and changing entries. Every count is taken from the message as it will be sent."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from trimtab.blocks import Zone
+from trimtab.intake.counting import Count, message_tokens
+from trimtab.intake.transcript import Record
+from trimtab.jsonio import compact, digest
+from trimtab.messages import Json, Message, Patch
+from trimtab.window.view import UNEDITED, Entry, Insert
+from trimtab.wire.base import GAP, Wire
+
+_ZONES: dict[str, Zone] = {
+    "pins": "state",
+    "user-said": "state",
+    "task": "state",
+    "memory": "state",
+    "lessons": "state",
+    "background": "history",
+    "data": "history",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Editor:
+    wire: Wire
+    count: Count
+
+    def entry(self, record: Record) -> Entry:
+        arrival = record.arrival
+        message = self.wire.read(arrival.raw) if arrival.redacted else arrival.message
+        return self._entry(record.seq, record.step, arrival.body, arrival.raw, UNEDITED, (), (), arrival.raw, message)
+
+    def made(self, raw: Json, step: int) -> Entry:
+        """A message that the caller never sent."""
+        return self._entry(None, step, digest(compact(raw)), raw, UNEDITED, (), (), raw, self.wire.read(raw))
+
+    def build(
+        self,
+        seq: int | None,
+        step: int,
+        body: str,
+        raw: Json,
+        patch: Patch,
+        before: tuple[Insert, ...],
+        after: tuple[Insert, ...],
+    ) -> Entry | None:
+        """None where the patch leaves nothing of the message."""
+        sent: Json | None = raw
+        if patch != UNEDITED or before or after:
+            prefix, suffix = (GAP.join(insert.text for insert in inserts) for inserts in (before, after))
+            sent = self.wire.patch(raw, replace(patch, prefix=prefix, suffix=suffix))
+        return (
+            None
+            if sent is None
+            else self._entry(seq, step, body, raw, patch, before, after, sent, self.wire.read(sent))
+        )
+
+    def patched(self, entry: Entry, **changes: Any) -> Entry | None:
+        """With more changes to its content. Changes to results add to those it has."""
+        changes["results"] = {**entry.patch.results, **changes.get("results", {})}
+        patch = replace(entry.patch, **changes)
+        return self.build(entry.seq, entry.step, entry.body, entry.raw, patch, entry.before, entry.after)
+
+    def rewritten(self, entry: Entry, **changes: Any) -> Entry:
+        """As `patched`, for changes that remove nothing."""
+        return self.patched(entry, **changes) or entry
+
+    def framed(self, entry: Entry, before: tuple[Insert, ...], after: tuple[Insert, ...]) -> Entry:
+        if (before, after) == (entry.before, entry.after):
+            return entry
+        return self.build(entry.seq, entry.step, entry.body, entry.raw, entry.patch, before, after) or entry
+
+    def respelled(self, entry: Entry, body: str, raw: Json) -> Entry:
+        """The same message as the caller now writes it, with its cache markers moved, say."""
+        return self.build(entry.seq, entry.step, body, raw, entry.patch, entry.before, entry.after) or entry
+
+    def _entry(
+        self,
+        seq: int | None,
+        step: int,
+        body: str,
+        raw: Json,
+        patch: Patch,
+        before: tuple[Insert, ...],
+        after: tuple[Insert, ...],
+        sent: Json,
+        message: Message,
+    ) -> Entry:
+        tokens = message_tokens(message, self.count)
+        added: dict[Zone, int] = {"system": tokens} if message.role == "system" else {}
+        for insert in before + after:
+            if zone := _ZONES.get(insert.fence):
+                added[zone] = added.get(zone, 0) + self.count(insert.text)
+        return Entry(seq, step, body, raw, patch, before, after, sent, message, tokens, added)

@@ -1,0 +1,111 @@
+"""Results that have had their time, and bad calls that were corrected."""
+
+from typing import Literal
+
+from trimtab.blocks import Block
+from trimtab.intake.transcript import Source
+from trimtab.memory.lessons import Lesson
+from trimtab.memory.progress import outcome
+from trimtab.window.draft import Draft
+from trimtab.window.view import Entry, tokens_of
+
+_NEAR_THE_END = 60
+_CALLS_TO_PAY_BACK = 3
+
+
+def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal["superseded", "expired"], str] | None:
+    """Why a result need not be shown whole any longer, if so."""
+    transcript, declared = draft.transcript, draft.policy.tool(source.tool)
+    fate = draft.archive.freshness.fates.get(source)
+    if fate and fate.kind in ("superseded", "stale"):
+        return "superseded", f"{'replaced' if fate.kind == 'superseded' else 'made stale'} by {fate.by.handle}"
+    if not declared.reduce or source.failed or not (may_expire or declared.expires_after):
+        return None
+    lifetime = declared.expires_after or draft.policy.lifetimes.tool_result_steps
+    now = transcript[-1].step_number
+    if now - transcript[source.seq].step_number < lifetime:
+        return None
+    own = source.names | (source.asked_by.names if source.asked_by else frozenset())
+    for record in reversed(transcript.records[source.seq + 1 :][-_NEAR_THE_END:]):
+        if now - record.step_number >= lifetime:
+            break
+        if any(other.kind != "result" and not own.isdisjoint(other.names) for other in record.sources):
+            return None
+    return "expired", f"not used for {lifetime} steps"
+
+
+def one_line(draft: Draft, at: int, source: Source, why: str) -> str | None:
+    """What stands in for a retired result, where that is shorter. An outdated value goes even if it is not."""
+    line = f"{draft.marker(source, f'{why} in this view')} {outcome(draft.archive, source)}"
+    shown = draft.shown(at, source)
+    if why == "superseded":
+        return None if shown == line else line
+    return line if draft.count(line) < draft.count(shown) else None
+
+
+def retire_while_cheap(draft: Draft) -> None:
+    """Apply the lifetimes that the user declared as soon as the saving outweighs the lost cache."""
+    prices, sent = draft.policy.prices, len(draft.situation.previous.entries)
+    if not draft.policy.tools or not draft.situation.arrivals:
+        return
+    for at, source in draft.results(max(sent - _NEAR_THE_END, 0)):
+        if at >= sent or source.tool not in draft.policy.tools or not (retired := retirement(draft, source, False)):
+            continue
+        if line := one_line(draft, at, source, retired[0]):
+            saved = draft.count(draft.shown(at, source)) - draft.count(line)
+            lost = tokens_of(draft.entries[at:sent]) - saved
+            if lost * (prices.cache_write - prices.cache_read) <= saved * prices.cache_read * _CALLS_TO_PAY_BACK:
+                draft.show(at, source, line)
+                draft.decide(*retired, source)
+                draft.causes.append("a result's lifetime ended")
+
+
+def fold(draft: Draft) -> list[Lesson]:
+    """Take corrected bad calls out of the view, and return their lessons."""
+    known = draft.archive.lessons.by_source
+    folded: list[Lesson] = []
+    if not known:
+        return folded
+    failures = {source: known[source] for _, source in draft.results() if source in known}
+    for step in sorted({draft.transcript[source.seq].step for source in failures}):
+        places = [at for at, entry in enumerate(draft.entries) if entry.step == step]
+        bad = [source for source in failures if draft.transcript[source.seq].step == step]
+        start, end = places[0], places[-1] + 1
+        rest = _without(draft, draft.entries[start:end], bad)
+        # Two user turns in a row break strict chat templates.
+        if rest is None or (not rest and (end == len(draft.entries) or draft.entries[end].message.role != "assistant")):
+            continue
+        draft.entries[start:end] = rest
+        for source in bad:
+            folded.append(failures[source])
+            draft.decide("folded", f"corrected by {failures[source].corrected.handle}", source, failures[source].text)
+    return folded
+
+
+def _without(draft: Draft, step: list[Entry], bad: list[Source]) -> list[Entry] | None:
+    """A step without these calls and their results, or None where something else in it would be lost."""
+    if any(entry.inserts and entry.inserts[-1].fence != "recall" for entry in step):
+        return None
+    if any(entry.message.glued or (entry.message.role == "tool" and entry.message.text) for entry in step):
+        return None
+    if len(bad) == sum(len(entry.message.calls) for entry in step):
+        return []
+    ids = tuple(source.call.id for source in bad if source.call)
+    edited = [
+        draft.editor.patched(entry, results={source.part: None for source in bad if source.seq == entry.seq})
+        if entry.message.results
+        else draft.editor.patched(entry, dropped_calls=entry.patch.dropped_calls + ids)
+        for entry in step
+    ]
+    return [entry for entry in edited if entry]
+
+
+def fold_finished_turn(draft: Draft) -> None:
+    host = draft.last_host()
+    if host is not None and (lessons := fold(draft)):
+        told = {block.text for block in draft.blocks("lessons")}
+        fresh = {lesson.text: lesson for lesson in lessons if lesson.text not in told}
+        if fresh and (host := draft.last_host()) is not None:
+            blocks = [Block("lesson", text, lesson.failed.handle) for text, lesson in fresh.items()]
+            draft.attach(draft.insert("lessons", blocks), host)
+        draft.causes.append("a corrected call was folded")

@@ -1,0 +1,155 @@
+"""The note that stands for everything archived: what the user said, what was done, and the working set."""
+
+from dataclasses import replace
+
+from trimtab.blocks import Block, Kind, Offer
+from trimtab.intake.passages import names
+from trimtab.intake.transcript import Source
+from trimtab.memory import progress, working_set
+from trimtab.memory.quoting import Quoter
+from trimtab.memory.segments import Segment, roll_up
+from trimtab.memory.statements import LIKELY
+from trimtab.window.draft import Draft, is_whole
+from trimtab.window.selector import Selector, offered
+from trimtab.window.view import Entry, Fence, Insert
+
+RULES_SHARE, GOAL_SHARE, SUMMARY_SHARE, PROGRESS_SHARE = 0.4, 0.2, 0.04, 0.03
+WORTH_A_PLACE = 0.2
+THRIFT = 1.0
+_RULE_THRIFT = 0.4
+_MOST_STATEMENTS = 3000
+_FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
+_FENCES: dict[Kind, Fence] = {
+    "goal": "user-said",
+    "rule": "user-said",
+    "lesson": "lessons",
+    "summary": "background",
+    "progress": "background",
+    "passage": "data",
+}
+
+
+class Note:
+    """Filled in order of rank, so that a shortfall takes from the end: instructions, then progress, then passages."""
+
+    def __init__(self, draft: Draft, kept: list[Entry]) -> None:
+        self._draft, self._archive = draft, draft.archive
+        self._selector = Selector()
+        self._state_cap = draft.policy.caps.state or draft.budget.room
+        self._history_cap = draft.policy.caps.history or draft.budget.room
+        self.used = 0
+        self.segments: list[Segment] = []
+        self.see(kept)
+
+    def see(self, kept: list[Entry]) -> None:
+        """Set which messages stay in view, and so need no quoting."""
+        self._kept = kept
+        self._in_view = {entry.seq for entry in kept if entry.seq is not None}
+        self._whole = {entry.seq for entry in kept if entry.seq is not None and is_whole(entry, self._archive)}
+        self._texts = [entry.message.text for entry in kept if entry.patch.text] + list(self._draft.situation.pins)
+
+    def _shown(self, source: Source, text: str) -> bool:
+        if source.seq in self._whole:
+            return True
+        return source.kind == "user" and any(text.strip() in shown for shown in self._texts)
+
+    def add_instructions(self, room: int, taken: int) -> None:
+        """The goal and the rules, in up to `room` tokens. Pins and the task already hold `taken` of the state zone."""
+        draft, statements = self._draft, self._archive.statements
+        self._state_cap -= taken
+        room = min(room, self._state_cap) - _FENCE_TOKENS["user-said"]
+        self._quoter = Quoter(self._archive, draft.count, "passage", self._shown)
+        hidden = [s for s in statements.all if not self._shown(s.source, s.text)]
+        # A sentence said twice is quoted at its last place, so that it stands after whatever came between.
+        hidden = (
+            list({statement.text: statement for statement in hidden}.values()) if draft.policy.capture_rules else hidden
+        )
+        goals = statements.task_starts[-1:] + statements.task_starts[:1]
+        opening = [self._quoter.statement(s, "rule") for seq in goals for s in hidden if s.source.seq == seq]
+        for at, offer in enumerate(opening):
+            offer.score = 1 / (1 + at)
+        used = self._selector.admit(opening, min(room / 2, draft.span * GOAL_SHARE), thrift=0)
+        self._unlikely: list[Offer] = []
+        if draft.policy.capture_rules:
+            likely = []
+            for statement in sorted(hidden, key=lambda s: (s.worth, s.turn))[::-1][:_MOST_STATEMENTS]:
+                offer = self._quoter.statement(statement, "rule")
+                offer.score = statement.worth
+                if statement.worth > WORTH_A_PLACE:
+                    likely.append(offer)
+                elif statement.scores.small_talk < LIKELY and not statement.one_off:
+                    self._unlikely.append(offer)
+            used += self._selector.admit(likely, min(room - used, draft.span * RULES_SHARE), _RULE_THRIFT)
+        used += _FENCE_TOKENS["user-said"] if used else 0
+        lessons = offered(progress.lessons(self._archive, self._in_view), draft.count)
+        if learned := self._selector.admit(lessons, min(room - used - 24, max(draft.span * PROGRESS_SHARE, 120)), 0):
+            used += learned + 24
+        self._state_cap -= used
+        self.used += used
+
+    def add_files_in_use(self, room: int) -> None:
+        offers = working_set.files_to_keep_whole(self._archive, self._quoter, self._whole)
+        used = self._selector.admit(offers, min(room, self._history_cap), thrift=0)
+        self._history_cap -= used
+        self.used += used
+
+    def add_the_rest(self, segments: list[Segment], room: int) -> None:
+        draft, archive, selector = self._draft, self._archive, self._selector
+        room = min(room, self._history_cap) - _FENCE_TOKENS["background"]
+        share = draft.span * SUMMARY_SHARE * (4 if any(segment.by_model for segment in segments) else 1)
+        self.segments = roll_up(segments, draft.transcript, int(min(room, share)), draft.count)
+        room -= sum(draft.count(block.source) + draft.count(block.text) + 3 for block in self._summaries())
+        done = [*progress.files(archive), *progress.steps(archive, self._in_view)]
+        self._order = {block: at for at, block in enumerate(done)}
+        room -= selector.admit(offered(done, draft.count), min(room / 2, max(draft.span * PROGRESS_SHARE, 110)), 0)
+        # Identifiers matter to the extent that the agent calls tools; in a chat, the user's own words matter more.
+        recent = draft.transcript.records[-200:]
+        agentic = min(sum(record.message.role == "tool" for record in recent) / len(recent) * 8, 1)
+        spare = min(room * (1 - agentic), draft.span * RULES_SHARE - self.used, self._state_cap)
+        room -= selector.admit(self._unlikely, spare, _RULE_THRIFT) + _FENCE_TOKENS["data"]
+        room = int(room * max(agentic, 0.25))
+        if room > 0:
+            selector.worth = working_set.heat(archive)
+            shown = [block.text for block in selector.blocks]
+            shown += [text for entry in self._kept for text in _texts_of(entry)]
+            selector.cover(names("\n".join(shown)))
+            offers = working_set.offers(archive, self._quoter, selector.worth, self._whole, draft.memo.horizon, room)
+            selector.admit(offers, room, THRIFT)
+
+    def shed(self, tokens: int) -> bool:
+        """Give up about this many tokens from the end, or say that there is nothing left to give."""
+        if not self._selector.bundles:
+            shorter = roll_up(self.segments, self._draft.transcript, 0, self._draft.count)
+            changed, self.segments = shorter != self.segments, shorter
+            return changed
+        while tokens > 0 and self._selector.bundles:
+            tokens -= sum(self._draft.count(block.text) + 2 for block in self._selector.bundles.pop())
+        return True
+
+    def inserts(self) -> list[Insert]:
+        goals = self._archive.statements.task_starts
+        quoted = {block.span for block in self._selector.blocks if block.kind == "rule"}
+        grouped: dict[Fence, list[Block]] = {
+            "user-said": [],
+            "lessons": [],
+            "background": self._summaries(),
+            "data": [],
+        }
+        for block in sorted(
+            self._selector.blocks, key=lambda block: self._order.get(block, 0) if block.kind == "progress" else 0
+        ):
+            if (block.span and block.span.seq in self._whole) or (block.kind == "passage" and block.span in quoted):
+                continue
+            if block.kind == "rule" and block.span and block.span.seq in goals[-1:] + goals[:1]:
+                label = "current task" if block.span.seq == goals[-1] else "earlier task"
+                block = replace(block, kind="goal", source=f"{block.source}, {label}")
+            grouped[_FENCES[block.kind]].append(block)
+        return [self._draft.insert(fence, blocks) for fence, blocks in grouped.items() if blocks]
+
+    def _summaries(self) -> list[Block]:
+        return [Block("summary", s.text or "archived", s.label(self._draft.transcript)) for s in self.segments]
+
+
+def _texts_of(entry: Entry) -> list[str]:
+    message = entry.message
+    return [message.text, *(r.text for r in message.results), *(c.arguments.replace("\\n", " ") for c in message.calls)]

@@ -1,0 +1,132 @@
+"""From the previous view and the new messages to the next view. Read `plan` from top to bottom."""
+
+from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
+
+from trimtab.blocks import Decision
+from trimtab.window import promises
+from trimtab.window.additions import add
+from trimtab.window.arrival import admit
+from trimtab.window.compaction import compact, standing_inserts, with_opening
+from trimtab.window.documents import shrink_unused
+from trimtab.window.draft import Draft, Situation
+from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
+from trimtab.window.media import limit_bytes
+from trimtab.window.view import Entry, View, zones_of
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    view: View
+    tokens: int
+    """Of the history as sent, in our own count."""
+    unchanged: int
+    """How many entries are as the previous request had them."""
+    reason: str | None
+    """Why it does not simply extend the previous request."""
+    evicted: bool
+    rerouted: bool
+    stretch: tuple[int, int] | None
+    """The first and last message that it archives."""
+    decisions: list[Decision]
+    warnings: list[str]
+
+
+def plan(situation: Situation) -> Plan:
+    draft = Draft(situation)
+    admit(draft)
+    if any(entry.message.role == "user" for entry in situation.arrivals):
+        fold_finished_turn(draft)
+    shrink_unused(draft)
+    retire_while_cheap(draft)
+    _show_pins(draft)
+    limit_bytes(draft)
+
+    bare, size, decided, caused = list(draft.entries), draft.tokens, len(draft.decisions), len(draft.causes)
+    cause = _reason_to_compact(draft)
+    if not cause or situation.documents:
+        add(draft, lambda: draft.budget.room)
+        cause = cause or _reason_to_compact(draft)
+    if cause:
+        wanted = max(draft.tokens - size, 0)
+        draft.entries, draft.decisions, draft.causes = bare, draft.decisions[:decided], [cause, *draft.causes[:caused]]
+        compact(draft, wanted)
+        add(draft, lambda: _free(draft))
+    _drop_invalid_reasoning(draft)
+
+    previous = situation.previous.entries
+    unchanged = common_length(previous, draft.entries)
+    promises.check(draft, unchanged)
+    reasons = ["the skills changed"] if situation.prompt_changed else []
+    reasons += draft.causes[:1] if cause or unchanged < len(previous) else []
+    view = View(draft.entries, len(draft.transcript), draft.memo)
+    reason = "; ".join(reasons) or None
+    return Plan(
+        view,
+        draft.tokens,
+        unchanged,
+        reason,
+        bool(cause),
+        situation.prompt_changed,
+        draft.stretch,
+        draft.decisions,
+        draft.warnings,
+    )
+
+
+def common_length(first: list[Entry], second: list[Entry]) -> int:
+    return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
+
+
+def _free(draft: Draft) -> int:
+    free = draft.budget.trigger(draft.memo.floor) - draft.tokens
+    cap = draft.policy.caps.data
+    return min(free, cap - zones_of(draft.entries)["data"]) if cap else free
+
+
+def _reason_to_compact(draft: Draft) -> str | None:
+    situation, policy, transcript, memo = draft.situation, draft.policy, draft.transcript, draft.memo
+    if draft.tokens > draft.budget.trigger(memo.floor):
+        return situation.demand or "the input passed the watermark"
+    if situation.demand:
+        return situation.demand
+    caps = policy.caps
+    if caps.data or caps.state or caps.history:
+        for zone, tokens in zones_of(draft.entries).items():
+            if zone != "system" and tokens > (getattr(caps, zone) or tokens):
+                return f"the {zone} zone passed its cap"
+    if not situation.arrivals or transcript[-1].message.role != "user":
+        return None
+    every = policy.summaries.every_turns
+    since = transcript[memo.compacted_at - 1].turn if memo.compacted_at else 1
+    if every and transcript[-1].turn - since >= every and transcript[-1].turn > policy.lifetimes.recent_turns:
+        return f"{every} turns have passed"
+    if policy.lifetimes.hide_unrelated and draft.archive.statements.task_starts[1:][-1:] == [len(transcript) - 1]:
+        return "a new task started"
+    return None
+
+
+def _show_pins(draft: Draft) -> None:
+    opening = next((entry.before for entry in draft.entries if entry.before), ())
+    shown = [block.text for insert in opening if insert.fence == "pins" for block in insert.blocks]
+    if shown != list(draft.situation.pins):
+        pins = tuple(insert for insert in standing_inserts(draft) if insert.fence == "pins")
+        others = tuple(insert for insert in opening if insert.fence != "pins")
+        draft.entries = with_opening(draft, draft.entries, pins + others)
+        draft.causes.append("the pins changed")
+
+
+def _drop_invalid_reasoning(draft: Draft) -> None:
+    """Signed reasoning covers all that came before it, and what is kept must be an unbroken run. So all of it goes."""
+    situation = draft.situation
+    intact = (
+        0 if situation.prompt_changed else common_length(situation.previous.entries + situation.arrivals, draft.entries)
+    )
+    if any(entry.message.bound_reasoning for entry in draft.entries[intact:]):
+        edited = (
+            draft.editor.patched(e, drop_reasoning=True) if e.message.bound_reasoning else e for e in draft.entries
+        )
+        draft.entries = [entry for entry in edited if entry]
+        draft.decide("reasoning removed", "an edit before it invalidated its signature")
+        draft.causes.append("an edit invalidated signed reasoning")

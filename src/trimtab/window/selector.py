@@ -1,0 +1,86 @@
+"""The one selector: it admits the offers worth most for the room they take."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
+from functools import partial
+from heapq import heapify, heappop, heappush
+
+from trimtab.blocks import Block, Offer
+from trimtab.intake.counting import Count
+
+REPEAT_WORTH = 0.15
+"""What an identifier is still worth each time that it is shown again."""
+_SMALLEST_OFFER = 8
+
+
+class Selector:
+    """Rounds of admission share their state, so no block or label is paid for twice."""
+
+    def __init__(self, worth: dict[str, float] | None = None) -> None:
+        self.worth = worth or {}
+        self._taken: set[Offer] = set()
+        self._groups: set[Hashable] = set()
+        self._keys: set[str] = set()
+        self.bundles: list[list[Block]] = []
+        """Blocks that stay or leave together, in order of admission."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for bundle in self.bundles for block in bundle]
+
+    def admit(self, offers: Sequence[Offer], room: float, thrift: float = 1.0) -> int:
+        """Take offers by worth ÷ tokens^thrift while they fit, and return the tokens taken."""
+        heap = [(-self._merit(offer, thrift), at) for at, offer in enumerate(offers)]
+        heapify(heap)
+        used = 0
+        while heap and room - used >= _SMALLEST_OFFER:
+            _, at = heappop(heap)
+            offer = offers[at]
+            if offer in self._taken or (merit := self._merit(offer, thrift)) <= 0:
+                continue
+            # Worth falls as others are taken, so an offer that still leads is the best.
+            if heap and merit < -heap[0][0] * 0.95:
+                heappush(heap, (-merit, at))
+                continue
+            bundle = self._bundle(offer)
+            labels = {o.group: o.label_tokens for o in bundle if o.group not in self._groups}
+            cost = sum(o.tokens for o in bundle) + sum(labels.values())
+            if used + cost <= room and self._take(bundle):
+                used += cost
+        return used
+
+    def cover(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self.worth:
+                self.worth[name] *= REPEAT_WORTH
+
+    def _merit(self, offer: Offer, thrift: float) -> float:
+        worth = offer.score + sum(filter(None, map(self.worth.get, offer.covers)))
+        tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 2
+        return float(worth / tokens**thrift)
+
+    def _bundle(self, offer: Offer) -> list[Offer]:
+        bundle, seen = [offer], {offer}
+        for member in bundle:
+            for needed in member.needs:
+                if needed not in seen and needed not in self._taken:
+                    seen.add(needed)
+                    bundle.append(needed)
+        return bundle
+
+    def _take(self, bundle: list[Offer]) -> bool:
+        blocks = [offer.make() for offer in bundle]
+        if blocks[0].key and blocks[0].key in self._keys:
+            return False
+        self._keys.add(blocks[0].key)
+        self.bundles.append(blocks)
+        for offer in bundle:
+            self._taken.add(offer)
+            self._groups.add(offer.group)
+            self.cover(offer.covers)
+        return True
+
+
+def offered(blocks: Iterable[Block], count: Count) -> list[Offer]:
+    """Offers for blocks that are already made."""
+    return [Offer(partial(copy, block), count(block.text) + count(block.source) + 4, block.score) for block in blocks]

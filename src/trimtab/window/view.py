@@ -1,0 +1,95 @@
+"""What one call sees: the caller's messages, as edited, with what we add to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from trimtab.blocks import ZONES, Block, Zone
+from trimtab.memory.segments import Segment
+from trimtab.messages import Json, Message, Patch
+
+Fence: TypeAlias = Literal[
+    "pins", "user-said", "task", "background", "data", "recall", "memory", "documents", "lessons", "stray"
+]
+UNEDITED = Patch()
+
+
+@dataclass(frozen=True, slots=True)
+class Insert:
+    """Fenced text of ours. It is stored as rendered, so that no upgrade changes a request already sent."""
+
+    fence: Fence
+    pieces: tuple[str | Block, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(piece if isinstance(piece, str) else piece.text for piece in self.pieces)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [piece for piece in self.pieces if isinstance(piece, Block)]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Entry:
+    """One message of a request."""
+
+    seq: int | None
+    """Its position in the history, or None for a message that we made."""
+    step: int
+    body: str
+    raw: Json
+    patch: Patch
+    before: tuple[Insert, ...]
+    after: tuple[Insert, ...]
+    sent: Json
+    message: Message
+    """The reading of `sent`."""
+    tokens: int
+    added: dict[Zone, int]
+    """How many of its tokens belong outside the data zone."""
+
+    @property
+    def inserts(self) -> tuple[Insert, ...]:
+        return self.before + self.after
+
+
+@dataclass(frozen=True, slots=True)
+class Memo:
+    """What planning carries from call to call, besides the messages."""
+
+    horizon: int = 0
+    """Messages before this position are covered by the segments."""
+    segments: tuple[Segment, ...] = ()
+    floor: int = 0
+    """The size that the last compaction left."""
+    compacted_at: int = 0
+    """The length of the history at the last compaction."""
+    summarised_at: float | None = None
+    skills: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """Tools of skills no longer loaded, still declared because a kept step calls them."""
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    entries: list[Entry] = field(default_factory=list)
+    length: int = 0
+    """How much of the history it accounts for."""
+    memo: Memo = Memo()
+
+    def blocks(self) -> Iterator[Block]:
+        return (block for entry in self.entries for insert in entry.inserts for block in insert.blocks)
+
+
+def tokens_of(entries: list[Entry]) -> int:
+    return sum([entry.tokens for entry in entries])
+
+
+def zones_of(entries: list[Entry]) -> dict[Zone, int]:
+    zones = dict.fromkeys(ZONES, 0)
+    for entry in entries:
+        for zone, tokens in entry.added.items():
+            zones[zone] += tokens
+    zones["data"] = tokens_of(entries) - sum(zones.values())
+    return zones
