@@ -61,6 +61,15 @@ def test_repeats_make_no_copies(database):
     assert texts(memory.list(history=True)) == ["Ada"]
 
 
+def test_a_repeated_fact_outlives_the_conversation_that_first_stated_it(database):
+    memory = memory_of(database)
+    for conversation in "ab":
+        memory.observe(conversation, said("My name is Ada", conversation), NOW)
+    with database.write() as connection:
+        erase_conversation(connection, "a")
+    assert texts(memory.list()) == ["Ada"]
+
+
 def test_resent_history_does_not_revive_an_old_value(database):
     memory = memory_of(database)
     memory.observe("a", said("I live in Leeds"), NOW)
@@ -68,6 +77,15 @@ def test_resent_history_does_not_revive_an_old_value(database):
     memory.observe("c", said("I live in Leeds"), NOW + 2)
     memory.observe("c", said("I live in Hull") + said("I live in York"), NOW + 3)
     assert texts(memory.list()) == ["York"]
+
+
+def test_the_same_words_count_again_when_just_said_in_another_conversation(database):
+    memory = memory_of(database)
+    for conversation, town, current in ("a", "Leeds", "Leeds"), ("b", "York", "York"), ("a", "Leeds", "York"):
+        memory.observe(conversation, said(f"I live in {town}", town), NOW, live=town)
+        assert texts(memory.list()) == [current]
+    memory.observe("c", said("I live in Leeds", "Leeds"), NOW, live="Leeds")
+    assert texts(memory.list()) == ["Leeds"]
 
 
 def test_a_forgotten_fact_returns_only_when_said_anew(database):

@@ -3,7 +3,7 @@
 import builtins
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from trimtab.intake.secrets import has_secret
 from trimtab.jsonio import compact, digest
 from trimtab.memory.facts import facts_in_sentence, topics
 from trimtab.store.database import Database
+from trimtab.store.erasure import erase_copies
 from trimtab.store.log import batches
 from trimtab.store.memories import episode_shelf, erase, index, owner_id
 from trimtab.store.search import Hit, lock, stocked, storable
@@ -92,8 +93,6 @@ class Memory:
 
     def forget(self, id_or_key: str) -> int:
         """Erase a record with its history, the episodes that quote it, and its copies. Returns the records erased."""
-        from trimtab.store.erasure import erase_copies
-
         named = or_(memories.c.id == storable(id_or_key), memories.c.slot == self._slot(storable(id_or_key)))
         with self._database.write() as connection:
             lock(connection, self._owner)
@@ -108,8 +107,12 @@ class Memory:
         self._database.scrub()
         return count
 
-    def observe(self, conversation: str, observations: Sequence[Observation], now: float) -> None:
-        """Remember what a conversation showed, oldest first. Each observation counts once, however often resent."""
+    def observe(self, conversation: str, observations: Sequence[Observation], now: float, live: str = "") -> None:
+        """Remember what a conversation showed, oldest first. Each observation counts once, however often resent.
+
+        `live` is the hash of the message that the user has just sent. That one is no resent history, even if
+        another conversation opened with the same words.
+        """
         if not self._user:
             return
         fresh: dict[str, tuple[Record, str]] = {}
@@ -121,7 +124,9 @@ class Memory:
         with self._database.write() as connection:
             lock(connection, self._owner)
             mark = self._database.insert(observed).on_conflict_do_nothing().returning(observed.c.digest)
-            new = set(connection.scalars(mark, [{"digest": seen} for seen in fresh]))
+            here = {digest(seen + conversation): seen for seen in fresh}
+            new = set(connection.scalars(mark, [{"digest": seen} for seen in (*fresh, *here)]))
+            new |= {seen for local, seen in here.items() if local in new and fresh[seen][1] == live}
             # What comes before an observation that is already known is older than it, even if it looks new.
             known = {record.key: at for at, (seen, (record, _)) in enumerate(fresh.items()) if seen not in new}
             for at, (record, message) in enumerate(fresh.values()):
@@ -184,10 +189,12 @@ class Memory:
             if (old_rank and not rank) or (conversation and record.time < old.time):
                 return _record(old)
             if old.text.casefold() == record.text.casefold():
-                taken = {"source": record.source, "confidence": record.confidence} if rank > old_rank else {}
-                origin = {"conversation": conversation, "message": message} if taken else {}
-                connection.execute(change.values(time=record.time, **taken, **origin))
-                return replace(_record(old), time=record.time, **taken)  # type: ignore[arg-type]
+                changes: dict[str, Any] = {"time": record.time}
+                # A repeat belongs to the latest conversation that made it, and so lasts as long as that does.
+                if rank > old_rank or (rank == old_rank and conversation != old.conversation):
+                    changes |= {"source": record.source, "confidence": record.confidence}
+                    changes |= {"conversation": conversation, "message": message}
+                return _record(connection.execute(change.values(changes).returning(memories)).one())
             connection.execute(change.values(state="superseded"))
             index.remove(connection, [old.row])
         values = {field.name: getattr(record, field.name) for field in fields(record)}

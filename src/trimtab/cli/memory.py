@@ -1,0 +1,118 @@
+"""`trimtab memory`: long-term memory and the knowledge base."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trimtab.blocks import Document
+from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, existing_store, print_json
+from trimtab.context import Context
+from trimtab.engine.knowledge import Source
+from trimtab.engine.memory import Record
+from trimtab.errors import InputError, NotFoundError
+
+app = typer.Typer(
+    help="Inspect, correct and delete a user's memory, or without --user, the rules and documents that all share.",
+    no_args_is_help=True,
+)
+_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+@app.command()
+def add(
+    text: Annotated[str | None, typer.Argument(help="A fact or a rule.")] = None,
+    key: Annotated[str | None, typer.Option(help="The fact's key. One that is in use corrects its fact.")] = None,
+    file: Annotated[list[Path] | None, typer.Option(help="A document or a folder, for the knowledge base.")] = None,
+    collection: Annotated[str, typer.Option(help="The documents' collection.")] = "",
+    date: Annotated[str | None, typer.Option(help="The documents' date; by default today.")] = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remember a fact or a rule, or add documents to the knowledge base."""
+    if (text is None) == (not file):
+        raise InputError("Give either some text or --file.")
+    if file and (user or key):
+        raise InputError("Every user of a tenant sees its documents, so --file takes neither --user nor --key.")
+    if not file and (collection or date):
+        raise InputError("--collection and --date go with --file.")
+    with Context(store=store or default_store(), user=user, tenant=tenant) as context:
+        records = [] if text is None else [context.memory().add(text, key=key)]
+        added = [new for path in file or () for new in context.knowledge().add(path, collection=collection, date=date)]
+    _show(records, added, as_json)
+
+
+@app.command()
+def search(
+    query: str,
+    limit: Annotated[int, typer.Option(min=1, help="The most memories, and the most chunks.")] = 10,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the memories, and without --user the chunks of documents, that bear on a query."""
+    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+        chunks = [] if user else context.knowledge().search(query, limit=limit)
+        _show(context.memory().search(query, limit), chunks, as_json)
+
+
+@app.command("list")
+def list_all(
+    history: Annotated[bool, typer.Option("--history", help="Include superseded values.")] = False,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the memories, and without --user the documents."""
+    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+        _show(context.memory().list(history), [] if user else context.knowledge().list(), as_json)
+
+
+@app.command()
+def forget(
+    name: Annotated[str, typer.Argument(help="A memory's id or key, or a document's source.")],
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a memory with its history and copies, or a document."""
+    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+        try:
+            erased = context.memory().forget(name)
+        except NotFoundError:
+            if user:
+                raise
+            try:
+                context.knowledge().remove(name)
+            except NotFoundError:
+                raise NotFoundError(f"{name!r} is no shared memory or document. A user's own needs --user.") from None
+            erased = 1
+    if as_json:
+        print_json({"erased": erased})
+    else:
+        typer.echo(f"Erased {erased} record{'' if erased == 1 else 's'}.")
+
+
+def _show(records: Sequence[Record], documents: Sequence[Source | Document], as_json: bool) -> None:
+    if as_json:
+        print_json({"memories": list(map(asdict, records)), "documents": list(map(asdict, documents))})
+        return
+    for columns in [_columns(item) for item in (*records, *documents)] or [["Nothing found."]]:
+        typer.echo("  ".join(_UNPRINTABLE.sub(" ", column) for column in columns if column))
+
+
+def _columns(item: Record | Source | Document) -> list[str]:
+    if isinstance(item, Record):
+        text = f"{item.key} = {item.text}" if item.kind == "fact" else item.text
+        return [item.id, item.kind, text, f"({item.source})", "" if item.state == "current" else item.state]
+    if isinstance(item, Source):
+        return [item.source, item.collection, f"version {item.version}", item.date, f"chunks: {item.chunks}"]
+    return [item.id, item.text, f"({item.source}, {item.date})"]
