@@ -25,7 +25,7 @@ FEWEST_USES = 2  # written sentences that must share a feature
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {
-    "en": "Oh, and|By the way,|Also,|btw|OK so|And|Well,|Hmm,|One more thing:|Honestly,|Right,|So|Anyway,|Thanks, and|Yeah,",
+    "en": "Oh, and|By the way,|Also,|btw|OK so|And|Well,|Hmm,|One more thing:|Honestly,|Right,|So|Anyway,|Thanks, and",
     "zh": "对了，|另外，|还有，|顺便说一下，|嗯，|那个，|哦对，|好的，|说实话，|然后|话说|谢谢，|行，|再说一句，",
 }
 CLOSERS = {"en": ", thanks|, ok|, by the way|, btw|, though| lol", "zh": "，谢谢|啊|哈|哦|呀|，好吧"}

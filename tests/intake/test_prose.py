@@ -103,12 +103,14 @@ def test_keeps_the_users_words_inside_a_harness_envelope():
     [
         "Never use <br> or <b>bold</b> in titles.",
         'Always reply as {"ok": true}.',
+        "Exception: gifts need no receipt.",
+        "warning: never run it twice",
         "My doctor said: no salt.",
         "Here's the thing: I hate tables.",
         "Wrap answers in <output> tags.",
     ],
 )
-def test_a_mention_of_markup_is_still_prose(sentence):
+def test_prose_that_resembles_markup_or_output_is_kept(sentence):
     assert own(sentence) == [sentence]
 
 

@@ -24,7 +24,8 @@ _CHINESE = re.compile(r"[一-鿿]")
 _HARNESS_OUTPUT = re.compile(
     r"""^[ \t\ufeff]*(?:
         [\[#* ]{0,4}(?:observation|(?:tool|function|command|execution|shell|terminal)[ _](?:call[ _])?
-            (?:output|result|response)s?|stdout|stderr|exit[ ]?code|观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
+            (?:output|result|response)s?
+            |stdout|stderr|exit[ ]?code|观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
             (?:[ ](?:of|from|for)[ ][^\n:]{1,80}|[ ]?\([^\n)]{1,80}\))?\**[ ]?[:：\]]
         | ran[ ]`[^\n]*`[.:]?[ \r]*$
         | \[[^\n]{1,200}\][ ]result:
@@ -32,8 +33,9 @@ _HARNESS_OUTPUT = re.compile(
     re.I | re.M | re.X,
 )
 _OPENER = re.compile(
-    r"""^[ \t\ufeff]*(?P<fence>`{3,}+(?=[^`\n]*$)|~{3,})|(?P<quotes>\"\"\"|```)|<(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
-    re.M,
+    r"""^[ \t\ufeff]*(?P<fence>`{3,}+(?=[^`\n]*$)|~{3,}) | (?P<quotes>"{3}|```)
+        | <(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
+    re.M | re.X,
 )
 _CLOSING_TAG = re.compile(r"</([A-Za-z][\w:.-]{0,60})>")
 _ANY_TAG = re.compile(r"<(/?)([A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?>")
@@ -47,8 +49,9 @@ _MACHINE_LINE = re.compile(
     r"""[ \t]*+(?:
         > | \$[ ] | \| | [{}] | \[[ ]*(?:[\[{"]|$) | \],?$ | "[^"\n]*"(?:[ ]?:|,$) | // | /\* | @@ | \+\+\+ | <[!?/]
         | \[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d | \[?\d\d:\d\d:\d\d | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d:\d\d:\d\d
-        | \[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|FAILED|PASSED)\b | npm[ ](?:ERR|WARN) | (?:error|warning|fatal)[:\[]
-        | Traceback[ ]\( | File[ ]" | at[ ][\w.$<>]+[ ]?\(\S+[:.]\S+\) | Caused[ ]by: | [\w.]*(?:Error|Exception):
+        | \[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|FAILED|PASSED)\b | npm[ ](?:ERR|WARN) | (?:error|fatal)[:\[]
+        | Traceback[ ]\( | File[ ]" | at[ ][\w.$<>]+[ ]?\(\S+[:.]\S+\) | Caused[ ]by:
+        | [\w.]*Error: | [\w.]+Exception:
         | [\w./-]+\.\w+:\d+: | diff[ ]--git | (?:def|class|function|func|fn)[ ]\w+(?:\(|:$) | \#include
         | import[ ][\w.]+;?$ | from[ ][\w.]+[ ]import[ ] | (?:const|let|var)[ ]\w+[ ]= | [^\n]*(?:\{|\);)$
     )""",
@@ -56,11 +59,14 @@ _MACHINE_LINE = re.compile(
 )
 _INLINE_JSON = re.compile(r'[:：][ ]*(?=\[?\{[ ]*"[^\n]{80})')
 _EMAIL_HEADER = re.compile(
-    r"(?:From|Subject|发件人|主题)[:：].*\n(?:To|From|Sent|Date|Cc|Subject|收件人|发件人|发送时间|日期|主题)[:：]"
-    r"|-+ ?(?:Original|Forwarded) [Mm]essage|Begin forwarded message|On .{5,100} wrote:|Dear .{2,40},\r?\n|尊敬的.{1,20}[:：]"
+    r"(?:From|Subject|发件人|主题)[:：].*\n"
+    r"(?:To|From|Sent|Date|Cc|Subject|收件人|发件人|发送时间|日期|主题)[:：]"
+    r"|-+ ?(?:Original|Forwarded) [Mm]essage|Begin forwarded message|On .{5,100} wrote:"
+    r"|Dear .{2,40},\r?\n|尊敬的.{1,20}[:：]"
 )
 _SIGN_OFF = re.compile(
-    r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n(?:\S.{0,60}(?:\n|\Z)){1,4}",
+    r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n"
+    r"(?:\S.{0,60}(?:\n|\Z)){1,4}",
     re.I | re.M,
 )
 _DOCUMENT = (
@@ -68,12 +74,17 @@ _DOCUMENT = (
     r"report|contract|file|page|readme|post|review|excerpt|passage|essay|draft|content|thread|ticket|json|snippet|code|"
     r"paragraph|memo|reply|response|handbook|manual|agreement|abstract|story|minute)s?"
 )
-_DOCUMENT_ZH = "(?:文档|文章|邮件|来信|日志|输出|报错|记录|报告|合同|文件|网页|原文|全文|正文|内容|文本|文字|材料|资料|代码|评论|纪要|通知|公告|手册|消息|留言)"
+_DOCUMENT_ZH = (
+    "(?:文档|文章|邮件|来信|日志|输出|报错|记录|报告|合同|文件|网页|原文|全文|正文|"
+    "内容|文本|文字|材料|资料|代码|评论|纪要|通知|公告|手册|消息|留言)"
+)
 _INTRODUCTION = re.compile(
     rf"""\b(?:here(?:['’]?s|[ ]is|[ ]are)|below[ ](?:is|are)|this[ ]is|the[ ]following|past(?:ed|ing)|attached|
-            (?:got|received|found|sent|read|review|check|see|at)[ ](?:me[ ])?th(?:is|ese))\b[^.:!?\n]{{0,50}}\b{_DOCUMENT}\b
+            (?:got|received|found|sent|read|review|check|see|at)[ ](?:me[ ])?th(?:is|ese))\b
+            [^.:!?\n]{{0,50}}\b{_DOCUMENT}\b
         | \b(?:summari[sz]e|translate|proofread|rewrite|paraphrase)[ ](?:this|these|the)\b
-        | \b{_DOCUMENT}[ ](?:below|says|said|reads|follows)\b | \b(?:they|he|she|customer|client|vendor)[ ](?:wrote|sent)\b
+        | \b{_DOCUMENT}[ ](?:below|says|said|reads|follows)\b
+        | \b(?:they|he|she|customer|client|vendor)[ ](?:wrote|sent)\b
         | (?:以下|下面|这是|这段|这篇|这封|这份|附上|粘贴)[^。：\n]{{0,25}}{_DOCUMENT_ZH} | {_DOCUMENT_ZH}(?:如下|里写)
         | (?:总结|翻译|润色|概括)(?:一下)?(?:以下|下面|这)""",
     re.I | re.X,
