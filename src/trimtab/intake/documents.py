@@ -14,7 +14,7 @@ CHUNK_CHARACTERS = 1_000
 _LONGEST_HEADING = 120
 _EDGE_LINES = 3
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t\u3000]+(\S.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
 # Where to cut a long section, best first.
@@ -47,7 +47,7 @@ def read_document(path: Path) -> str:
             raise InputError(f"it is larger than {MAX_DOCUMENT_SIZE // 10**6} MB")
         text = _pdf_text(path) if suffix == ".pdf" else path.read_text(encoding="utf-8-sig")
         if "\0" in text and suffix != ".pdf":
-            raise UnicodeError
+            raise InputError("it holds NUL bytes, so it is not UTF-8 text.")
         return html_text(text) if suffix in (".html", ".htm") else text
     except UnicodeError:
         raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None

@@ -18,7 +18,7 @@ from trimtab.store.search_schema import frequencies, shelves
 
 _TOKEN_BYTES = 6
 _TOKEN_WIDTH = 2 * _TOKEN_BYTES + 1
-_MOST_POSTINGS = 4_000
+_MOST_POSTINGS = 2_500
 _MOST_LOOKUPS = 24
 _CANDIDATES = 64
 _K1, _B = 1.2, 0.75
