@@ -1,0 +1,1 @@
+"""The HTTP server: a proxy and a chat service. It needs the `server` extra."""
