@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import struct
 import zlib
 
@@ -12,56 +13,12 @@ WIRES = ("chat", "anthropic", "responses")
 VALIDATORS = {"chat": check_chat, "anthropic": check_anthropic, "responses": check_responses}
 SYSTEM = "You are the back-office agent of a freight company. Use the tools, and keep answers short."
 
-_WORDS = [
-    "pallet",
-    "harbour",
-    "invoice",
-    "ledger",
-    "customs",
-    "driver",
-    "depot",
-    "manifest",
-    "crate",
-    "route",
-    "tariff",
-    "berth",
-    "cargo",
-    "weight",
-    "seal",
-    "warehouse",
-    "carrier",
-    "booking",
-    "window",
-    "parcel",
-    "label",
-    "docket",
-    "transit",
-    "vessel",
-    "quay",
-    "axle",
-    "permit",
-    "shift",
-    "yard",
-    "gate",
-]
-_HAN = [
-    "货物",
-    "仓库",
-    "司机",
-    "港口",
-    "发票",
-    "路线",
-    "海关",
-    "重量",
-    "托盘",
-    "车队",
-    "班次",
-    "码头",
-    "清单",
-    "运费",
-    "标签",
-    "封条",
-]
+_WORDS = re.findall(
+    r"\w+",
+    "pallet harbour invoice ledger customs driver depot manifest crate route tariff berth cargo weight seal "
+    "warehouse carrier booking window parcel label docket transit vessel quay axle permit shift yard gate",
+)
+_HAN = re.findall("..", "货物仓库司机港口发票路线海关重量托盘车队班次码头清单运费标签封条")
 _RULES = (
     "Never ship to {0} without a signed docket.",
     "Always quote prices for {0} in euros.",
