@@ -1,7 +1,10 @@
-"""Reading a transcript file: a JSON array of messages, a request body, or JSON Lines."""
+"""Reading a transcript file: a JSON array of messages, a request body, or JSON Lines, gzipped or not."""
 
+import gzip
+import io
 import json
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ from trimtab.messages import Json
 from trimtab.wire import detect
 
 MAX_FILE_BYTES = 256 << 20
+_GZIP = b"\x1f\x8b"
 
 
 def read_requests(path: str | Path) -> list[Json]:
@@ -18,9 +22,13 @@ def read_requests(path: str | Path) -> list[Json]:
     try:
         with sys.stdin.buffer if str(path) == "-" else Path(path).expanduser().open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
+        if data.startswith(_GZIP) and len(data) <= MAX_FILE_BYTES:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
         values = _values(data.decode(json.detect_encoding(data)))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"Cannot read {name}: the gzip data is damaged or cut short.") from None
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     except RecursionError:
@@ -29,12 +37,26 @@ def read_requests(path: str | Path) -> list[Json]:
         raise InputError(f"Cannot read {name}: byte {error.start} is not {error.encoding}. Save it as UTF-8.") from None
     except ValueError as error:
         raise InputError(f"Cannot read {name}: {error}.") from None
-    if values and all(isinstance(value, dict) and ("role" in value or "type" in value) for value in values):
+    if len(values) == 1 and isinstance(values[0], list) and _are_bodies(values[0]):
+        values = values[0]
+    if values and all(map(_is_message, values)):
         values = [values]
     bodies = [{detect(value).history_key: value} if isinstance(value, list) else value for value in values]
-    if not bodies or not all(isinstance(body, dict) and ("messages" in body or "input" in body) for body in bodies):
+    if not bodies or not all(map(_has_history, bodies)):
         raise InputError(f"{name} must hold a JSON array of messages, a request body, or JSON Lines of either kind.")
     return bodies
+
+
+def _has_history(value: Any) -> bool:
+    return isinstance(value, dict) and ("messages" in value or "input" in value)
+
+
+def _are_bodies(values: list[Any]) -> bool:
+    return bool(values) and all(_has_history(value) and not _is_message(value) for value in values)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or "type" in value) and "messages" not in value
 
 
 def _values(text: str) -> list[Any]:
