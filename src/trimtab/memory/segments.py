@@ -1,5 +1,6 @@
 """Short accounts of the stretches that have left the view, rolled up so that together they stay under a cap."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -15,6 +16,13 @@ from trimtab.memory.statements import LIKELY
 _LINES, _TOPICS = 4, 3
 _LINE_CHARS = range(8, 240)
 _MESSAGES_SAMPLED = 120
+_ENGLISH_WORD = re.compile(r"(?<![\w/.@-])[a-z]{5,24}(?![\w/@-])", re.ASCII)
+_FILLERS = term_set("please thanks hello could would should there think really about something need want help")
+# Chinese has no spaces, so a topic is a short run of characters between words that carry none.
+_CHINESE_BREAK = re.compile(
+    r"[^\u4e00-\u9fff]+|什么样?|怎么样?|为什么|多少|哪[个些里儿]?|一[下个些份]|可以|需要|现在|今天|谢谢|继续|帮忙|如何|是否|请问"
+    r"|[我你您他她它]们?|[这那][个些里]?|[的了吗呢吧啊呀是把被给请帮和与或并就都也很想在再]"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +52,9 @@ def extract(archive: Archive, first: int, last: int) -> Segment:
     transcript, statements = archive.transcript, archive.statements
     records = transcript.records[first : last + 1][-_MESSAGES_SAMPLED:]
     ranked: list[tuple[float, str]] = []
+    # What was concluded from a result that can go out of date would outlive it here.
+    perishable, folded = archive.freshness.perishable, archive.lessons.by_source
+    passing = {record.turn for record in records for result in record.results if result.tool in perishable}
     for record in records:
         said = statements.by_turn.get(record.turn, [])
         # Rules and figures are carried by quotation, with their corrections. A copy here could outlive them.
@@ -55,19 +66,21 @@ def extract(archive: Archive, first: int, last: int) -> Segment:
                 and not statement.needs
                 and not statement.one_off
             ]
+        elif record.turn in passing or any(source in folded for source in record.sources):
+            continue
         elif record.message.role == "assistant" and not any(s.needs or s.worth > LIKELY or s.one_off for s in said):
             ends_turn = not record.message.calls
             ranked += [(0.8 if ends_turn else 0.2, f'Assistant: "{line}"') for line in _conclusion(record, ends_turn)]
     lines: list[str] = []
     seen: frozenset[str] = frozenset()
-    for _, line in sorted(ranked[::-1], key=lambda item: -item[0]):
+    for _, line in sorted(ranked, key=lambda item: item[0])[::-1]:
         found = term_set(line)
         if len(line) in _LINE_CHARS and len(found - seen) * 2 > len(found) > 3 and not has_secret(line):
             lines.append(line)
             seen |= found
             if len(lines) == _LINES:
                 break
-    return Segment(first, last, _topics(records), tuple(lines))
+    return Segment(first, last, _topics(archive, records), tuple(lines))
 
 
 def _conclusion(record: Record, ends_turn: bool) -> list[str]:
@@ -79,38 +92,22 @@ def _conclusion(record: Record, ends_turn: bool) -> list[str]:
     return [line for line in (sentences if ends_turn else sentences[::-1]) if len(term_set(line)) > 3][:1]
 
 
-def _topics(records: list[Record]) -> tuple[str, ...]:
+def _topics(archive: Archive, records: list[Record]) -> tuple[str, ...]:
+    """The tools that ran and the user's words, the most frequent first."""
     counts: Counter[str] = Counter()
     for record in records:
-        counts.update(call.name for call in record.message.calls)
-        if record.message.role == "user" and (source := record.prose):
-            words = source.own_words[:600]
-            counts.update(
-                sorted(_spelled(term, words) for term in term_set(words) if _is_topic(term) and not has_secret(words))
-            )
+        counts.update(result.tool for result in record.results if result.tool and not result.failed)
+        for statement in archive.statements.by_turn.get(record.turn, ())[:8] if record.message.role == "user" else ():
+            if statement.scores.small_talk < LIKELY and not has_secret(text := statement.text):
+                counts.update(word for word in _ENGLISH_WORD.findall(text.lower()) if term_set(word) - _FILLERS)
+                counts.update(run for run in _CHINESE_BREAK.split(text) if 2 <= len(run) <= 5)
     return tuple(topic for topic, _ in counts.most_common(_TOPICS))
-
-
-def _is_topic(term: str) -> bool:
-    return term.isalpha() and (len(term) > 4 or not term.isascii())
-
-
-def _spelled(term: str, text: str) -> str:
-    """A stem as the word that it came from."""
-    return next(
-        (
-            w
-            for word in text.lower().split()
-            if (w := word.strip(".,?!:;\"'()")).startswith(term) and w.isascii() and w.isalpha()
-        ),
-        term,
-    )
 
 
 def roll_up(segments: list[Segment], transcript: Transcript, room: int, count: Count) -> list[Segment]:
     """Merge the oldest of the least merged, and at last drop lines, until all fit. No stretch loses its record."""
     segments = list(segments)
-    while sum(count(s.label(transcript)) + count(s.text) + 3 for s in segments) > room:
+    while segments and sum(count(s.label(transcript)) + count(s.text) + 3 for s in segments) > room:
         if len(segments) > 1:
             at = min(range(max(len(segments) - 2, 1)), key=lambda at: segments[at].level + segments[at + 1].level)
             segments[at : at + 2] = [_merged(segments[at], segments[at + 1])]
