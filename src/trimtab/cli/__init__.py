@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import fit, forget, memory
+from trimtab.cli import fit, forget, mcp, memory
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(fit.fit)
 app.command()(forget.forget)
+app.command()(mcp.mcp)
 app.add_typer(memory.app, name="memory")
 
 

@@ -1,0 +1,101 @@
+"""A history processor for Pydantic AI, as a capability.
+
+`ProcessHistory` would replace the run's history with its result. This changes only the request, so that
+`all_messages()` keeps the originals. The framework's conversation id is the session.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
+
+from trimtab.context import CallOptions, Context
+from trimtab.engine.fitted import Fitted
+from trimtab.errors import needs_extra
+from trimtab.integrations.bridge import WIRE, Crossing
+from trimtab.messages import Outcome
+from trimtab.wire.base import GAP
+from trimtab.wire.outcome import finish, join_reply
+
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import ModelResponse, RetryModelRequest, RunContext
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import InstructionPart
+    from pydantic_ai.models import ModelRequestContext
+
+    from trimtab.integrations.pydantic_ai_messages import read, write
+
+
+@dataclass
+class TrimtabHistory(AbstractCapability[Any]):
+    """For `Agent(capabilities=[...])`. Put it last, so that it sees each request as the others leave it."""
+
+    context: Context
+    _: KW_ONLY
+    options: Callable[[RunContext[Any]], CallOptions] | None = None
+    _pending: tuple[Fitted, float] | None = field(default=None, init=False, repr=False)
+    _retried_step: int | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return replace(self)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        parameters, settings = request_context.model_request_parameters, request_context.model_settings or {}
+        pieces, instructions = list(read(request_context.messages)), parameters.instruction_parts or []
+        crossing = Crossing(
+            [piece.reading for piece in pieces],
+            model=request_context.model.model_name,
+            system=GAP.join(part.content for part in instructions),
+            tools=[
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters_json_schema}
+                for tool in parameters.declared_tool_defs.values()
+            ],
+            max_tokens=settings.get("max_tokens"),
+            output_format=parameters.output_object and parameters.output_object.json_schema,
+        )
+        own = self.options(ctx) if self.options else {}
+        options: CallOptions = {"session": ctx.conversation_id, **own, "wire": WIRE}
+        fitted = await self.context.afit_request(crossing.body, **options)
+        self._pending = fitted, time.perf_counter()
+        if prompt := crossing.skill_prompt(fitted):
+            parameters = replace(parameters, instruction_parts=[*instructions, InstructionPart(prompt)])
+        if hidden := crossing.hidden_tools(fitted):
+            shown = [tool for tool in parameters.function_tools if tool.name not in hidden]
+            parameters = replace(parameters, function_tools=shown)
+        return replace(
+            request_context,
+            messages=write(crossing.back(fitted), pieces, request_context.messages),
+            model_request_parameters=parameters,
+            model_settings={**settings, "max_tokens": fitted.max_tokens} if fitted.max_tokens else settings or None,
+        )
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        usage = Outcome(
+            response.usage.input_tokens or None, response.usage.cache_read_tokens, response.usage.output_tokens
+        )
+        calls = [(call.tool_name, call.args) for call in response.tool_calls]
+        await self._record(finish(usage, join_reply(response.text or "", calls), response.finish_reason))
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        if (await self._record(error)).overflow and self._retried_step != ctx.run_step:
+            self._retried_step = ctx.run_step
+            raise RetryModelRequest() from error
+        raise error
+
+    async def _record(self, result: Outcome | Exception) -> Outcome:
+        if self._pending is None:
+            return Outcome()
+        (fitted, started), self._pending = self._pending, None
+        return await asyncio.to_thread(fitted.record, result, latency_ms=(time.perf_counter() - started) * 1000)
