@@ -101,7 +101,8 @@ class _Call:
         self._context, self._options, self._messages, self._settings = context, options, messages, settings
         self._tools = [(tool, _definition(tool)) for tool in tools]
         limits = ((key, field(holder, key)) for holder in (settings, model) for key in _LIMIT_KEYS)
-        self._limit_key, self._limit = next((pair for pair in limits if pair[1]), ("", None))
+        limit: tuple[str, int | None] = next((pair for pair in limits if pair[1]), ("", None))
+        self._limit_key, self._limit = limit
         names = (field(model, key) for key in ("model_name", "model", "model_id"))
         self._crossing = Crossing(
             list(map(read, messages)),
