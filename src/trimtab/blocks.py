@@ -18,7 +18,7 @@ _PLACES: dict[Kind, tuple[Zone, Trust]] = {
     "task": ("state", "developer"),
     "progress": ("state", "generated"),
     "lesson": ("state", "generated"),
-    "fact": ("state", "data"),
+    "fact": ("history", "data"),
     "summary": ("history", "generated"),
     "passage": ("history", "data"),
     "recall": ("data", "data"),

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from trimtab.errors import ConfigError
 
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+CountOrZero = Annotated[int, Field(ge=0, strict=True)]
 Seconds = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -23,7 +25,13 @@ def _valid_jmespath(expression: str) -> str:
 
 
 class _Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise ConfigError("Bad policy: " + "; ".join(_problems(error, ()))) from error
 
 
 class Caps(_Settings):
@@ -60,6 +68,8 @@ class Lifetimes(_Settings):
     tool_result_steps: Count = 8
     """Steps until a result that is not in use expires, at the next compaction."""
     fold_errors: bool = True
+    keep_files: bool = False
+    """Keep the files in use whole through a compaction, and not only those that had to be read again."""
     hide_unrelated: bool = False
     """Compact as soon as a new task starts, instead of demoting the old one at the next compaction."""
 
@@ -76,9 +86,9 @@ class Summaries(_Settings):
 
 
 class Retrieval(_Settings):
-    chunks: Annotated[int, Field(ge=0)] = 4
+    chunks: CountOrZero = 4
     """Chunks fetched from the built-in knowledge base for each user turn."""
-    memories: Annotated[int, Field(ge=0)] = 6
+    memories: CountOrZero = 6
     """Facts and episodes fetched for each user turn, where a user is given."""
 
 
@@ -102,7 +112,7 @@ class Scope(_Settings):
     ] = ()
     tools: tuple[str, ...] = ()
     """Tools whose current results it sees."""
-    turns: Annotated[int, Field(ge=0)] = 0
+    turns: CountOrZero = 0
     """Recent turns of dialogue that it sees."""
 
 
@@ -134,14 +144,11 @@ class Policy(_Settings):
     skills: dict[str, Skill] = Field(default_factory=dict)
     scopes: dict[str, Scope] = Field(default_factory=dict)
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, /, **settings: Any) -> None:
         preset = settings.pop("preset", "default")
         if not isinstance(preset, str) or preset not in PRESETS:
             raise ConfigError(f"Unknown preset {preset!r}. Use one of: {', '.join(PRESETS)}.")
-        try:
-            super().__init__(**_merged({"name": preset, **PRESETS[preset]}, settings))
-        except ValidationError as error:
-            raise ConfigError("Bad policy: " + "; ".join(map(_explain, error.errors()))) from None
+        super().__init__(**_merged({"name": preset, **PRESETS[preset]}, settings))
 
     @classmethod
     def load(cls, source: "PolicySource") -> Self:
@@ -179,24 +186,37 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dense_json": False,
         "lifetimes": {"fold_errors": False, "recent_turns": 8, "tool_result_steps": 1000},
     },
-    "local": {"temperature": 0.2, "lifetimes": {"recent_turns": 2}, "retrieval": {"chunks": 2, "memories": 3}},
+    "local": {
+        "temperature": 0.2,
+        "lifetimes": {"recent_turns": 2, "keep_files": True},
+        "retrieval": {"chunks": 2, "memories": 3},
+    },
 }
-_KEYS = sorted({key for model in _Settings.__subclasses__() for key in model.model_fields})
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     nested = {
-        key: _merged(base[key], value)
+        key: _merged(base[key], value if isinstance(value, dict) else value.model_dump(exclude_unset=True))
         for key, value in changes.items()
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        if isinstance(value, dict | _Settings) and isinstance(base.get(key), dict)
     }
     return {**base, **changes, **nested}
 
 
-def _explain(error: Any) -> str:
-    place = ".".join(map(str, error["loc"]))
-    if error["type"] != "extra_forbidden":
-        return f"{place}: {error['msg']}"
-    key = str(error["loc"][-1])
-    close = get_close_matches(key, [known for known in _KEYS if known != key], n=1)
-    return f"unknown key {place}" + (f" (did you mean {close[0]}?)" if close else "")
+def _problems(error: ValidationError, table: tuple[int | str, ...]) -> Iterator[str]:
+    for found in error.errors():
+        path = (*table, *found["loc"])
+        place, nested = ".".join(map(str, path)), getattr(found.get("ctx", {}).get("error"), "__cause__", None)
+        if isinstance(nested, ValidationError):
+            yield from _problems(nested, path)
+        elif found["type"] == "extra_forbidden":
+            yield f"unknown key {place}{_hint(str(path[-1]))}"
+        else:
+            yield f"{place}: {found['msg'].replace('a valid tuple', 'a list')}"
+
+
+def _hint(key: str) -> str:
+    known = sorted({name for model in _Settings.__subclasses__() for name in model.model_fields})
+    if key in known:
+        return " (it belongs in another table)"
+    return "".join(f" (did you mean {close}?)" for close in get_close_matches(key, known, n=1))

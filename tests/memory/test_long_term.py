@@ -7,7 +7,7 @@ from trimtab.engine.memory import Memory, Observation
 from trimtab.errors import InputError, NotFoundError
 from trimtab.memory.facts import facts_in_sentence
 from trimtab.store.database import Database
-from trimtab.store.memories import erase_conversation, erase_older_than, erase_user, owner_id
+from trimtab.store.memories import erase_conversation, erase_user, owner_id
 from trimtab.store.search import token
 
 NOW = 1_800_000_000.0
@@ -172,17 +172,6 @@ def test_odd_characters_are_stored_and_found(database):
     assert memory.forget("k\0\ud83d") == 1
 
 
-def test_retention_spares_what_a_developer_added(database):
-    memory, elsewhere = memory_of(database), memory_of(database, tenant="other")
-    memory.add("Answer briefly.")
-    for each in (memory, elsewhere):
-        each.observe("a", said("My name is Ada"), NOW)
-    memory.observe("a", said("I live in Leeds"), NOW + 20)
-    with database.write() as connection:
-        assert erase_older_than(connection, "", NOW + 10) == 1
-    assert (texts(memory.list()), texts(elsewhere.list())) == (["Answer briefly.", "Leeds"], ["Ada"])
-
-
 def test_concurrent_writers_leave_one_current_value(database):
     def state(number):
         memory_of(database).observe(f"c{number}", said(f"My budget is {number}00"), NOW)
@@ -196,7 +185,6 @@ def test_concurrent_writers_leave_one_current_value(database):
 ERASERS = {
     "conversation": lambda connection: erase_conversation(connection, "a"),
     "user": lambda connection: erase_user(connection, "", "ada"),
-    "age": lambda connection: erase_older_than(connection, "", NOW + 1),
 }
 
 

@@ -6,6 +6,7 @@ import typer
 
 from trimtab.cli.options import AsJson, Session, Store, Tenant, User, existing_store, print_json
 from trimtab.context import Context
+from trimtab.errors import InputError
 
 
 def forget(
@@ -17,6 +18,8 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a conversation, or with --user alone all that is stored of a user, everywhere."""
+    if conversation and (session or user or tenant):
+        raise InputError("Give a conversation's id, or --session and --user, but not both.")
     with Context(store=existing_store(store)) as context:
         if conversation:
             context.conversation_by_id(conversation).forget()

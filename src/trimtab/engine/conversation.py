@@ -13,6 +13,7 @@ from trimtab.engine.gathering import Gatherer
 from trimtab.engine.handle import Handle
 from trimtab.engine.manifest import load_inserts, sparse
 from trimtab.errors import ConfigError, InputError, NotFoundError
+from trimtab.intake.terms import is_chinese
 from trimtab.jsonio import mend, plain
 from trimtab.memory import lookup, progress
 from trimtab.memory.lookup import Page, Recalled
@@ -22,7 +23,7 @@ from trimtab.routing.scopes import slices
 from trimtab.store.erasure import erase_conversation
 from trimtab.store.log import ConflictError
 from trimtab.window.budget import Limits
-from trimtab.window.documents import DOCUMENT_HANDLE
+from trimtab.window.documents import DOCUMENT_HANDLE, handles_of
 from trimtab.window.render import render
 from trimtab.window.view import Fence
 
@@ -165,7 +166,7 @@ class Conversation:
                 for block in (
                     b for e in reversed(manifest["entries"]) for i in load_inserts(e, "after") for b in i.blocks
                 ):
-                    if (block.kind, block.state, DOCUMENT_HANDLE + block.key) == ("document", "current", handle):
+                    if (block.kind, block.state) == ("document", "current") and handle in handles_of(block):
                         return block.text
         with self._handle.borrowed() as thread:
             return lookup.text_of(thread.transcript, handle)
@@ -184,9 +185,10 @@ class Conversation:
         """Compact now; the next call extends the result. A preview changes nothing and calls no model."""
         if not preview:
             self._handle.require_own("compact")
-        fitter = self._handle.fitter
+        fitter, now = self._handle.fitter, self._setup.clock()
+        gatherer = Gatherer(self._setup, now, None)
         for attempt in range(ATTEMPTS):
-            call, now = self._handle.call(), self._setup.clock()
+            call = self._handle.call()
             thread, envelope = fitter.threads.load(call), call.envelope()
             request = call.wire.parse(envelope.assemble([], call.routed))
             order = Order(
@@ -197,9 +199,7 @@ class Conversation:
                 preview=preview,
             )
             try:
-                return Fitted(
-                    fitter, call.wire, fitter.advance(thread, envelope, order, now, Gatherer(self._setup, now, None))
-                )
+                return Fitted(fitter, call.wire, fitter.advance(thread, envelope, order, now, gatherer))
             except ConflictError:
                 back_off(attempt)
         raise ConflictError("The conversation keeps being changed by other callers.")
@@ -212,25 +212,27 @@ class Conversation:
                 f"No scope is declared as {name!r}. Add it to the policy, or pass include=, tools= or turns=."
             )
         scope: Scope = scopes[name]
+        pins, task = self.pins, self._state().get("task", {}).get("text", "")
         with self._handle.borrowed() as thread:
-            found = list(slices(scope, thread.archive, self.pins, list(thread.view.blocks())))
-            number = thread.number
+            found = list(slices(scope, thread.archive, pins, task, list(thread.view.blocks())))
+            number, request = thread.number, thread.transcript.live_request()
+            logged = [{"slice": part, **sparse(b), "text": thread.receiver.redacted(b.text)} for part, b in found]
+        chinese = is_chinese(request.original[:300] if request else "")
         texts = []
         for slice_name, group in groupby(found, lambda item: item[0]):
             blocks = [block for _, block in group]
-            fenced = render(_SCOPE_FENCES.get(slice_name, "data"), blocks, chinese=False).text
+            fenced = render(_SCOPE_FENCES.get(slice_name, "data"), blocks, chinese).text
             texts.append(blocks[0].text if slice_name == "request" else fenced)
         system = self._handle.call().envelope().system_text() if "system" in scope.include else ""
         messages = [
             {"role": role, "content": text} for role, text in (("system", system), ("user", "\n\n".join(texts))) if text
         ]
-        seen = [{"slice": slice_name, **sparse(block)} for slice_name, block in found]
         event = {
             "kind": "scope",
             "name": name,
             "call": number,
             "declared": scope.model_dump(mode="json"),
-            "blocks": seen,
+            "blocks": logged,
         }
         self._setup.log.add_event(self.id, self._setup.clock(), event)
         return Scoped(messages, [block for _, block in found])

@@ -135,7 +135,7 @@ class Fitter:
         )
         planned = plan(situation)
         if planned.evicted and setup.before_compaction and not order.preview:
-            setup.before_compaction(_report(thread, envelope, planned, budget, calibration, order))
+            gatherer.announce(_report(thread, envelope, planned, budget, calibration, order))
         if not order.preview and (summarised := gatherer.with_summaries(situation, planned)):
             planned = plan(summarised)
         report = _report(thread, envelope, planned, budget, calibration, order)

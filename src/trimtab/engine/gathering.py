@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
 from trimtab.engine.memory import Observation
+from trimtab.engine.report import Report
 from trimtab.engine.setup import Setup
 from trimtab.engine.thread import Thread
 from trimtab.errors import ModelError
+from trimtab.intake.passages import numbers
 from trimtab.intake.prose import sentence_spans
 from trimtab.jsonio import digest, mend
 from trimtab.memory.archive import Archive
@@ -28,19 +31,28 @@ class Gatherer:
 
     def __init__(self, setup: Setup, now: float, loop: asyncio.AbstractEventLoop | None) -> None:
         self._setup, self._now, self._loop = setup, now, loop
-        self._deadline = setup.policy.summaries.deadline
+        self._end: float | None = None
         self._written: dict[str, str] = {}
-        self._asked = False
+        self._facts: dict[str, list[tuple[str, str]]] = {}
+        self._asked = self._announced = False
         self.warnings: list[str] = []
 
     def observe(self, thread: Thread) -> None:
         """Under an explicit user, remember what the new messages said."""
         tenant, user, _ = thread.row.owner
         if user and (observations := list(self._observations(thread.archive, thread.view.length))):
-            self._setup.memory(tenant, user).observe(thread.row.id, observations, self._now)
+            last = thread.transcript[-1]
+            live = last.link if last.message.role == "user" else ""
+            self._setup.memory(tenant, user).observe(thread.row.id, observations, self._now, live)
+
+    def announce(self, report: Report) -> None:
+        """Run the hook once, though it may itself cause a retry, by pinning something."""
+        if self._setup.before_compaction and not self._announced:
+            self._announced = True
+            self._setup.before_compaction(report)
 
     def _observations(self, archive: Archive, start: int) -> Iterator[Observation]:
-        statements, setup = archive.statements, self._setup
+        statements = archive.statements
         for record in archive.transcript.records[start:]:
             for result in record.results:
                 for fact in () if result.failed or not result.tool else facts_in_result(result.tool, result.original):
@@ -54,22 +66,19 @@ class Gatherer:
                 yield from (
                     () if facts else _episodes(statement, record.seq in statements.task_starts, label, record.link)
                 )
-            if (
-                said
-                and setup.summarizer
-                and setup.policy.summaries.extract_facts
-                and record.seq == len(archive.transcript) - 1
-            ):
-                try:
-                    pairs = setup.summarizer.extract_facts(
-                        said[0].source.own_words, deadline=self._deadline, loop=self._loop
-                    )
-                except ModelError as error:
-                    self._warn("No facts were extracted by the summariser", error)
-                else:
-                    yield from (
-                        Observation("fact", *pair, "summariser", _MODEL_CONFIDENCE, record.link) for pair in pairs
-                    )
+            if said and record.seq == len(archive.transcript) - 1:
+                for pair in self._facts_by_model(said[0].source.own_words):
+                    yield Observation("fact", *pair, "summariser", _MODEL_CONFIDENCE, record.link)
+
+    def _facts_by_model(self, words: str) -> list[tuple[str, str]]:
+        summarizer = self._setup.summarizer
+        if summarizer and self._setup.policy.summaries.extract_facts and words not in self._facts:
+            self._facts[words] = []
+            try:
+                self._facts[words] = summarizer.extract_facts(words, deadline=self._time_left(), loop=self._loop)
+            except ModelError as error:
+                self._warn("No facts were extracted by the summariser", error)
+        return self._facts.get(words, [])
 
     def retrieve(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Memories and chunks for a user turn that has just arrived."""
@@ -88,14 +97,9 @@ class Gatherer:
         collections = None
         if any(skill.knowledge for skill in policy.skills.values()):
             collections = ["", *(name for skill in skills for name in policy.skills[skill].knowledge)]
-        try:
-            found = limits.chunks and self._setup.knowledge(tenant).search(
-                query, limit=limits.chunks, collections=collections
-            )
-        except ModelError as error:
-            self._warn("The knowledge base was not searched", error)
+        if not limits.chunks:
             return memories, []
-        return memories, found or []
+        return memories, self._setup.knowledge(tenant).search(query, limit=limits.chunks, collections=collections)
 
     def with_summaries(self, situation: Situation, plan: Plan) -> Situation | None:
         """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""
@@ -109,26 +113,21 @@ class Gatherer:
             return None
         size = max(min(int(situation.budget.trigger() * _SUMMARY_SHARE), _LONGEST_SUMMARY), 32)
         starts = archive.statements.task_starts
-        goal = prose.own_words[:1000] if starts and (prose := transcript[starts[-1]].prose) else ""
+        goal = situation.task or (prose.own_words if starts and (prose := transcript[starts[-1]].prose) else "")
         try:
             # A call that lost a race plans again, and must not pay for the model twice.
             if plan.stretch and not self._asked:
+                passages = _passages(archive, *plan.stretch)
                 summary = summarizer.summarize(
-                    _passages(archive, *plan.stretch),
-                    goal=goal,
-                    max_tokens=size,
-                    deadline=self._deadline,
-                    loop=self._loop,
+                    passages, goal=goal, max_tokens=size, deadline=self._time_left(), loop=self._loop
                 )
-                lines = "\n".join(summary[start:end] for start, end in sentence_spans(summary))
-                self._written[transcript.range_handle(*plan.stretch)] = self._safe(lines)
+                self._written[transcript.range_handle(*plan.stretch)] = self._checked(summary, [goal, *passages])
             for handle in () if self._asked else reduced[:1]:
                 text = transcript.source(handle).original
-                self._written[handle] = self._safe(
-                    summarizer.describe_result(
-                        text, query=goal, max_tokens=size, deadline=self._deadline, loop=self._loop
-                    )
+                description = summarizer.describe_result(
+                    text, query=goal, max_tokens=size, deadline=self._time_left(), loop=self._loop
                 )
+                self._written[handle] = self._safe(description)
         except ModelError as error:
             self._warn("The extractive form stands in for the summariser", error)
         self._asked = True
@@ -141,6 +140,20 @@ class Gatherer:
                 "episode", "", text, "generated summary", _MODEL_CONFIDENCE, thread.transcript[plan.stretch[1]].link
             )
             self._setup.memory(tenant, user).observe(thread.row.id, [episode], self._now)
+
+    def _time_left(self) -> float:
+        """One deadline covers all that a call asks of the summariser."""
+        self._end = self._end or time.monotonic() + self._setup.policy.summaries.deadline
+        return max(self._end - time.monotonic(), 0)
+
+    def _checked(self, summary: str, sources: list[str]) -> str:
+        """A sentence a line, without those that hold a figure which nobody gave."""
+        given = {part for figure in numbers("\n".join(sources)) for part in (figure, figure.partition(".")[0])}
+        lines = [summary[start:end] for start, end in sentence_spans(summary)]
+        sound = [line for line in lines if all(figure in given or len(figure) < 2 for figure in numbers(line))]
+        if len(sound) < len(lines):
+            self.warnings.append("Part of the summary is left out: it holds a figure that is not in the conversation.")
+        return self._safe("\n".join(sound))
 
     def _safe(self, text: str) -> str:
         return mend(self._setup.redact(text) if self._setup.redact else text)

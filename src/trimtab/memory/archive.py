@@ -31,3 +31,14 @@ class Archive:
     def statements(self) -> Statements:
         self._statements.catch_up()
         return self._statements
+
+    @property
+    def task_start(self) -> int:
+        """The position of the message that opened the current task."""
+        starts = self.statements.task_starts
+        return starts[-1] if starts else 0
+
+    @property
+    def hidden_before(self) -> int:
+        """Steps before this position come back only when recall finds them."""
+        return self.task_start if self.transcript.policy.lifetimes.hide_unrelated else 0

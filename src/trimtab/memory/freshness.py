@@ -5,12 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from trimtab.intake.passages import numbers
+from trimtab.intake.prose import sentence_spans
+from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source, Transcript
 from trimtab.jsonio import canonical
 from trimtab.memory.files import FileUse, file_use
 
 _WORD = re.compile(r"\w")
 _SHORTEST_TELLING_LINE = 8
+_NO_ANSWER = re.compile(r"(?i)timed?[ _-]?out|deadline|connection|\b50[24]\b|超时|连接")
+_ECHO_MESSAGES, _ECHO_CHARS = 20, 20_000
 
 
 class Fate(NamedTuple):
@@ -39,14 +44,20 @@ class Freshness:
         self.fates: dict[Source, Fate] = {}
         self.files: dict[str, FileHistory] = defaultdict(FileHistory)
         self.uses: dict[Source, FileUse] = {}
+        declared = transcript.policy.tools
+        self.perishable = {name for name, tool in declared.items() if tool.read_only}.union(
+            *(tool.invalidates for tool in declared.values())
+        )
+        """The tools whose results the policy says can go out of date."""
+        self._doubtful: dict[tuple[str, str], list[Source]] = defaultdict(list)
         self._latest: dict[str, dict[str, Source]] = defaultdict(dict)
         self._removed: dict[Source, list[tuple[int, int]]] = defaultdict(list)
 
     def catch_up(self) -> None:
         for record in self._transcript.records[self._read :]:
             for result in record.results:
-                if result.asked_by and not result.failed:
-                    self._note(result, result.asked_by)
+                if result.asked_by:
+                    (self._note_failure if result.failed else self._note)(result, result.asked_by)
         self._read = len(self._transcript)
 
     def holds(self, source: Source, start: int, end: int) -> bool:
@@ -56,30 +67,83 @@ class Freshness:
             return True
         return fate.kind == "edited" and not any(start < to and at < end for at, to in self._removed[source])
 
+    def holding_lines(self, source: Source) -> list[tuple[int, int]]:
+        """The runs of whole lines that may be quoted."""
+        if source in self.fates and self.fates[source].kind != "edited":
+            return []
+        text, runs, at = source.text, [], 0
+        for start, end in sorted(self._removed.get(source, ())):
+            runs.append((at, text.rfind("\n", 0, start) + 1))
+            at = max(at, text.find("\n", end - 1) + 1 or len(text))
+        return [(start, end) for start, end in [*runs, (at, len(text))] if start < end]
+
+    def current(self) -> list[Source]:
+        """The latest result of each call to a read-only tool, where nothing has outdated it."""
+        declared = self._transcript.policy.tool
+        return [
+            result
+            for tool, latest in self._latest.items()
+            if declared(tool).read_only
+            for result in latest.values()
+            if result not in self.fates and result not in self.uses
+        ]
+
     def _note(self, result: Source, call: Source) -> None:
-        policy = self._transcript.policy
-        declared = policy.tool(result.tool)
-        for tool in declared.invalidates:
-            shared = [key for key in policy.tool(tool).keys or declared.keys if key in result.arguments]
-            for signature, old in list(self._latest[tool].items()):
-                if all(
-                    str(old.arguments.get(key, result.arguments[key])) == str(result.arguments[key]) for key in shared
-                ):
-                    self.fates[old] = Fate("stale", result)
-                    del self._latest[tool][signature]
-        keys = declared.keys if declared.read_only and any(key in result.arguments for key in declared.keys) else ()
-        picked = {key: result.arguments.get(key) for key in keys} or result.arguments
-        signature = canonical(picked) if picked else call.original
-        previous = self._latest[result.tool].get(signature)
+        self._invalidate(result)
+        signature, use = self._signature(result, call), file_use(result.tool, result.arguments)
+        replaces = self._transcript.policy.tool(result.tool).read_only or (use and use.action == "read")
+        if previous := self._latest[result.tool].get(signature):
+            self._outdate(previous, Fate("superseded" if replaces else "repeated", result))
+        for failure in self._doubtful.pop((result.tool, signature), ()):
+            self._outdate(failure, Fate("superseded", result))
         self._latest[result.tool][signature] = result
-        use = file_use(result.tool, result.arguments)
-        if previous:
-            replaces = declared.read_only or (use and use.action == "read")
-            self.fates[previous] = Fate("superseded" if replaces else "repeated", result)
         if use:
             self.uses[result] = use
             for path in use.paths:
                 self._note_file(self._file(path), use, result, call)
+
+    def _note_failure(self, result: Source, call: Source) -> None:
+        """An error replaces nothing. But it may have had its effect, or be a text that merely starts like an error."""
+        use = file_use(result.tool, result.arguments)
+        if use and use.action == "read":
+            if len(result.original) > 200 or "\n" in result.original.strip():
+                self._file(use.paths[0]).snapshots.append(result)
+        elif self._transcript.policy.tool(result.tool).read_only:
+            self._doubtful[result.tool, self._signature(result, call)].append(result)
+        elif may_have_happened(result):
+            self._invalidate(result)
+            for path in use.paths if use else ():
+                self._note_file(self._file(path), FileUse("write", (path,)), result, call)
+
+    def _signature(self, result: Source, call: Source) -> str:
+        declared = self._transcript.policy.tool(result.tool)
+        keys = declared.keys if declared.read_only and any(key in result.arguments for key in declared.keys) else ()
+        picked = {key: result.arguments.get(key) for key in keys} or result.arguments
+        return canonical(picked) if picked else call.original.strip() or "{}"
+
+    def _invalidate(self, change: Source) -> None:
+        policy, given = self._transcript.policy, change.arguments
+        declared = policy.tool(change.tool)
+        for tool in declared.invalidates:
+            shared = [key for key in declared.keys or policy.tool(tool).keys if key in given]
+            for signature, old in list(self._latest[tool].items()):
+                if all(str(old.arguments.get(key, given[key])) == str(given[key]) for key in shared):
+                    self._outdate(old, Fate("stale", change))
+                    del self._latest[tool][signature]
+
+    def _outdate(self, old: Source, fate: Fate) -> None:
+        """A value goes out of date together with the sentences in which the assistant passed it on."""
+        self.fates[old] = fate
+        if old.tool not in self.perishable or fate.kind == "repeated":
+            return
+        gone = _values(old.text) - _values(old.asked_by.text if old.asked_by else "")
+        gone -= _values(fate.by.text if fate.kind == "superseded" else "")
+        for record in self._transcript.records[old.seq + 1 : min(fate.by.seq, old.seq + _ECHO_MESSAGES)]:
+            if record.message.role == "assistant" and (said := record.prose):
+                spans = sentence_spans(said.text[:_ECHO_CHARS])
+                if echoes := [(start, end) for start, end in spans if gone & _values(said.text[start:end])]:
+                    self.fates[said] = Fate("edited", fate.by)
+                    self._removed[said] += echoes
 
     def _file(self, path: str) -> FileHistory:
         """One history for a file named both by a relative and by an absolute path."""
@@ -118,6 +182,15 @@ class Freshness:
             self.fates[call] = Fate("edited", call)
             self._removed[call] += [(at, at + len(old)) for old, _ in use.replaced if (at := call.text.find(old)) >= 0]
         file.snapshots.append(call)
+
+
+def may_have_happened(result: Source) -> bool:
+    """Whether an error leaves open if the call took effect."""
+    return result.failed and bool(_NO_ANSWER.search(result.original, 0, 200))
+
+
+def _values(text: str) -> frozenset[str]:
+    return term_set(text[:_ECHO_CHARS]) | numbers(text[:_ECHO_CHARS])
 
 
 def _removed_spans(text: str, replaced: tuple[tuple[str, str], ...]) -> list[tuple[int, int]]:

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from trimtab.intake.passages import clip
-from trimtab.intake.terms import term_set
+from trimtab.intake.terms import is_chinese, term_set
 from trimtab.intake.transcript import Source, Transcript
 from trimtab.jsonio import compact, mend
 
@@ -13,7 +13,7 @@ _UNKNOWN_TOOL = re.compile(
     r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined) (?:tool|function)\b(?! (?:arg|input|param|call))"
     r"|not a valid (?:tool|function)|no (?:tool|function) (?:named|called)"
     r"|\b(?:tool|function)\b\W{0,3}(?:[\w.-]+\W{1,3})?(?:was |is )?"
-    r"(?:not found|does not exist|not (?:defined|registered))"
+    r"(?:not found|does(?: not|n't) exist|not (?:defined|registered))"
     r"|(?:未知|没有这个|找不到|不存在)的?(?:工具|函数)|(?:工具|函数)\W{0,3}[\w.-]{0,64}\W{0,3}(?:不存在|未找到|未定义)"
 )
 _BAD_ARGUMENTS = re.compile(
@@ -22,8 +22,13 @@ _BAD_ARGUMENTS = re.compile(
     r"|validation ?error|field required|is a required property|invalid json"
     r"|参数.{0,24}(?:错误|无效|缺失|不合法|不正确|校验失败)|(?:无效|缺少|未知|非法).{0,6}参数"
 )
-_NOT_A_SLIP = re.compile(r"(?i)timed? ?out|denied|forbidden|unauthori[sz]ed|refused|traceback|超时|拒绝|无权")
+_NOT_A_SLIP = re.compile(
+    r"(?i)timed? ?out|denied|forbidden|unauthori[sz]ed|refused|not (?:allowed|permitted)|traceback"
+    r"|超时|拒绝|无权|不允许"
+)
 _STEPS_TO_CORRECT = 6
+_NO_SUCH_TOOL = "`{}` does not exist; `{}` worked", "`{}` 不存在；改用 `{}` 后成功"
+_WRONG_ARGUMENTS = "`{}` rejected its arguments ({}); it worked with {}", "`{}` 的参数有误（{}）；改为 {} 后成功"
 
 
 class Lesson(NamedTuple):
@@ -47,23 +52,30 @@ class Lessons:
                 if not result.asked_by:
                     continue
                 error = result.original[:400]
-                if not result.failed:
+                if not result.failed and not (len(error) < 400 and _is_bare_complaint(error)):
                     self._correct(result, record.step_number)
                 elif not _NOT_A_SLIP.search(error) and (_UNKNOWN_TOOL.search(error) or _BAD_ARGUMENTS.search(error)):
                     self._open.append(result)
         self._read = len(self._transcript)
 
     def _correct(self, success: Source, step: int) -> None:
+        transcript = self._transcript
         for failed in list(self._open):
-            age = step - self._transcript[failed.seq].step_number
-            text = _lesson(failed, success) if 0 < age <= _STEPS_TO_CORRECT else None
+            age, turn = step - transcript[failed.seq].step_number, transcript[failed.seq].turn
+            chinese = bool(turn) and is_chinese(transcript[transcript.requests[turn - 1]].message.text[:300])
+            text = _lesson(failed, success, chinese) if 0 < age <= _STEPS_TO_CORRECT else None
             if text and failed.asked_by:
                 self.by_source[failed] = self.by_source[failed.asked_by] = Lesson(failed, success, text)
             if text or age > _STEPS_TO_CORRECT:
                 self._open.remove(failed)
 
 
-def _lesson(failed: Source, success: Source) -> str | None:
+def _is_bare_complaint(text: str) -> bool:
+    """Such as "Unknown function: x", which has no word for an error."""
+    return bool(_UNKNOWN_TOOL.match(text) or _BAD_ARGUMENTS.match(text))
+
+
+def _lesson(failed: Source, success: Source, chinese: bool) -> str | None:
     tried, worked = failed.arguments, success.arguments
     same_values = {compact(value) for value in tried.values()} & {compact(value) for value in worked.values()}
     if _UNKNOWN_TOOL.search(failed.original[:400]):
@@ -72,11 +84,11 @@ def _lesson(failed: Source, success: Source) -> str | None:
         # Looking something up on the way is not the correction.
         carried = len(same_values) * 2 >= len(tried) if tried else not worked
         if failed.tool != success.tool and carried and (alike or (tried and len(same_values) >= len(tried))):
-            return f"`{failed.tool}` does not exist; `{success.tool}` worked"
+            return _NO_SUCH_TOOL[chinese].format(failed.tool, success.tool)
         return None
     changed = {key: value for key, value in worked.items() if key not in tried or tried[key] != value}
     # With several values changed and none carried over, it is a call about something else.
     if failed.tool != success.tool or tried == worked or (len(tried) > 1 and not same_values):
         return None
     fix = clip(mend(compact(changed or worked)), 120)
-    return f"`{failed.tool}` refused its arguments ({clip(failed.original, 90)}); it worked with {fix}"
+    return _WRONG_ARGUMENTS[chinese].format(failed.tool, clip(failed.original, 90), fix)

@@ -9,11 +9,13 @@ from trimtab.intake.prose import sentence_spans
 from trimtab.intake.reducers import describe
 from trimtab.intake.transcript import Source
 from trimtab.memory.archive import Archive
+from trimtab.memory.freshness import may_have_happened
 from trimtab.memory.quoting import call_label
 
 _CALLS_CONSIDERED = 60
 _MESSAGES_CONSIDERED = 2000
 _FILES_NAMED = 12
+_VALUES_CONSIDERED, _LONGEST_VALUE = 100, 200
 UNKNOWN_OUTCOME = "outcome unknown"
 _INTENTION = re.compile(
     r"(?i)\b(?:next|I.ll|I will|let me(?! know)|going to|still need)\b|接下来|下一步|然后我|我会|我将|还需要"
@@ -21,16 +23,20 @@ _INTENTION = re.compile(
 
 
 def lessons(archive: Archive, in_view: Container[int]) -> Iterator[Block]:
-    """Each distinct lesson whose bad call is out of view, the newest first."""
+    """Each distinct lesson whose bad call has left the view, the newest first."""
     seen = set()
     for lesson in reversed(archive.lessons.by_source.values()):
-        if lesson.text not in seen and lesson.failed.seq not in in_view:
+        # One bad call of several is folded out of a message that stays.
+        shares_message = len(archive.transcript[lesson.failed.seq].results) > 1
+        if lesson.text not in seen and (shares_message or lesson.failed.seq not in in_view):
             seen.add(lesson.text)
             yield Block("lesson", lesson.text, lesson.failed.handle, score=4 / len(seen) ** 0.25)
 
 
 def files(archive: Archive) -> Iterator[Block]:
-    recent = sorted(archive.freshness.files.items(), key=lambda item: -item[1].last_use)
+    first = archive.hidden_before
+    used = [(path, file) for path, file in archive.freshness.files.items() if file.last_use > first]
+    recent = sorted(used, key=lambda item: -item[1].last_use)
     for label, changed in (("files changed", True), ("files read", False)):
         paths = [path for path, file in recent if file.changed == changed]
         # Shorter lists stand by in case the longer has no room; one key admits only one of them.
@@ -39,10 +45,33 @@ def files(archive: Archive) -> Iterator[Block]:
             yield Block("progress", ", ".join(paths[:named]) + more, label, key=label, score=1.5 + named / 100)
 
 
-def steps(archive: Archive, in_view: Container[int]) -> list[Block]:
+def values(archive: Archive, in_view: Container[int]) -> list[Block]:
+    """What each read-only tool last returned, where that still holds, the newest first."""
+    first, blocks = archive.hidden_before, list[Block]()
+    for result in sorted(archive.freshness.current(), key=lambda result: -result.seq)[:_VALUES_CONSIDERED]:
+        if result.seq >= first and result.seq not in in_view:
+            value = result.text.strip() if len(result.text) <= _LONGEST_VALUE else describe(result.original)
+            label = f"{result.handle} latest {call_label(result)}{_confidence(archive, result)}"
+            blocks.append(Block("fact", value, label, score=1 / (1 + len(blocks))))
+    return blocks
+
+
+def account(archive: Archive, in_view: Container[int]) -> list[Block]:
+    """The files used, the steps done and the next ones, in the order in which they are shown."""
+    return [*files(archive), *steps(archive, in_view), *_plans(archive, in_view)]
+
+
+def _plans(archive: Archive, in_view: Container[int]) -> Iterator[Block]:
+    """What the assistant last said it would do, once it has left the view."""
+    said, planned = _intentions(archive)
+    if said and planned and said.seq not in in_view:
+        yield Block("progress", clip(" ".join(planned), 200), f"{said.handle} planned next", score=1.2)
+
+
+def steps(archive: Archive, in_view: Container[int], with_values: bool = False) -> list[Block]:
     """Calls with their outcomes, in order. Failures that nothing resolved and unknown outcomes rank first."""
     freshness, folded, transcript = archive.freshness, archive.lessons.by_source, archive.transcript
-    task_start = max(archive.statements.task_starts, default=0)
+    task_start, first, current = archive.task_start, archive.hidden_before, set(freshness.current())
     succeeded: set[tuple[str, str]] = set()
     blocks: list[Block] = []
     for record in reversed(transcript.records[-_MESSAGES_CONSIDERED:]):
@@ -54,9 +83,10 @@ def steps(archive: Archive, in_view: Container[int]) -> list[Block]:
                 succeeded.add((call.tool, call.original))
             if source.seq in in_view or source in folded or not source.call:
                 continue
-            unresolved = source.kind == "call" or (
-                source.failed and ((call.tool, call.original) not in succeeded or _may_have_happened(source))
-            )
+            unknown = source.kind == "call" or may_have_happened(source)
+            unresolved = unknown or (source.failed and (call.tool, call.original) not in succeeded)
+            if (source.seq < first and not unknown) or (source in current and not with_values):
+                continue
             if (len(blocks) >= _CALLS_CONSIDERED and not unresolved) or len(blocks) > 2 * _CALLS_CONSIDERED:
                 continue
             if not unresolved and (
@@ -64,7 +94,7 @@ def steps(archive: Archive, in_view: Container[int]) -> list[Block]:
             ):
                 weight = 0.3
             else:
-                weight = 3.0 if source.kind == "call" or _may_have_happened(source) else 2.0 if unresolved else 1.0
+                weight = 3.0 if unknown else 2.0 if unresolved else 1.0
             score = weight * 0.97 ** len(blocks) * (1 if source.seq >= task_start else 0.6)
             blocks.append(
                 Block("progress", f"{call_label(source)} → {outcome(archive, source)}", source.handle, score=score)
@@ -77,25 +107,30 @@ def outcome(archive: Archive, source: Source) -> str:
     if source.kind == "call":
         return UNKNOWN_OUTCOME
     if fate := archive.freshness.fates.get(source):
-        wording = {"repeated": "done; called again in", "superseded": "superseded by"}
+        wording = {"repeated": "done; called again in", "superseded": "replaced by"}
         return f"{wording.get(fate.kind, 'stale since')} {fate.by.handle}"
-    return clip(source.original, 120) if source.failed and "\n" not in source.original else describe(source.original)
+    if source.failed and "\n" not in source.original:
+        return clip(source.original, 120) + (f" ({UNKNOWN_OUTCOME})" if may_have_happened(source) else "")
+    return describe(source.original) + _confidence(archive, source)
 
 
-def _may_have_happened(source: Source) -> bool:
-    error = source.original[:200].lower()
-    return source.failed and any(sign in error for sign in ("timeout", "timed out", "超时", "connection"))
+def _confidence(archive: Archive, result: Source) -> str:
+    label = archive.transcript.policy.tool(result.tool).confidence
+    return f" (confidence: {label})" if label else ""
 
 
 def task(archive: Archive) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     """The goal, the steps done towards it, and what the assistant last said it would do."""
-    transcript, starts = archive.transcript, archive.statements.task_starts
-    start = starts[-1] if starts else 0
-    opening = transcript[start].prose if starts else None
-    done = tuple(block.text for block in steps(archive, range(start)))
-    spoken = (
-        record.message.text for record in reversed(transcript.records[start:]) if record.message.role == "assistant"
-    )
-    text = next(filter(None, spoken), "")
-    planned = tuple(text[first:last] for first, last in sentence_spans(text) if _INTENTION.search(text, first, last))
-    return opening.own_words if opening else "", done, planned[-3:]
+    start = archive.task_start
+    opening = archive.transcript[start].prose if archive.statements.task_starts else None
+    done = tuple(block.text for block in steps(archive, range(start), with_values=True))
+    return opening.own_words if opening else "", done, _intentions(archive)[1]
+
+
+def _intentions(archive: Archive) -> tuple[Source | None, tuple[str, ...]]:
+    for record in reversed(archive.transcript.records[archive.task_start :]):
+        if record.message.role == "assistant" and record.message.text:
+            text = record.message.text
+            spans = [span for span in sentence_spans(text) if _INTENTION.search(text, *span)]
+            return record.prose, tuple(text[start:end] for start, end in spans[-3:])
+    return None, ()

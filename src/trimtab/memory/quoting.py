@@ -31,6 +31,7 @@ class Quoter:
         self._archive, self._count, self._kind, self._shown = archive, count, kind, shown
         self._freshness, self._folded = archive.freshness, archive.lessons.by_source
         self._statements = archive.statements
+        self._first = archive.hidden_before if kind == "passage" else 0
         self._offers: dict[Passage | Statement, Offer] = {}
         self._labels: dict[Source, tuple[str, int]] = {}
         self._corrections: dict[int, list[Statement]] = {}
@@ -38,7 +39,7 @@ class Quoter:
     def may_quote(self, passage: Passage) -> bool:
         """It is not outdated, not a mistake to imitate, and not in view."""
         source = passage.source
-        if source in self._folded or not self._freshness.holds(source, passage.start, passage.end):
+        if source.seq < self._first or source in self._folded or not self._freshness.holds(source, passage.start, passage.end):
             return False
         return not self._shown(source, passage.text)
 

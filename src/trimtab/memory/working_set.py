@@ -70,27 +70,3 @@ def offers(
             made.append(quoter.passage(passage, score))
             made[-1].covers = passage.names
     return made
-
-
-def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int]) -> list[Offer]:
-    """Files that the agent has had to fetch again and is still using, the most recently used first."""
-    transcript, freshness = archive.transcript, archive.freshness
-    now = transcript[-1].step_number
-    made = []
-    for file in freshness.files.values():
-        idle = now - transcript[file.last_use].step_number
-        if not file.rereads or idle > transcript.policy.lifetimes.tool_result_steps * 2:
-            continue
-        parts = [
-            quoter.passage(passage)
-            for source in file.snapshots
-            if source.seq not in whole
-            for passage in archive.index.between(source.seq, source.seq + 1)
-            if passage.source is source and freshness.holds(source, passage.start, passage.end)
-        ]
-        for part in parts[1:]:
-            part.tokens -= 4
-        if parts:
-            first = parts[0]
-            made.append(Offer(first.make, first.tokens, 1 / (1 + idle), (), first.group, first.label_tokens, parts[1:]))
-    return made

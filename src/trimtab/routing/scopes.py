@@ -6,17 +6,20 @@ from trimtab.blocks import Block
 from trimtab.intake.transcript import Source
 from trimtab.memory import progress
 from trimtab.memory.archive import Archive
+from trimtab.memory.quoting import call_label
 from trimtab.memory.statements import LIKELY
 from trimtab.policy import Scope
 
 
-def slices(scope: Scope, archive: Archive, pins: Sequence[str], shown: Sequence[Block]) -> Iterator[tuple[str, Block]]:
+def slices(
+    scope: Scope, archive: Archive, pins: Sequence[str], task: str, shown: Sequence[Block]
+) -> Iterator[tuple[str, Block]]:
     """Each block under the name of its slice. `shown` is what the latest request holds besides messages."""
     transcript, statements, wanted = archive.transcript, archive.statements, scope.include
     if "pins" in wanted:
         yield from (("pins", Block("pin", pin)) for pin in pins)
     if "goal" in wanted:
-        set_by_caller = [block for block in shown if block.kind == "task"][-1:]
+        set_by_caller = [Block("task", task)] if task else []
         opening = [_said(source) for seq in statements.task_starts[-1:] if (source := transcript[seq].prose)]
         yield from (("goal", block) for block in set_by_caller or opening)
     if "rules" in wanted:
@@ -26,7 +29,7 @@ def slices(scope: Scope, archive: Archive, pins: Sequence[str], shown: Sequence[
             label = f"turn {rule.turn}" + (" (that one time only)" if rule.one_off else "")
             yield "rules", Block("rule", rule.text, label, key=rule.source.handle)
     if "progress" in wanted:
-        yield from (("progress", block) for block in progress.steps(archive, ()))
+        yield from (("progress", block) for block in progress.steps(archive, (), with_values=True))
     for name, kind in (("summaries", "summary"), ("documents", "document")):
         if name in wanted:
             yield from ((name, block) for block in shown if block.kind == kind and block.state == "current")
@@ -36,7 +39,10 @@ def slices(scope: Scope, archive: Archive, pins: Sequence[str], shown: Sequence[
             if source.kind == "result" and source.tool in scope.tools:
                 fate = archive.freshness.fates.get(source)
                 if source not in archive.lessons.by_source and (fate is None or fate.kind == "repeated"):
-                    yield "tools", Block("passage", source.text, f"{source.handle} {source.tool}", key=source.handle)
+                    yield (
+                        "tools",
+                        Block("passage", source.text, f"{source.handle} {call_label(source)}", key=source.handle),
+                    )
             elif record.seq >= first and source.kind in ("user", "assistant") and source.text:
                 yield "turns", Block("passage", source.text, f"{source.handle} {source.kind}", key=source.handle)
     if "request" in wanted and (request := transcript.live_request()):
@@ -44,4 +50,4 @@ def slices(scope: Scope, archive: Archive, pins: Sequence[str], shown: Sequence[
 
 
 def _said(source: Source) -> Block:
-    return Block("goal", source.own_words, "current task", key=source.handle)
+    return Block("goal", source.own_words, key=source.handle)

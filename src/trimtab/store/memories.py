@@ -32,11 +32,6 @@ def erase_user(connection: Connection, tenant: str, user: str) -> int:
     return count
 
 
-def erase_older_than(connection: Connection, tenant: str, time: float) -> int:
-    """What a developer added stays."""
-    return erase(connection, memories.c.tenant == digest(tenant), memories.c.time < time, memories.c.conversation != "")
-
-
 def erase(connection: Connection, *conditions: Any) -> int:
     owners = connection.scalars(select(memories.c.owner).where(*conditions).distinct()).all()
     if not owners:

@@ -1,77 +1,74 @@
 """Retrieved chunks: admitted when relevant and new, and shrunk to a line when the model had no use for them."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
 from trimtab.intake.passages import clip, numbers
-from trimtab.intake.terms import term_set
-from trimtab.window.draft import Draft
+from trimtab.intake.terms import CJK, term_set
+from trimtab.intake.transcript import Record
+from trimtab.jsonio import digest
+from trimtab.window.draft import Draft, is_whole
 from trimtab.window.selector import Selector, offered
-from trimtab.window.view import Insert
+from trimtab.window.view import Entry, Insert
 
 DOCUMENT_HANDLE = "doc:"
 _SHARE = 0.5
-_SAME, _SAME_SUBJECT = 0.9, 0.5
+_NEARLY_THE_SAME, _SAME_SUBJECT = 0.8, 0.5
 _EVIDENCE_TERMS = 4
+_FENCE_TOKENS = 40
+_RIVALS_NAMED = 2
+_SENTENCE_END = re.compile(r"[.!?](?:\s+|$)|[。！？]|\n\s*\n")
+_SPACE = re.compile(rf"\s+(?=[{CJK}])|(?<=[{CJK}])\s+")
+_REPLACED = "replaced by a newer version"
 
 
 def admit_documents(draft: Draft, host: int, room: int) -> None:
-    documents = _newest_versions(draft, list(draft.situation.documents))
-    request = draft.transcript.live_request()
-    asking = [call.arguments for entry in draft.entries[-8:] for call in entry.message.calls]
-    query = term_set(" ".join([request.original[-2000:] if request else "", *asking]))
-    shown = {
-        block.key: (block.text, term_set(block.text)) for block in draft.blocks("documents") if block.state == "current"
-    }
-    terms = {document.id: term_set(f"{document.source} {document.text}") for document in documents}
-    # Where no chunk shares a word with the request, the retriever saw a likeness that words do not show.
-    judged = any(query & found for found in terms.values())
-    blocks = []
-    for rank, document in enumerate(documents):
-        own = term_set(document.text)
-        alike = {key: (_likeness(own, found), text) for key, (text, found) in shown.items()}
-        twin = next((key for key, (like, text) in alike.items() if _says_the_same(document.text, text, like)), None)
-        if twin is not None:
-            draft.decide("rejected", f"already in view as [{twin}]", text=document.id)
-        elif judged and document.score is None and not query & terms[document.id]:
-            draft.decide("rejected", "it shares no term with the request", text=document.id)
-        else:
-            figures = numbers(document.text)
-            rivals = [key for key, (like, text) in alike.items() if like >= _SAME_SUBJECT and figures != numbers(text)]
-            label, edition = _label(document, rivals), _edition(document)
-            blocks.append(Block("document", document.text, label, document.id, score=1 / (1 + rank), edition=edition))
-            shown[document.id] = (document.text, own)
+    fresh = _new_to_the_view(draft, _relevant(draft, _newest_versions(draft, list(draft.situation.documents))))
+    blocks = [
+        Block("document", chunk.text, _label(chunk), chunk.id, score=1 / (1 + rank), edition=_edition(chunk))
+        for rank, chunk in enumerate(fresh)
+    ]
+    room = int(min(room, draft.data_room * _SHARE))
     selector = Selector()
-    selector.admit(offered(blocks, draft.count), min(room, draft.data_room * _SHARE) - 40, thrift=0)
+    selector.admit(offered(blocks, draft.count), room - _FENCE_TOKENS, thrift=0)
+    taken = _with_conflicts(selector.blocks, _current(draft))
+    while taken and draft.count(draft.insert("documents", taken).text) + 4 > room:
+        taken.pop()
+    keys = {block.key for block in taken}
     for block in blocks:
-        admitted = block in selector.blocks
-        reason = "relevant and new to the view" if admitted else "there is no room for it"
-        draft.decide("admitted" if admitted else "rejected", reason, text=block.key)
-    if selector.blocks:
-        draft.attach(draft.insert("documents", selector.blocks), host)
+        if block.key in keys:
+            draft.decide("admitted", "relevant and new to the view", text=block.key)
+        else:
+            draft.decide("rejected", "there is no room for it", text=block.key)
+    if taken:
+        draft.attach(draft.insert("documents", taken), host)
+
+
+def _current(draft: Draft) -> list[Block]:
+    return [block for block in draft.blocks("documents") if block.state == "current"]
 
 
 def _newest_versions(draft: Draft, documents: list[Document]) -> list[Document]:
     """Drop what is older than a chunk at hand, and take what these replace out of the view."""
-    shown = [block for block in draft.blocks("documents") if block.state == "current"]
     latest: dict[str, tuple[int, ...]] = {}
-    for name, version in [*map(_edition, documents), *(block.edition for block in shown)]:
+    for name, version in [*map(_edition, documents), *(block.edition for block in draft.blocks("documents"))]:
         latest[name] = max(latest.get(name, ()), _ordered(version))
     kept: dict[str, Document] = {}
     for document in documents:
         name, version = _edition(document)
         if version and _ordered(version) < latest[name]:
             draft.decide("rejected", "a newer version is at hand", text=document.id)
-        else:
-            kept[document.id] = document
-    outdated = {
+        elif kept.setdefault(document.id, document) is not document:
+            draft.decide("rejected", "an earlier chunk of this call has the same id", text=document.id)
+    outdated = [
         block
-        for block in shown
+        for block in _current(draft)
         if (block.key in kept and kept[block.key].text != block.text)
         or (block.edition[1] and _ordered(block.edition[1]) < latest[block.edition[0]])
-    }
-    _shrink(draft, dict.fromkeys(outdated, "replaced by a newer version"), "a document has a newer version")
+    ]
+    _shrink(draft, outdated, _REPLACED, "a document has a newer version")
     return list(kept.values())
 
 
@@ -79,100 +76,183 @@ def _edition(document: Document) -> tuple[str, str]:
     """What it is a version of, and which. Dates order the versions of one id, but not the chunks of one source."""
     if document.version and document.source:
         return document.source, document.version
-    return document.id, document.version or document.date
+    # Only a date that starts with its year sorts by its figures.
+    return document.id, document.version or (document.date if re.match(r"\d{4}", document.date) else "")
 
 
 def _ordered(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d{1,18}", version))
 
 
-def _label(document: Document, rivals: list[str]) -> str:
-    facts = ", ".join(
-        filter(None, (document.source, document.date, document.version and f"version {document.version}"))
+def _relevant(draft: Draft, documents: list[Document]) -> list[Document]:
+    request = draft.transcript.live_request()
+    asking = [
+        source.text for record in draft.transcript.records[-8:] for source in record.sources if source.kind == "call"
+    ]
+    query = term_set(" ".join([request.original[-2000:] if request else "", *asking]))
+    matching = {d.id for d in documents if not query.isdisjoint(term_set(f"{d.source} {d.text}"))}
+    relevant = []
+    for document in documents:
+        # With a score, or where no chunk shares a word, the retriever saw a likeness that words do not show.
+        if document.id in matching or document.score is not None or not matching:
+            relevant.append(document)
+        else:
+            draft.decide("rejected", "it shares no term with the request", text=document.id)
+    return relevant
+
+
+def _new_to_the_view(draft: Draft, documents: list[Document]) -> list[Document]:
+    """Chunks that differ in one word may differ in sense, so only whole sentences count as seen."""
+    seen = {sentence: block.key for block in _current(draft) for sentence in _sentences(block.text)}
+    said = "\n".join(
+        source.text
+        for entry in draft.entries
+        if entry.seq is not None and is_whole(entry, draft.archive)
+        for source in draft.transcript[entry.seq].sources
+        if source.kind in ("result", "user")
     )
-    conflict = f" (may conflict with {', '.join(f'[{key}]' for key in rivals[:3])})" if rivals else ""
-    return f"[{document.id}] {facts}".rstrip() + conflict
+    fresh = []
+    for document in documents:
+        sentences = _sentences(document.text)
+        if not sentences:
+            draft.decide("rejected", "it is empty", text=document.id)
+        elif all(sentence in seen for sentence in sentences):
+            draft.decide("rejected", f"already in view as [{seen[sentences[0]]}]", text=document.id)
+        elif len(document.text) > 200 and document.text.strip() in said:
+            draft.decide("rejected", "already in view in a message", text=document.id)
+        else:
+            fresh.append(document)
+            seen |= {sentence: document.id for sentence in sentences if sentence not in seen}
+    return fresh
 
 
-def _likeness(first: frozenset[str], second: frozenset[str]) -> float:
-    return len(first & second) / max(len(first | second), 1)
+def _sentences(text: str) -> list[str]:
+    return [_SPACE.sub("", " ".join(part.split())) for part in _SENTENCE_END.split(text.lower()) if part.strip()]
 
 
-def _says_the_same(text: str, other: str, likeness: float) -> bool:
-    """Near copies that differ in one word may differ in sense, so only containment counts."""
-    if likeness < _SAME and len(text) >= len(other):
-        return False
-    return "".join(re.findall(r"\w+", text.lower())) in "".join(re.findall(r"\w+", other.lower()))
+def _label(document: Document) -> str:
+    facts = filter(None, (document.source, document.date, document.version and f"version {document.version}"))
+    return f"[{document.id}] {', '.join(facts)}".rstrip()
+
+
+def _with_conflicts(blocks: list[Block], shown: list[Block]) -> list[Block]:
+    """Each labelled with the earlier chunks that say nearly the same, or other figures on the same subject."""
+    known = [(block.key, term_set(block.text), numbers(block.text)) for block in (*shown, *blocks)]
+    labelled = []
+    for at, block in enumerate(blocks, len(shown)):
+        _, terms, figures = known[at]
+        likeness = {
+            key: like
+            for key, other, its_figures in known[:at]
+            if (like := len(terms & other) / max(len(terms | other), 1))
+            >= (_SAME_SUBJECT if figures - its_figures and its_figures - figures else _NEARLY_THE_SAME)
+        }
+        rivals = ", ".join(f"[{key}]" for key in sorted(likeness, key=lambda key: -likeness[key])[:_RIVALS_NAMED])
+        labelled.append(replace(block, source=f"{block.source} (may conflict with {rivals})") if rivals else block)
+    return labelled
 
 
 def shrink_unused(draft: Draft) -> None:
-    """Once the model has answered, judge the chunks that it was shown since its previous answer."""
-    answers = [
-        e.seq
-        for e in draft.situation.arrivals
-        if e.message.role == "assistant" and not e.message.calls and e.message.text
-    ]
-    if not answers or answers[0] is None or not (shown := draft.blocks("documents")):
+    """Judge the chunks of a round once it ends: with an answer, or with a citation and then more chunks."""
+    situation, records = draft.situation, draft.transcript.records
+    spoken = [e.seq for e in situation.arrivals if e.seq is not None and _speaks(records[e.seq])]
+    answers = [seq for seq in spoken if _answers(records[seq])]
+    if not (answers or (spoken and situation.documents)) or not (shown := _current(draft)):
         return
-    records, start = draft.transcript.records, answers[0]
-    while start and not (
-        records[start - 1].message.role == "assistant"
-        and records[start - 1].message.text
-        and not records[start - 1].message.calls
-    ):
+    start = spoken[0]
+    while start and not _answers(records[start - 1]):
         start -= 1
-    pending = [
-        block
-        for entry in draft.entries
-        if entry.after and entry.step >= records[start].step
-        for insert in entry.after
-        for block in insert.blocks
-        if block.kind == "document" and block.state == "current"
-    ]
-    said = [s for record in records[start:] for s in record.sources]
+    said = [source for record in records[start:] for source in record.sources]
     reply = " ".join(source.original for source in said if source.kind in ("assistant", "call"))
-    telling = term_set(reply) - term_set(" ".join(source.original for source in said if source.kind == "user"))
-    terms = {block: term_set(block.text) & telling for block in shown}
-    cited = [
-        block
-        for block in shown
-        if re.search(rf"{_opening(block.key)}{re.escape(block.key)}(?![\w-]|\.\w)", reply, re.ASCII)
-    ]
-    unused = {}
-    for block in pending:
-        others = frozenset().union(*(found for other, found in terms.items() if other is not block))
-        own = terms[block] - others
-        beyond_cited = terms[block].difference(*(terms[other] for other in cited))
-        evident = len(own) >= _EVIDENCE_TERMS or any(term.isdigit() and len(term) > 1 for term in own)
-        if block not in cited and not evident and len(beyond_cited) < max(len(telling) * 0.6, _EVIDENCE_TERMS):
-            unused[block] = "not used in the answer"
-    _shrink(draft, unused, "unused chunks shrank")
+    cited = [block for block in shown if _cites(reply, block.key)]
+    hosts = [entry for entry in draft.entries if entry.after and entry.step >= records[start].step]
+    pending = [block for entry in hosts for insert in entry.after for block in insert.blocks if block in shown]
+    if not answers and not any(
+        block in pending and _cites(records[spoken[-1]].message.text, block.key) for block in cited
+    ):
+        return
+    telling = _marks(reply) - _marks(" ".join(source.original for source in said if source.kind == "user"))
+    used = {block: _marks(block.text) & telling for block in shown}
+    holders = Counter(mark for marks in used.values() for mark in marks)
+    accounted_for = frozenset().union(*(used[block] for block in cited))
+
+    def evidently_used(block: Block) -> bool:
+        own = [mark for mark in used[block] if holders[mark] == 1]
+        if len(own) >= _EVIDENCE_TERMS or any(len(mark) > 1 and mark[0].isdigit() for mark in own):
+            return True
+        return len(used[block] - accounted_for) >= max(len(telling) * 0.6, _EVIDENCE_TERMS)
+
+    unused = [block for block in pending if block not in cited and not evidently_used(block)]
+    _shrink(draft, unused, "not used", "unused chunks shrank")
 
 
-def _opening(key: str) -> str:
+def _speaks(record: Record) -> bool:
+    return record.message.role == "assistant" and bool(record.message.text)
+
+
+def _answers(record: Record) -> bool:
+    return _speaks(record) and not record.message.calls
+
+
+def _marks(text: str) -> frozenset[str]:
+    return frozenset(term for term in term_set(text) if not term.isdigit()) | numbers(text)
+
+
+def _cites(reply: str, key: str) -> bool:
     """A short id such as 3 counts as cited only in brackets."""
-    return r"[\[【(（](?:[\w-]+, ?)*" if len(key) < 3 or key.isdigit() else r"(?<![\w-])"
+    opening = r"[\[【(（]\^?(?:[\w-]{1,40}[,，、] ?){0,20}" if len(key) < 3 or key.isdigit() else r"(?<![\w-])"
+    return key in reply and bool(re.search(rf"{opening}{re.escape(key)}(?![\w#-]|\.\w)", reply, re.ASCII))
 
 
-def _shrink(draft: Draft, reasons: dict[Block, str], cause: str) -> None:
-    def shrunk(insert: Insert) -> Insert:
-        if insert.fence != "documents" or reasons.keys().isdisjoint(insert.blocks):
-            return insert
-        return draft.insert(
-            "documents", [_line(block, reasons[block]) if block in reasons else block for block in insert.blocks]
+def _shrink(draft: Draft, blocks: list[Block], reason: str, cause: str) -> None:
+    lines = {block: _line(block, reason) for block in blocks}
+    lines = {old: new for old, new in lines.items() if reason == _REPLACED or len(new.text) < len(old.text)}
+
+    def shrunk(inserts: tuple[Insert, ...]) -> tuple[Insert, ...]:
+        return tuple(
+            draft.insert("documents", [lines.get(block, block) for block in insert.blocks])
+            if insert.fence == "documents" and not lines.keys().isdisjoint(insert.blocks)
+            else insert
+            for insert in inserts
         )
 
-    if reasons:
+    if lines:
         draft.entries = [
-            draft.editor.framed(e, e.before, tuple(map(shrunk, e.after))) if e.after else e for e in draft.entries
+            draft.editor.framed(e, shrunk(e.before), shrunk(e.after)) if e.inserts else e for e in draft.entries
         ]
-        for block, reason in sorted(reasons.items(), key=lambda item: item[0].key):
+        for block in lines:
             draft.decide("shrunk", reason, text=block.key)
         draft.causes.append(cause)
 
 
 def _line(block: Block, reason: str) -> Block:
-    start = "" if reason.startswith("replaced") else f"{clip(block.text, 40)} "
-    return replace(
-        block, text=f"{start}[{reason}; {len(block.text)} chars: {DOCUMENT_HANDLE}{block.key}]", state="shrunk"
-    )
+    start = "" if reason == _REPLACED else f"{clip(block.text, 40)} "
+    text = f"{start}[{reason}; {len(block.text):,} chars: {handles_of(block)[reason == _REPLACED]}]"
+    return replace(block, text=text, source=block.source.partition(" (may conflict")[0], state="shrunk")
+
+
+def handles_of(block: Block) -> tuple[str, str]:
+    """The handle of the latest chunk with this id, and the handle of this very text."""
+    return f"{DOCUMENT_HANDLE}{block.key}", f"{DOCUMENT_HANDLE}{block.key}@{digest(block.text)[:4]}"
+
+
+def carry_chunks(draft: Draft, kept: list[Entry], selector: Selector, room: float) -> int:
+    """Move the whole chunks of evicted steps into the note, the newest first. Returns the tokens taken."""
+    staying, first = {entry.step for entry in kept}, draft.archive.hidden_before
+    # The last note predates a task that has started since.
+    noted = draft.situation.previous.entries if first < draft.memo.compacted_at or not first else []
+    inserts = [insert for entry in noted for insert in entry.before]
+    inserts += [insert for e in draft.entries if e.step not in staying and e.step >= first for insert in e.after]
+    shrunk = {decision.text for decision in draft.decisions if decision.action == "shrunk"}
+    whole = [b for i in inserts for b in i.blocks if (b.kind, b.state) == ("document", "current")]
+    leaving = [replace(block, score=1 + at) for at, block in enumerate(whole) if block.key not in shrunk]
+    if not leaving:
+        return 0
+    # The tail may fill the share of the cap that a compaction keeps, and the next steps need room too.
+    room = min(room, draft.data_room * (1 - draft.policy.keep_after_compaction) / 2) - _FENCE_TOKENS
+    used = selector.admit(offered(leaving, draft.count), room, thrift=0)
+    carried = {block.key for block in selector.blocks if block.kind == "document"}
+    for block in leaving:
+        if block.key not in carried:
+            draft.decide("archived", "its step has left, and the note has no room for it", text=block.key)
+    return used and used + _FENCE_TOKENS

@@ -36,7 +36,8 @@ def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal[
 
 def one_line(draft: Draft, at: int, source: Source, why: str) -> str | None:
     """What stands in for a retired result, where that is shorter. An outdated value goes even if it is not."""
-    line = f"{draft.marker(source, f'{why} in this view')} {outcome(draft.archive, source)}"
+    what = "out of date" if why == "superseded" else "one line in this view"
+    line = f"{draft.marker(source, what)} {outcome(draft.archive, source)}"
     shown = draft.shown(at, source)
     if why == "superseded":
         return None if shown == line else line

@@ -6,9 +6,11 @@ from trimtab.blocks import Block, Kind, Offer
 from trimtab.intake.passages import names
 from trimtab.intake.transcript import Source
 from trimtab.memory import progress, working_set
+from trimtab.memory.open_files import files_to_keep_whole
 from trimtab.memory.quoting import Quoter
 from trimtab.memory.segments import Segment, roll_up
 from trimtab.memory.statements import LIKELY
+from trimtab.window.documents import carry_chunks
 from trimtab.window.draft import Draft, is_whole
 from trimtab.window.selector import Selector, offered
 from trimtab.window.view import Entry, Fence, Insert
@@ -26,6 +28,8 @@ _FENCES: dict[Kind, Fence] = {
     "summary": "background",
     "progress": "background",
     "passage": "data",
+    "fact": "data",
+    "document": "documents",
 }
 
 
@@ -88,7 +92,7 @@ class Note:
         self.used += used
 
     def add_files_in_use(self, room: int) -> None:
-        offers = working_set.files_to_keep_whole(self._archive, self._quoter, self._whole)
+        offers = files_to_keep_whole(self._archive, self._quoter, self._whole)
         used = self._selector.admit(offers, min(room, self._history_cap), thrift=0)
         self._history_cap -= used
         self.used += used
@@ -99,9 +103,11 @@ class Note:
         share = draft.span * SUMMARY_SHARE * (4 if any(segment.by_model for segment in segments) else 1)
         self.segments = roll_up(segments, draft.transcript, int(min(room, share)), draft.count)
         room -= sum(draft.count(block.source) + draft.count(block.text) + 3 for block in self._summaries())
-        done = [*progress.files(archive), *progress.steps(archive, self._in_view)]
+        done = progress.account(archive, self._in_view)
         self._order = {block: at for at, block in enumerate(done)}
         room -= selector.admit(offered(done, draft.count), min(room / 2, max(draft.span * PROGRESS_SHARE, 110)), 0)
+        room -= selector.admit(offered(progress.values(archive, self._in_view), draft.count), room / 3, 0)
+        room -= carry_chunks(draft, self._kept, selector, room / 2)
         # Identifiers matter to the extent that the agent calls tools; in a chat, the user's own words matter more.
         recent = draft.transcript.records[-200:]
         agentic = min(sum(record.message.role == "tool" for record in recent) / len(recent) * 8, 1)
@@ -129,16 +135,20 @@ class Note:
     def inserts(self) -> list[Insert]:
         goals = self._archive.statements.task_starts
         quoted = {block.span for block in self._selector.blocks if block.kind == "rule"}
+        stated = {(block.source.split()[0], block.text) for block in self._selector.blocks if block.kind == "fact"}
         grouped: dict[Fence, list[Block]] = {
             "user-said": [],
             "lessons": [],
             "background": self._summaries(),
             "data": [],
+            "documents": [],
         }
         for block in sorted(
             self._selector.blocks, key=lambda block: self._order.get(block, 0) if block.kind == "progress" else 0
         ):
             if (block.span and block.span.seq in self._whole) or (block.kind == "passage" and block.span in quoted):
+                continue
+            if stated and block.kind == "passage" and (block.source.split()[0], block.text.strip()) in stated:
                 continue
             if block.kind == "rule" and block.span and block.span.seq in goals[-1:] + goals[:1]:
                 label = "current task" if block.span.seq == goals[-1] else "earlier task"
