@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import fit, forget, mcp, memory
+from trimtab.cli import demo, fit, forget, mcp, memory
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(fit.fit)
 app.command()(forget.forget)
 app.command()(mcp.mcp)

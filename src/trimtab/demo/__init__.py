@@ -1,0 +1,1 @@
+"""A long agent conversation, replayed through the engine beside plain truncation."""
