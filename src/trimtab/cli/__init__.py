@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import demo, fit, forget, mcp, memory
+from trimtab.cli import demo, evaluate, fit, forget, mcp, memory
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(fit.fit)
 app.command()(forget.forget)
 app.command()(mcp.mcp)
 app.add_typer(memory.app, name="memory")
+app.add_typer(evaluate.app, name="eval")
 
 
 def main() -> None:

@@ -1,1 +1,44 @@
 """Replaying conversations through a policy, and measuring what the model would have seen."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trimtab.evaluation.baselines import Manager, Strategy, load_strategy
+    from trimtab.evaluation.cases import Case, read_cases
+    from trimtab.evaluation.comparing import compare
+    from trimtab.evaluation.logged import replay_store
+    from trimtab.evaluation.polluting import pollute
+    from trimtab.evaluation.replaying import replay
+    from trimtab.evaluation.stressing import stress
+
+_HOMES = {
+    "Case": "cases",
+    "Manager": "baselines",
+    "Strategy": "baselines",
+    "compare": "comparing",
+    "load_strategy": "baselines",
+    "pollute": "polluting",
+    "read_cases": "cases",
+    "replay": "replaying",
+    "replay_store": "logged",
+    "stress": "stressing",
+}
+__all__ = [
+    "Case",
+    "Manager",
+    "Strategy",
+    "compare",
+    "load_strategy",
+    "pollute",
+    "read_cases",
+    "replay",
+    "replay_store",
+    "stress",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -30,6 +30,11 @@ _START, _SECONDS_A_CALL = 1_750_000_000, 30
 class Manager:
     """Manages one conversation. This base class is the `full` baseline: it sends everything."""
 
+    stateless: ClassVar[bool] = False
+    """What it sends depends on that call's history alone, so calls that are not measured can be skipped."""
+    overhead = 0.0
+    """Seconds that `fit` has spent so far on work that is not the strategy's own, such as converting formats."""
+
     def __init__(self, wire: Wire, window: int) -> None:
         self.wire, self.window = wire, window
         """`window` is the tokens of input that a request may take."""

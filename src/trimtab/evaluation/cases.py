@@ -11,8 +11,8 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from trimtab.errors import InputError
-from trimtab.intake.files import read_requests
-from trimtab.jsonio import encode, plain
+from trimtab.intake.files import read_requests, write_text
+from trimtab.jsonio import plain
 from trimtab.messages import Json, Message
 from trimtab.wire import detect, wire_named
 from trimtab.wire.base import Wire
@@ -136,10 +136,7 @@ class Case:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as one JSON object, which `read_cases` reads back."""
         labels = self.labels.model_dump(mode="json", exclude_defaults=True) | {"wire": self.wire.name}
-        try:
-            Path(path).expanduser().write_bytes(encode(json.dumps(labels | self.body, ensure_ascii=False, indent=1)))
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        write_text(path, json.dumps(labels | self.body, ensure_ascii=False, indent=1) + "\n")
 
 
 CaseSource = Case | str | os.PathLike[str]

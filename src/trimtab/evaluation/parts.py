@@ -98,6 +98,25 @@ class Reader:
         return [self.head(body), *[held(id(raw)) or self.part(raw) for raw in self.wire.messages_of(body)]]
 
 
+class Trail:
+    """Reads a run of requests. Where one extends the last, only its new messages cost work."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._messages: list[Json] = []
+        self._parts: list[Part] = []
+
+    def parts(self, body: Mapping[str, Any]) -> list[Part]:
+        messages = self._reader.wire.messages_of(body)
+        if self._messages and messages[: len(self._messages)] == self._messages:
+            new = map(self._reader.part, messages[len(self._messages) :])
+            self._parts = [self._reader.head(body), *self._parts[1:], *new]
+        else:
+            self._parts = self._reader.parts(body)
+        self._messages = list(messages)
+        return self._parts
+
+
 def size_of(parts: Sequence[Part]) -> int:
     return sum([part.tokens for part in parts])
 

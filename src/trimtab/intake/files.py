@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import sys
 import zlib
 from pathlib import Path
@@ -45,6 +46,14 @@ def read_requests(path: str | Path) -> list[Json]:
     if not bodies or not all(map(_has_history, bodies)):
         raise InputError(f"{name} must hold a JSON array of messages, a request body, or JSON Lines of either kind.")
     return bodies
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Half a surrogate pair is written as its escape, which JSON reads back."""
+    try:
+        Path(path).expanduser().write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _has_history(value: Any) -> bool:

@@ -1,0 +1,97 @@
+"""Replay of a store: measuring the requests that were really sent. No policy runs."""
+
+from collections.abc import Iterable, Iterator
+
+from trimtab.engine.envelope import Envelope, Routed
+from trimtab.engine.manifest import LoggedCall, load_entry
+from trimtab.errors import NotFoundError
+from trimtab.evaluation.cases import Case, ModelCall
+from trimtab.evaluation.measures import read_requirements
+from trimtab.evaluation.replaying import Replay
+from trimtab.evaluation.running import Progress, Ticker
+from trimtab.evaluation.scoring import Sent, score_case
+from trimtab.messages import Json, Outcome
+from trimtab.policy import Prices
+from trimtab.store.log import Log
+from trimtab.window.editor import Editor
+
+_MEASURED = ("truncated", "latency_ms", "error")
+
+
+def replay_store(
+    log: Log,
+    *,
+    session: str | None = None,
+    user: str | None = None,
+    tenant: str | None = None,
+    require: str | Iterable[str] = (),
+    progress: Progress | None = None,
+) -> Replay:
+    """Measure the latest branch of each conversation in `context.log`, with the outcomes that were recorded."""
+    requirements, latest = read_requirements(require), _latest_calls(log, session, user, tenant)
+    tick = Ticker(progress, sum(len(last.ancestry) for last in latest))
+    results = []
+    for last in latest:
+        case = _case(last)
+        results.append(score_case(case, _sent(log, last, case, tick), Prices(**last.policy()["prices"])))
+    return Replay("as sent", [result for result in results if result.calls], requirements)
+
+
+def stored_cases(
+    log: Log, *, session: str | None = None, user: str | None = None, tenant: str | None = None
+) -> list[Case]:
+    """The conversations in a store as cases, to run through another policy."""
+    return [_case(last) for last in _latest_calls(log, session, user, tenant)]
+
+
+def _latest_calls(log: Log, session: str | None, user: str | None, tenant: str | None) -> list[LoggedCall]:
+    rows = [row for row in log.conversations(tenant, user) if row.calls and session in (None, row.owner.session)]
+    if not rows:
+        raise NotFoundError("The store holds no such conversation.")
+    return [LoggedCall(log, row, row.calls) for row in rows]
+
+
+def _case(last: LoggedCall) -> Case:
+    row, manifest = last.conversation, last.manifest
+    return Case.of(
+        last.envelope().assemble(last.history(), Routed()),
+        id=row.owner.session or row.id,
+        wire=last.wire.name,
+        budget=_room(manifest),
+    )
+
+
+def _room(manifest: Json) -> int:
+    return int(min(manifest["window"] - manifest["output_reserve"], manifest["limits"]["input_limit"]))
+
+
+def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent]:
+    row, editor = last.conversation, Editor(last.wire, len)
+    manifests = list(last.manifests())[::-1]
+    outcomes = log.outcomes(row.id, [call.number for call in last.ancestry])
+    bodies = log.bodies(row.family, {entry["body"] for manifest in manifests for entry in manifest["entries"]})
+    lead = len(case.messages) - last.length
+    history, length = case.messages[lead:], 0
+    envelopes: dict[str, Envelope] = {}
+    shown: list[Json] = []
+    for call, manifest in zip(last.ancestry, manifests, strict=True):
+        tick()
+        length += len(call.added)
+        shown[manifest["keep"] :] = [load_entry(e, bodies[e["body"]], editor).sent for e in manifest["entries"]]
+        if manifest.get("unsent"):
+            continue
+        if manifest["envelope"] not in envelopes:
+            envelopes[manifest["envelope"]] = LoggedCall(log, row, call.number, last.calls).envelope()
+        envelope = envelopes[manifest["envelope"]]
+        whole = envelope.assemble(history[:length], Routed())
+        request = envelope.assemble(shown, Routed(**manifest.get("routed", {})))
+        stored = outcomes.get(call.number)
+        outcome = None if stored is None else Outcome(**{key: stored[key] for key in _MEASURED if key in stored})
+        yield Sent(
+            ModelCall(whole, lead + length),
+            whole if manifest.get("observed") else request,
+            _room(manifest),
+            outcome=outcome,
+            problem="the model found it too long" if stored and "overflow" in stored else None,
+            counted_elsewhere=True,
+        )

@@ -1,0 +1,35 @@
+"""Writing made-up turns in any wire format."""
+
+from typing import Any
+
+from trimtab.jsonio import compact
+from trimtab.messages import Call, Json
+from trimtab.wire.base import Wire
+
+
+class Writer:
+    def __init__(self, wire: Wire, prefix: str) -> None:
+        self._wire, self._prefix, self._calls = wire, prefix, 0
+
+    def turn(self, asked: str, *steps: tuple[str, Json, Any], answer: str) -> list[Json]:
+        """The user's message, each tool call with its result, and the assistant's answer."""
+        messages = [self._wire.user_message(asked)]
+        for name, arguments, result in steps:
+            self._calls += 1
+            call = Call(f"{self._prefix}_{self._calls}", name, compact(arguments))
+            asking = self._asking(call, arguments)
+            messages += [
+                asking,
+                *self._wire.answers([call], [asking], result if isinstance(result, str) else compact(result)),
+            ]
+        return [*messages, {"role": "assistant", "content": answer}]
+
+    def _asking(self, call: Call, arguments: Json) -> Json:
+        function = {"name": call.name, "arguments": call.arguments}
+        if self._wire.name == "responses":
+            return {"type": "function_call", "call_id": call.id, **function}
+        if self._wire.name == "anthropic":
+            block = {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+            return {"role": "assistant", "content": [block]}
+        listed = [{"id": call.id, "type": "function", "function": function}]
+        return {"role": "assistant", "content": None, "tool_calls": listed}
