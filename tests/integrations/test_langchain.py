@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import random
 
 import pytest
 from langchain.agents import create_agent
@@ -181,3 +182,26 @@ def test_the_output_schema_is_counted_and_options_name_the_user():
     call, manifests, _ = story.logged(ctx)
     assert call.conversation.owner.user == "ana"
     assert manifests[0]["zones"]["system"] > 300
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_failures_images_and_pastes_gives_valid_requests(seed):
+    pick, ctx, messages = random.Random(seed), Context(2500), [SystemMessage(SYSTEM), HumanMessage(OPENING)]
+    image = {"type": "image_url", "image_url": {"url": story.PNG_URL}}
+    ctx.conversation("audit").pin(RULE)
+    for step in range(40):
+        names = [f"call_{step}_{n}" for n in range(pick.randrange(3))]
+        calls = [{"id": name, "name": "invoice", "args": {"number": pick.randrange(3)}} for name in names]
+        messages.append(
+            AIMessage(pick.choice(["Looking.", ["Looking.", "Still."], story.invoice(step)]), tool_calls=calls)
+        )
+        for name in names:
+            content = pick.choice(["Error: bad number", "", story.invoice(step), [story.invoice(step), image]])
+            messages.append(
+                ToolMessage(content, tool_call_id=name, status="error" if "Error" in content else "success")
+            )
+        if not names:
+            messages.append(HumanMessage(pick.choice(["Go on.", ["See", image], story.invoice(7)[:9000]])))
+        request = sent(ctx, messages)
+        check_qwen({"messages": convert_to_openai_messages(request)})
+        assert RULE in text_of(request) and story.count(text_of(request)) < 2500

@@ -1,7 +1,10 @@
 import asyncio
 import json
 
+import httpx2
 import pytest
+from anthropic import AsyncAnthropic
+from openai import AsyncOpenAI
 from pydantic import BaseModel
 from pydantic_ai import Agent, BinaryContent, ModelHTTPError, ModelRetry
 from pydantic_ai.messages import (
@@ -14,11 +17,16 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import RequestUsage, UsageLimits
 
 from tests.integrations import story
 from tests.integrations.story import FOLLOW_UP, OPENING, RULE, SYSTEM, WINDOW
+from tests.validators import check_anthropic, check_chat
 from trimtab import Context
 from trimtab.integrations.pydantic_ai import TrimtabHistory
 
@@ -169,3 +177,27 @@ def test_skills_choose_the_prompt_and_tools_and_an_impossible_output_limit_is_lo
     assert info.instructions == f"{SYSTEM}\n\nQuote each total."
     assert [tool.name for tool in info.function_tools] == ["invoice"]
     assert info.model_settings["max_tokens"] < WINDOW
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_providers_adapters_turn_the_result_into_a_valid_request(provider):
+    bodies = []
+
+    def refuse(request):
+        bodies.append(json.loads(request.content))
+        return httpx2.Response(400, json={"error": {"type": "invalid_request_error", "message": story.OVERFLOW}})
+
+    client = {"api_key": "none", "http_client": httpx2.AsyncClient(transport=httpx2.MockTransport(refuse))}
+    if provider == "openai":
+        model = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=AsyncOpenAI(**client)))
+    else:
+        model = AnthropicModel(
+            "claude-haiku-4-5", provider=AnthropicProvider(anthropic_client=AsyncAnthropic(**client))
+        )
+    agent = Agent(model, instructions=SYSTEM, tools=[story.invoice], capabilities=[TrimtabHistory(Context(8000))])
+    with pytest.raises(ModelHTTPError):
+        agent.run_sync(message_history=history(60, provider_name=provider), model_settings={"max_tokens": 200})
+    first, retried = map(json.dumps, bodies)
+    assert len(retried) < len(first) and SYSTEM in first and RULE in first and "position" not in first
+    for body in bodies:
+        (check_chat if provider == "openai" else check_anthropic)(body)

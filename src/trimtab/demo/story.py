@@ -109,7 +109,7 @@ _BUGS = (
         "Some people got this morning's newsletter three times.",
         "mailer",
         "batch 12 timed out, retrying from the start",
-        "def send_all(batch):\n    for reader in batch.readers:\n        deliver(reader, batch.issue)\n    batch.close()",
+        "def send_all(batch):\n    for reader in batch.readers:\n        deliver(reader, batch.issue)",
         "batch.readers",
         "batch.not_yet_sent()",
         "a retry began again at the top of the batch",
