@@ -158,7 +158,7 @@ class Context:
         owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
         model = request.model or self._setup.model
         limits = self._setup.limits(checked_size(options.get("window"), "window", 1), model)
-        documents = read_documents(options.get("documents"))
+        documents = read_documents(options.get("documents"), self._setup.redact)
         if self._retention and self._setup.clock() >= self._next_sweep:
             self.cleanup()
         order = Order(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)

@@ -1,6 +1,6 @@
 """Checking what callers pass, so that a mistake is named where it is made."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from trimtab.blocks import Document
@@ -26,7 +26,8 @@ def checked_name(value: Any, what: str) -> str:
     return value
 
 
-def read_documents(given: Iterable[Any] | None) -> list[Document]:
+def read_documents(given: Iterable[Any] | None, redact: Callable[[str], str] | None) -> list[Document]:
+    """A source becomes part of labels and keys, so it is redacted here; a text is redacted as it is stored."""
     if given is None:
         return []
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
@@ -41,5 +42,6 @@ def read_documents(given: Iterable[Any] | None) -> list[Document]:
         source, date, version = (
             "" if (value := field(chunk, key)) is None else mend(str(value)) for key in ("source", "date", "version")
         )
+        source = mend(redact(source)) if redact and source else source
         documents.append(Document(mend(str(chunk_id)), mend(text), source, date, version, score))
     return documents

@@ -65,7 +65,10 @@ class Lessons:
             chinese = bool(turn) and is_chinese(transcript[transcript.requests[turn - 1]].message.text[:300])
             text = _lesson(failed, success, chinese) if 0 < age <= _STEPS_TO_CORRECT else None
             if text and failed.asked_by:
-                self.by_source[failed] = self.by_source[failed.asked_by] = Lesson(failed, success, text)
+                asking = transcript[failed.asked_by.seq]
+                # The words that announce a lone bad call would teach it just as well.
+                mistake = asking.sources if len(asking.message.calls) == 1 else [failed.asked_by]
+                self.by_source |= dict.fromkeys([failed, *mistake], Lesson(failed, success, text))
             if text or age > _STEPS_TO_CORRECT:
                 self._open.remove(failed)
 

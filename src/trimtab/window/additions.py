@@ -7,6 +7,7 @@ from trimtab.memory.quoting import Quoter
 from trimtab.memory.recall import matches
 from trimtab.window.documents import admit_documents
 from trimtab.window.draft import Draft, can_host
+from trimtab.window.lifetimes import withdraw_task
 from trimtab.window.selector import Selector, offered
 from trimtab.window.view import Fence, Insert, zones_of
 
@@ -25,7 +26,9 @@ def add(draft: Draft, room: Callable[[], int]) -> None:
         return
     if (host := draft.last_host()) is None:
         return
-    if situation.task and [block.text for block in draft.blocks("task")[-1:]] != [situation.task]:
+    if not situation.task:
+        withdraw_task(draft)
+    elif [block.text for block in draft.blocks("task")[-1:]] != [situation.task]:
         draft.attach(draft.insert("task", [Block("task", situation.task)]), host)
         draft.causes.append("the task was set")
     if situation.memories:

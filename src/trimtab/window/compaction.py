@@ -40,7 +40,7 @@ def compact(draft: Draft, wanted: int) -> None:
     note = Note(draft, kept)
     note.add_instructions(most - used - _SMALLEST_NOTE, taken)
     note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
-    free = max(target - used - note.used, min(draft.span // 8, (most - used - note.used) // 2))
+    free = max(target - used - note.used, min(max(span, 1000) // 8, draft.span // 8, (most - used - note.used) // 2))
     kept = _with_tail(draft, required, free, wanted)
     note.see(kept)
     note.add_the_rest(_segments(draft, kept, required), free - (tokens_of(kept) + taken - used))

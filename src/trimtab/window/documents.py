@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
-from trimtab.intake.passages import clip, numbers
+from trimtab.intake.passages import numbers
 from trimtab.intake.terms import CJK, term_set
 from trimtab.intake.transcript import Record
 from trimtab.jsonio import digest
@@ -226,8 +226,8 @@ def _shrink(draft: Draft, blocks: list[Block], reason: str, cause: str) -> None:
 
 
 def _line(block: Block, reason: str) -> Block:
-    start = "" if reason == _REPLACED else f"{clip(block.text, 40)} "
-    text = f"{start}[{reason}; {len(block.text):,} chars: {handles_of(block)[reason == _REPLACED]}]"
+    """None of the text stays: a cut through a name or a number would get past the redaction hook."""
+    text = f"[{reason}; {len(block.text):,} chars: {handles_of(block)[reason == _REPLACED]}]"
     return replace(block, text=text, source=block.source.partition(" (may conflict")[0], state="shrunk")
 
 

@@ -61,6 +61,15 @@ def retire_while_cheap(draft: Draft) -> None:
                 draft.causes.append("a result's lifetime ended")
 
 
+def withdraw_task(draft: Draft) -> None:
+    """Take out the task that the caller had set."""
+    for at, entry in enumerate(draft.entries):
+        if (entry.before or entry.after) and any(insert.fence == "task" for insert in entry.inserts):
+            before, after = (tuple(i for i in side if i.fence != "task") for side in (entry.before, entry.after))
+            draft.entries[at] = draft.editor.framed(entry, before, after)
+            draft.causes.append("the task was withdrawn")
+
+
 def fold(draft: Draft) -> list[Lesson]:
     """Take corrected bad calls out of the view, and return their lessons."""
     known = draft.archive.lessons.by_source
