@@ -214,6 +214,8 @@ def grow(history, rng, mark="", broken=False):
         history.results([(f"call_{history.ids - 1}", f"{mark}late\n{log_text(rng, size(8))}")])
     elif broken and rng.random() < 0.1:
         ask()
+    elif broken and history.wire != "anthropic" and rng.random() < 0.04:
+        history.messages.append({"role": "system", "content": f"Reminder {rng.randrange(10**6)}."})
     elif rng.random() < 0.35:
         history.say(prose(rng, size(30)), thinking)
         ask()

@@ -118,7 +118,7 @@ def test_a_suffix_goes_inside_the_last_result_while_a_server_tool_is_pending():
     check_anthropic(
         {"messages": [user(text("Go")), assistant(use("s", "server_tool_use"), use("a"), use("b")), answer]}
     )
-    assert [one.text for one in ANTHROPIC.read(answer).results] == ["ok", "two\nRecalled"]
+    assert [one.text for one in ANTHROPIC.read(answer).results] == ["ok", "two\n\nRecalled"]
 
 
 def test_what_depends_on_an_earlier_message_is_glued():

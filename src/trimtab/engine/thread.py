@@ -1,5 +1,6 @@
 """A branch of a conversation as one process holds it between calls, so that only new messages cost work."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
@@ -16,6 +17,7 @@ from trimtab.window.draft import Sight
 from trimtab.window.editor import Editor
 from trimtab.window.planner import common_length
 from trimtab.window.view import Entry, View
+from trimtab.wire.base import without_markers
 
 
 @dataclass(eq=False)
@@ -97,21 +99,24 @@ class Thread:
             if arrival.identity != expected:
                 return False
             changed.append((at, arrival, kept.snapshot))
+        seqs = [entry.seq for entry in self.view.entries] if fed_back else range(len(known))
+        self.respell({seqs[at]: arrival for at, arrival, _ in changed})
         for at, _, snapshot in () if fed_back else changed:
             self.received[at] = snapshot
-        self.respell({at: arrival for at, arrival, _ in changed}, fed_back)
         return True
 
-    def respell(self, arrivals: dict[int, Arrival], fed_back: bool) -> None:
+    def respell(self, arrivals: Mapping[int | None, Arrival]) -> None:
         """Follow changes that leave a message the same message, such as a moved cache marker."""
         entries = list(self.view.entries)
         for at, entry in enumerate(entries):
-            arrival = arrivals.get(at if fed_back else -1 if entry.seq is None else entry.seq)
-            if arrival is None or arrival.raw == (entry.sent if fed_back else entry.raw):
+            arrival = arrivals.get(entry.seq)
+            if entry.seq is None or arrival is None or arrival.raw in (entry.raw, entry.sent):
                 continue
-            if fed_back and entry.sent is not entry.raw:
-                arrival, _ = self.receiver.receive(self.receiver.wire.identity(entry.raw), at)
+            # It came back with our edits in it, so it cannot stand for the original, whose markers are out of date.
+            if arrival.identity != self.transcript[entry.seq].arrival.identity:
+                arrival, _ = self.receiver.receive(without_markers(entry.raw), at)
             entries[at] = self.editor.respelled(entry, arrival.body, arrival.raw)
+            self.received[entry.seq] = arrival.raw
         self.view = View(entries, self.view.length, self.view.memo)
 
     def outgoing(self, entries: list[Entry], history: list[Any] | None) -> list[Json]:

@@ -147,10 +147,12 @@ class Threads:
         if match and matched:
             calls = log.calls(matched.id)
             # `compact()` and retries add calls with the same history, and the latest of them is the one to extend.
-            latest = match.number not in calls or calls[max(calls)].tip == calls[match.number].tip
-            call = LoggedCall(log, matched, max(calls, default=0) if latest else match.number, calls)
+            tip = calls[match.number].tip if match.number in calls else None
+            call = LoggedCall(log, matched, max((n for n in calls if calls[n].tip == tip), default=0), calls)
             thread = self.load(call, None if match.fed_back else arrivals[: match.length], donor)
-            thread.respell({at: arrival for at, (arrival, _, _) in enumerate(arrivals[: match.length])}, match.fed_back)
+            echoed = LoggedCall(log, matched, match.number, calls).entries if match.fed_back else None
+            seqs = [entry["seq"] for entry in echoed] if echoed else range(match.length)
+            thread.respell({seq: arrival for seq, (arrival, _, _) in zip(seqs, arrivals, strict=False)})
             if owner.session or self._may_continue(thread, len(history) - match.length):
                 if not owner.session and call.number != matched.calls:
                     _fork(thread, now)

@@ -26,7 +26,7 @@ class Database:
 
     def __init__(self, location: StoreLocation) -> None:
         target = ":memory:" if location is None else os.fspath(location)
-        self.in_memory = target == ":memory:"
+        self.in_memory, self._closed = target == ":memory:", False
         self.is_sqlite = "://" not in target
         self.name = target if self.is_sqlite else "PostgreSQL"
         # SQLite's own lock is polled with sleeps, so threads of one process queue here instead.
@@ -68,6 +68,7 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        self._closed = True
         self._engine.dispose()
 
     @contextmanager
@@ -77,7 +78,9 @@ class Database:
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             # SQLAlchemy's own text would quote the statement's parameters, which are the user's messages.
             cause = str(getattr(error, "orig", None) or error).strip()
-            if self.in_memory and "full" in cause:
+            if self.in_memory and self._closed:
+                cause = "its Context has been closed"
+            elif self.in_memory and "full" in cause:
                 cause = f"it holds its limit of {MEMORY_BOUND_BYTES >> 20} MiB; pass store= or retention="
             raise StoreError(f"The store ({self.name}) failed: {cause}") from None
 

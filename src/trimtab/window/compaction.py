@@ -6,11 +6,10 @@ from trimtab.blocks import Block, Decision
 from trimtab.errors import BudgetError
 from trimtab.memory.segments import Segment, extract
 from trimtab.memory.statements import LIKELY
-from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
 from trimtab.window.draft import Draft, steps_of
 from trimtab.window.lifetimes import fold, one_line, retirement
-from trimtab.window.media import drop_media
 from trimtab.window.note import Note
+from trimtab.window.required import required_steps, shrink_required, sizes_by_name
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
 TAIL_SHARE = 0.25
@@ -28,8 +27,8 @@ def compact(draft: Draft, wanted: int) -> None:
     fold(draft)
     standing = standing_inserts(draft)
     taken = sum(draft.count(insert.text) + 1 for insert in standing)
-    required = _required_steps(draft)
-    _shrink_required(draft, required, taken)
+    required = required_steps(draft)
+    shrink_required(draft, required, taken + _SMALLEST_NOTE, draft.span * _MOST_WITH_RULES)
     steps = {step[0].step: step for step in steps_of(draft.entries)}
     kept = [entry for number in sorted(required) for entry in steps[number]]
     used = tokens_of(kept) + taken
@@ -99,86 +98,6 @@ def _take_off_notes(draft: Draft) -> None:
     ]
 
 
-def _required_steps(draft: Draft) -> dict[int, str]:
-    """The steps that cannot leave, each with its name in a BudgetError."""
-    entries, transcript = draft.entries, draft.transcript
-    anchor = max((entry.step for entry in entries if entry.message.anchored), default=-1)
-    required = {entry.step: "the provider's compaction block" for entry in entries if entry.step <= anchor}
-    required |= {entry.step: "later system messages" for entry in entries if entry.message.role == "system"}
-    spoken = [entry for entry in entries if entry.message.role != "system"]
-    newest = spoken[-1:]
-    if newest and newest[0].message.role == "user":
-        answered = [entry for entry in spoken[-2:-1] if entry.message.role != "user"]
-        required |= {entry.step: "the turn being answered" for entry in answered}
-    required |= {entry.step: "the newest step" for entry in newest}
-    # Where tool output comes wrapped in user messages, the live request is the last one with the user's own words.
-    asked = [
-        entry
-        for entry in spoken
-        if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.kind == "user"
-    ]
-    own = [
-        entry for entry in asked if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.sentences
-    ]
-    turns = [entry for entry in asked if entry.message.role == "user"]
-    last_turn = turns[-1].step if turns else -1
-    return required | {
-        entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]
-    }
-
-
-def _shrink_required(draft: Draft, required: dict[int, str], taken: int) -> None:
-    """Make excerpts of what must stay but does not fit: results first, and the user's own words last."""
-
-    def excess(room: float) -> int:
-        return int(tokens_of([entry for entry in draft.entries if entry.step in required]) - room)
-
-    hard = min(draft.budget.room - taken - _SMALLEST_NOTE, draft.policy.caps.data or draft.budget.room)
-    soft = min(hard, draft.span * _MOST_WITH_RULES)
-    if excess(soft) <= 0:
-        return
-    newest = draft.entries[-1].step
-    results = [
-        (at, s) for at, s in draft.results() if draft.entries[at].step in required and draft.policy.tool(s.tool).reduce
-    ]
-    prose = [
-        (at, source)
-        for at, entry in enumerate(draft.entries)
-        if entry.step in required
-        and entry.seq is not None
-        and not entry.message.anchored
-        and not entry.message.bound_reasoning
-        and (source := draft.transcript[entry.seq].prose)
-        and source.kind != "system"
-    ]
-    # A paste that the model has already seen whole would otherwise force a compaction at every step.
-    pastes = [
-        (at, s)
-        for at, s in prose
-        if s.kind == "user" and draft.entries[at].step != newest and len(s.own_words) * 2 < len(s.original)
-    ]
-    rounds = [(pastes, soft), (results, soft), ([p for p in prose if p[1].kind != "user"], hard), (prose, hard)]
-    for candidates, room in rounds:
-        if excess(room) <= 0 or not candidates:
-            continue
-        sizes = sorted((draft.count(draft.shown(at, source)), at, source.part, source) for at, source in candidates)
-        # Once something must be cut, cut it far enough to leave room for the note and the next steps.
-        left = sum(size for size, *_ in sizes) - excess(room)
-        left = max(left - int(draft.span * 0.35), min(left, draft.span // 8))
-        for rank, (size, at, _, source) in enumerate(sizes):
-            share = max(left // (len(sizes) - rank), SMALLEST_EXCERPT)
-            if size > share:
-                shorten(draft, at, source, share)
-            left -= min(size, share)
-    for at, entry in enumerate(draft.entries):
-        if entry.step in required and excess(hard) > 0:
-            draft.entries[at] = draft.editor.framed(entry, (), ())
-            if entry.step != newest:
-                drop_media(draft, at)
-    if draft.policy.caps.data and excess(draft.policy.caps.data) > 0:
-        raise BudgetError(draft.policy.caps.data, _sizes(draft.entries, required), "the data zone's cap")
-
-
 def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -> list[Entry]:
     """The required steps, and the recent ones that fit."""
     transcript, lifetimes = draft.transcript, draft.policy.lifetimes
@@ -245,14 +164,6 @@ def _segments(draft: Draft, kept: list[Entry], required: dict[int, str]) -> list
     return [*segments, segment]
 
 
-def _sizes(entries: list[Entry], required: dict[int, str]) -> dict[str, int]:
-    sizes = dict.fromkeys(required.values(), 0)
-    for entry in entries:
-        if entry.step in required:
-            sizes[required[entry.step]] += entry.tokens
-    return sizes
-
-
 def _too_big(draft: Draft, kept: list[Entry], required: dict[int, str], taken: int, note: int) -> BudgetError:
     caps = draft.policy.caps
     if caps.state and taken > caps.state:
@@ -260,7 +171,7 @@ def _too_big(draft: Draft, kept: list[Entry], required: dict[int, str], taken: i
     if caps.history and tokens_of(kept) + taken + note <= draft.budget.room:
         return BudgetError(caps.history, {"the record of what is archived": note}, "the history zone's cap")
     return draft.budget.error(
-        {"pins and the task": taken, **_sizes(kept, required), "the record of what is archived": note}
+        {"pins and the task": taken, **sizes_by_name(kept, required), "the record of what is archived": note}
     )
 
 

@@ -151,6 +151,16 @@ class Draft:
         change = {"results": {source.part: text}} if source.kind == "result" else {"text": text}
         self.entries[at] = self.editor.rewritten(self.entries[at], **change)
 
+    def drop_reasoning(self) -> None:
+        """Signed reasoning covers all that came before it, and what is kept must be an unbroken run. So all goes."""
+        if any(entry.message.bound_reasoning for entry in self.entries):
+            edited = (
+                self.editor.patched(e, drop_reasoning=True) if e.message.bound_reasoning else e for e in self.entries
+            )
+            self.entries = [entry for entry in edited if entry]
+            self.decide("reasoning removed", "an edit before it invalidated its signature")
+            self.causes.append("an edit invalidated signed reasoning")
+
     def blocks(self, fence: Fence) -> list[Block]:
         hosts = [entry for entry in self.entries if entry.before or entry.after]
         return [

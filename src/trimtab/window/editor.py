@@ -92,5 +92,8 @@ class Editor:
         added: dict[Zone, int] = {"system": tokens} if message.role == "system" else {}
         for insert in before + after:
             if zone := _ZONES.get(insert.fence):
-                added[zone] = added.get(zone, 0) + self.count(insert.text)
+                added[zone] = added.get(zone, 0) + self.count(insert.text) + 1
+        if step < 0 and added:
+            # The message is there only to carry the note, so none of it is data.
+            added[list(added)[-1]] += tokens - sum(added.values())
         return Entry(seq, step, body, raw, patch, before, after, sent, message, tokens, added)

@@ -118,15 +118,9 @@ def _show_pins(draft: Draft) -> None:
 
 
 def _drop_invalid_reasoning(draft: Draft) -> None:
-    """Signed reasoning covers all that came before it, and what is kept must be an unbroken run. So all of it goes."""
     situation = draft.situation
     intact = (
         0 if situation.prompt_changed else common_length(situation.previous.entries + situation.arrivals, draft.entries)
     )
     if any(entry.message.bound_reasoning for entry in draft.entries[intact:]):
-        edited = (
-            draft.editor.patched(e, drop_reasoning=True) if e.message.bound_reasoning else e for e in draft.entries
-        )
-        draft.entries = [entry for entry in edited if entry]
-        draft.decide("reasoning removed", "an edit before it invalidated its signature")
-        draft.causes.append("an edit invalidated signed reasoning")
+        draft.drop_reasoning()

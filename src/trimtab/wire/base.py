@@ -131,6 +131,17 @@ def without_noise(raw: Json) -> Json:
     }
 
 
+def without_markers(raw: Json) -> Json:
+    """A message or block without its cache markers, at any depth."""
+    return {
+        key: [without_markers(item) if isinstance(item, dict) else item for item in value]
+        if key in ("content", "output") and isinstance(value, list)
+        else value
+        for key, value in raw.items()
+        if key not in CACHE_MARKERS
+    }
+
+
 def simplest(content: list[Any]) -> Any:
     """Content blocks without noise, and as a string where they are one plain text."""
     blocks = [without_noise(block) if isinstance(block, dict) else block for block in content]
@@ -168,6 +179,9 @@ def patch_content(
     if content is None or isinstance(content, str):
         return GAP.join(filter(None, (patch.prefix, content if text is None else text, patch.suffix)))
     blocks = list(content)
+    # Clients switch between a string and one text block to move a cache marker, and both must give the same prompt.
+    if isinstance(only := simplest(blocks), str) and (joined := patch_content(only, text, patch, is_media)):
+        return [{**blocks[0], "text": joined}]
     if text is not None:
         places = [index for index, block in enumerate(blocks) if block.get("type") in TEXT_TYPES]
         # The first marker has the longest lifetime, and must not move ahead of any other.

@@ -1,0 +1,100 @@
+"""The steps that no compaction may remove, and what is done when they are too big by themselves."""
+
+from trimtab.errors import BudgetError
+from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
+from trimtab.window.draft import Draft
+from trimtab.window.media import drop_media
+from trimtab.window.view import Entry, tokens_of
+
+
+def required_steps(draft: Draft) -> dict[int, str]:
+    """The steps that cannot leave, each with its name in a BudgetError."""
+    entries, transcript = draft.entries, draft.transcript
+    anchor = max((entry.step for entry in entries if entry.message.anchored), default=-1)
+    required = {entry.step: "the provider's compaction block" for entry in entries if entry.step <= anchor}
+    required |= {entry.step: "later system messages" for entry in entries if entry.message.role == "system"}
+    spoken = [entry for entry in entries if entry.message.role != "system"]
+    newest = spoken[-1:]
+    if newest and newest[0].message.role == "user":
+        answered = [entry for entry in spoken[-2:-1] if entry.message.role != "user"]
+        required |= {entry.step: "the turn being answered" for entry in answered}
+    required |= {entry.step: "the newest step" for entry in newest}
+    # Where tool output comes wrapped in user messages, the live request is the last one with the user's own words.
+    asked = [
+        entry
+        for entry in spoken
+        if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.kind == "user"
+    ]
+    own = [
+        entry for entry in asked if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.sentences
+    ]
+    turns = [entry for entry in asked if entry.message.role == "user"]
+    last_turn = turns[-1].step if turns else -1
+    return required | {
+        entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]
+    }
+
+
+def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: float) -> None:
+    """Make excerpts of what must stay but does not fit: results first, and the user's own words last.
+
+    `taken` is the room that the note needs at the least. Only results and old pastes are cut for the sake of `aim`.
+    """
+
+    def excess(room: float) -> int:
+        return int(tokens_of([entry for entry in draft.entries if entry.step in required]) - room)
+
+    hard = min(draft.budget.room - taken, draft.policy.caps.data or draft.budget.room)
+    soft = min(hard, aim)
+    if excess(soft) <= 0:
+        return
+    # Any cut would invalidate signed reasoning, so it goes before something else is shortened to make room for it.
+    if excess(hard) > 0:
+        draft.drop_reasoning()
+    newest = draft.entries[-1].step
+    results = [
+        (at, s) for at, s in draft.results() if draft.entries[at].step in required and draft.policy.tool(s.tool).reduce
+    ]
+    prose = [
+        (at, source)
+        for at, entry in enumerate(draft.entries)
+        if entry.step in required
+        and entry.seq is not None
+        and not entry.message.anchored
+        and (source := draft.transcript[entry.seq].prose)
+        and source.kind != "system"
+    ]
+    # A paste that the model has already seen whole would otherwise force a compaction at every step.
+    pastes = [
+        (at, s)
+        for at, s in prose
+        if s.kind == "user" and draft.entries[at].step != newest and len(s.own_words) * 2 < len(s.original)
+    ]
+    rounds = [(pastes, soft), (results, soft), ([p for p in prose if p[1].kind != "user"], hard), (prose, hard)]
+    for candidates, room in rounds:
+        if excess(room) <= 0 or not candidates:
+            continue
+        sizes = sorted((draft.count(draft.shown(at, source)), at, source.part, source) for at, source in candidates)
+        # Once something must be cut, cut it far enough to leave room for the note and the next steps.
+        left = sum(size for size, *_ in sizes) - excess(room)
+        left = max(left - int(draft.span * 0.35), min(left, draft.span // 8))
+        for rank, (size, at, _, source) in enumerate(sizes):
+            share = max(left // (len(sizes) - rank), SMALLEST_EXCERPT)
+            if size > share:
+                shorten(draft, at, source, share)
+            left -= min(size, share)
+    for at, entry in enumerate(draft.entries):
+        if entry.step in required and excess(hard) > 0:
+            draft.entries[at] = draft.editor.framed(entry, (), ())
+            if entry.step != newest:
+                drop_media(draft, at)
+    if draft.policy.caps.data and excess(draft.policy.caps.data) > 0:
+        raise BudgetError(draft.policy.caps.data, sizes_by_name(draft.entries, required), "the data zone's cap")
+
+
+def sizes_by_name(entries: list[Entry], required: dict[int, str]) -> dict[str, int]:
+    sizes = dict.fromkeys(required.values(), 0)
+    for entry in entries:
+        if entry.step in required:
+            sizes[required[entry.step]] += entry.tokens
+    return sizes
