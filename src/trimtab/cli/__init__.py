@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import demo, evaluate, fit, forget, mcp, memory
+from trimtab.cli import debug, demo, evaluate, fit, forget, mcp, memory, serve
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -15,8 +15,10 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(fit.fit)
+app.command()(serve.serve)
 app.command()(forget.forget)
 app.command()(mcp.mcp)
+app.add_typer(debug.app)
 app.add_typer(memory.app, name="memory")
 app.add_typer(evaluate.app, name="eval")
 

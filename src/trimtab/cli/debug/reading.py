@@ -1,0 +1,122 @@
+"""`trimtab diff`, `why`, `rollback` and `flow`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.debug.source import ConversationName, Target, opened, say
+from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
+from trimtab.errors import InputError
+from trimtab.intake.passages import clip
+
+_LISTED = 8
+_SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+
+
+def diff(
+    target: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE] [[OLD] NEW]", help="By default, the latest call and its parent."),
+    ] = None,
+    conversation: ConversationName = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    window: Window = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two calls, and show where the cached prefix broke."""
+    from trimtab import debug
+
+    with opened(target, store, conversation, user, tenant, window, policy, most_calls=2) as source:
+        new = source.call()
+        old = source.numbers[0] if len(source.numbers) == 2 else new.summary.parent
+        if old is None:
+            raise InputError(f"Call {new.number} is the first on its branch. Name two calls.")
+        found = debug.diff(debug.Version(new.timeline, old), new)
+    if as_json:
+        print_json(asdict(found))
+        return
+    say(f"Call {found.old} ({found.old_tokens:,} tokens) to call {found.new} ({found.new_tokens:,} tokens)")
+    if broken := found.prefix_break:
+        say(f"The prefix broke after {found.shared_tokens:,} tokens, at {broken.where} ({broken.reason}).", "yellow")
+        say(f"  was: {broken.old}\n  now: {broken.new}")
+    else:
+        say(f"The prefix holds: {found.shared_tokens:,} tokens can come from the cache.")
+    for name, (was, now) in found.settings.items():
+        say(f"Setting {name}: {was} to {now}")
+    for change in found.changes:
+        block, (sign, colour) = change.block, _SIGNS[change.change]
+        say(f"{sign} {block.origin}: {clip(block.text, 60)}" + (change.reason and f" ({change.reason})"), colour)
+        for line in change.lines:
+            say(f"    {line}")
+
+
+def why(
+    text: Annotated[str, typer.Argument(help="The text to look for, or a rejected document's id.")],
+    target: Target = None,
+    conversation: ConversationName = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    window: Window = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether a call saw this text and where, or else what became of it."""
+    from trimtab import debug
+
+    with opened(target, store, conversation, user, tenant, window, policy) as source:
+        found = debug.why(source.call(), text)
+    if as_json:
+        print_json({**asdict(found), "seen": found.seen})
+        return
+    say(found.explanation, "green" if found.seen else "yellow")
+    for place in found.places[:_LISTED]:
+        say(f"  in view, {place.state}: {place.origin}\n    {place.excerpt}")
+    for loss in found.losses[:_LISTED]:
+        say(f"  {loss.action} at call {loss.call}: {loss.origin}\n    {loss.excerpt or loss.reason}")
+
+
+def rollback(
+    target: Annotated[list[str], typer.Argument(metavar="[FILE] CALL", help="The call to go back to.")],
+    conversation: ConversationName = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    window: Window = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a new branch at an earlier call, and print its request with the whole history. Nothing is erased."""
+    from trimtab import debug
+
+    with opened(target, store, conversation, user, tenant, window, policy) as source:
+        if not source.numbers:
+            raise InputError("Give the number of the call to go back to. `trimtab show --calls` lists them.")
+        done = debug.rollback(source.call())
+    print_json(asdict(done) if as_json else done.request)
+    typer.echo(f"Call {done.call} starts a new branch from call {done.parent}.", err=True)
+
+
+def flow(
+    target: Target = None,
+    conversation: ConversationName = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    window: Window = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the data-flow graph up to a call, in Mermaid."""
+    from trimtab import debug
+
+    with opened(target, store, conversation, user, tenant, window, policy) as source:
+        graph = debug.flow(source.call())
+    if as_json:
+        print_json(asdict(graph))
+    else:
+        say(graph.mermaid().rstrip())

@@ -1,0 +1,134 @@
+"""`trimtab show`."""
+
+import time
+from dataclasses import asdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimtab.cli.debug.source import ConversationName, Source, Target, opened, say, table
+from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
+from trimtab.errors import InputError
+from trimtab.intake.passages import clip
+
+if TYPE_CHECKING:
+    from trimtab.debug import Shown, Version
+
+_PREVIEW_CHARS = 56
+
+
+class Zone(StrEnum):
+    system = "system"
+    state = "state"
+    data = "data"
+    history = "history"
+
+
+def show(
+    target: Target = None,
+    conversations: Annotated[bool, typer.Option("--conversations", help="List the conversations.")] = False,
+    calls: Annotated[bool, typer.Option("--calls", help="List the conversation's calls.")] = False,
+    request: Annotated[bool, typer.Option("--request", help="Print the exact request, as JSON.")] = False,
+    zone: Annotated[Zone | None, typer.Option(help="Print the text of one zone.")] = None,
+    half: Annotated[bool, typer.Option("--half", help="List what would go if only half could stay.")] = False,
+    conversation: ConversationName = None,
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    window: Window = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a call saw, block by block, and flag what may mislead the model."""
+    if sum(map(bool, (conversations, calls, request, zone, half))) > 1:
+        raise InputError("Give only one of --conversations, --calls, --request, --zone and --half.")
+    with opened(target, store, conversation, user, tenant, window, policy) as source:
+        if conversations:
+            _conversations(source, as_json)
+        elif calls:
+            _calls(source, as_json)
+        elif request:
+            print_json(source.call().request())
+        elif zone:
+            _zone(source.call(), zone, as_json)
+        else:
+            (_half if half else _call)(source.call(), as_json)
+
+
+def _conversations(source: Source, as_json: bool) -> None:
+    found = source.debugger.conversations()
+    if as_json:
+        print_json([asdict(each) for each in found])
+    else:
+        rows = [(c.id, c.session, c.user, c.tenant, c.calls, _stamp(c.updated)) for c in found]
+        table(("id", "session", "user", "tenant", "calls", "last used"), rows)
+
+
+def _calls(source: Source, as_json: bool) -> None:
+    found = source.debugger.calls(source.conversation)
+    if as_json:
+        print_json([asdict(each) for each in found])
+    else:
+        rows = [
+            (c.number, c.parent, _stamp(c.time), c.tokens, c.reused_tokens, c.policy, c.status, c.reason) for c in found
+        ]
+        table(("call", "parent", "time", "tokens", "reused", "policy", "status", "rewritten because"), rows)
+
+
+def _zone(version: "Version", zone: str, as_json: bool) -> None:
+    if as_json:
+        blocks = [asdict(block) for block in version.blocks if block.zone == zone]
+        print_json({"zone": zone, "text": version.zone_text(zone), "blocks": blocks})
+    else:
+        say(version.zone_text(zone))
+
+
+def _half(version: "Version", as_json: bool) -> None:
+    from trimtab.debug import halve
+
+    going = halve(version)
+    if as_json:
+        print_json([asdict(block) for block in going])
+        return
+    freed, total = (sum(block.tokens for block in blocks) for blocks in (going, version.blocks))
+    say(f"{len(going)} blocks would go: {freed:,} of {total:,} tokens.")
+    if freed * 2 < total:
+        say("The rest is instructions, the live request and the newest step.")
+    print_blocks(going)
+
+
+def _call(version: "Version", as_json: bool) -> None:
+    from trimtab.debug import flags
+
+    call, found = version.summary, flags(version)
+    if as_json:
+        about = {"conversation": version.conversation, **asdict(call), "settings": version.policy}
+        listed = {"blocks": [asdict(block) for block in version.blocks], "flags": [asdict(flag) for flag in found]}
+        print_json(about | listed | {"decisions": version.decisions, "outcome": version.outcome})
+        return
+    name = version.timeline.row.owner.session or version.conversation
+    total = sum(block.tokens for block in version.blocks)
+    say(f"Call {call.number} of {len(version.timeline.calls)} in {name}, policy {call.policy}")
+    if call.status == "observed":
+        say(f"{total:,} tokens. Observed only: the caller's own request was sent. Fitted, it takes {call.tokens:,}.")
+    else:
+        say(
+            f"{total:,} of {call.window:,} tokens: {', '.join(f'{zone} {size:,}' for zone, size in call.zones.items())}"
+        )
+    if call.reason:
+        say(f"{'Not sent' if call.status == 'unsent' else 'Rewritten'}: {call.reason}")
+    print_blocks(version.blocks)
+    for at, flag in enumerate(found):
+        say("\n" * (not at) + f"{flag.kind}: {flag.origin}: {flag.detail}", "yellow")
+
+
+def print_blocks(blocks: "list[Shown]") -> None:
+    if blocks:
+        say()
+        rows = [(b.zone, b.tokens, b.state, clip(b.origin, 40), clip(b.text, _PREVIEW_CHARS)) for b in blocks]
+        table(("zone", "tokens", "state", "origin", "text"), rows)
+
+
+def _stamp(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when)) if when else ""

@@ -1,0 +1,268 @@
+"""Whether a text was in a call's view, and if not, what became of it."""
+
+import json
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+
+from trimtab.debug.blocks import EDITS, REMOVALS, Shown, decided, label
+from trimtab.debug.timeline import Delta, added_blocks, inserts_of
+from trimtab.debug.version import Version
+from trimtab.errors import InputError
+from trimtab.intake.transcript import Source
+from trimtab.jsonio import compact
+from trimtab.messages import Json
+
+MAX_TEXT_CHARS = 100_000
+_MOST_LISTED = 50
+_AROUND = 60
+_QUOTES = str.maketrans("‘’“”", "''\"\"", "\ufeff\u200b")
+_ESCAPES = (("\\\\", "\0"), ("\\n", " "), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\0", "\\"))
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where the text stands in the view."""
+
+    block: str
+    zone: str
+    origin: str
+    state: str
+    message: int | None
+    excerpt: str
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """How one occurrence of the text left the view."""
+
+    action: str
+    call: int
+    reason: str
+    origin: str
+    arrived: int | None
+    excerpt: str
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    text: str
+    call: int
+    verdict: str
+    """`in view`, `never arrived`, `not on this branch`, or the action of the latest loss."""
+    explanation: str
+    places: list[Place]
+    losses: list[Loss]
+    """The latest first."""
+
+    @property
+    def seen(self) -> bool:
+        """Whether the model could read it. A densified result has the same content in another spelling."""
+        return self.verdict in ("in view", "densified")
+
+
+class _Needle:
+    """Matches whatever the case, the spacing, the width of characters and JSON's escapes."""
+
+    def __init__(self, text: str) -> None:
+        self.text = _flat(text).lower()
+
+    def find(self, text: str) -> str:
+        """An excerpt around the match, or nothing."""
+        for form in _forms(text):
+            if (at := form.lower().find(self.text)) >= 0:
+                start, end = max(at - _AROUND, 0), at + len(self.text) + _AROUND
+                return "…" * (start > 0) + form[start:end] + "…" * (end < len(form))
+        return ""
+
+
+def _flat(text: str) -> str:
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_QUOTES)).split())
+
+
+def _forms(text: str) -> Iterator[str]:
+    yield _flat(text)
+    if "\\" in text:
+        with suppress(ValueError, RecursionError):
+            text = compact(json.loads(text))
+        for escape, meaning in _ESCAPES:
+            text = text.replace(escape, meaning)
+        yield _flat(text)
+
+
+def why(version: Version, text: str) -> Why:
+    if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS or not _flat(text):
+        raise InputError(f"The text to look for has 1 to {MAX_TEXT_CHARS:,} characters.")
+    needle, number = _Needle(text), version.number
+    places = list(_places(version, needle))
+    losses = sorted(_losses(version, needle), key=lambda loss: (-loss.call, loss.origin.startswith("message")))
+    if version.observed:
+        losses = []
+    densified = [loss for loss in losses if loss.action == "densified"]
+    if places:
+        more = f", and in {len(places) - 1} more" if len(places) > 1 else ""
+        verdict, said = "in view", f"Call {number} saw it in the {places[0].zone} zone: {places[0].origin}{more}."
+    elif densified:
+        verdict, said = "densified", f"Call {number} saw it in a denser spelling: {densified[0].origin}."
+    elif losses:
+        loss = losses[0]
+        came = f"It arrived at call {loss.arrived}" if loss.arrived else "It was known"
+        verdict = loss.action
+        said = f"Call {number} did not see it. {came} ({loss.origin}) and was {verdict} at call {loss.call}: "
+        said += f"{loss.reason}."
+    elif elsewhere := _arrival_elsewhere(version, needle):
+        verdict, said = "not on this branch", f"Call {number} did not see it. It first arrives at call {elsewhere}."
+    else:
+        verdict, said = "never arrived", "It never arrived: no message, prompt or added block holds this text."
+    return Why(text, number, verdict, said, places[:_MOST_LISTED], losses[:_MOST_LISTED])
+
+
+def _places(version: Version, needle: _Needle) -> Iterator[Place]:
+    def written(block: Shown) -> str:
+        return f"{block.tool} {block.text}" if block.kind == "call" else block.before + block.text + block.after
+
+    for _, group in groupby(version.blocks, lambda block: block.message):
+        blocks = list(group)
+        hits = [(block, excerpt) for block in blocks if (excerpt := needle.find(block.text))]
+        # A text may be in a label, or run from one quotation into the next.
+        hits = hits or [(block, excerpt) for block in blocks if (excerpt := needle.find(written(block)))]
+        if not hits and len(blocks) > 1 and (excerpt := needle.find("".join(map(written, blocks)))):
+            hits = [(blocks[0], excerpt)]
+        for block, excerpt in hits:
+            yield Place(block.id, block.zone, block.origin, block.state, block.message, excerpt)
+
+
+def _losses(version: Version, needle: _Needle) -> Iterator[Loss]:
+    deltas = list(version.timeline.deltas(version.branch))
+    yield from _lost_messages(version, needle, deltas)
+    yield from _lost_additions(needle, deltas)
+    yield from _lost_prompts(version, needle)
+    for delta in deltas:
+        for decision in delta.manifest.get("decisions", ()):
+            if decision["action"] == "rejected" and _flat(decision["text"]).lower() == needle.text:
+                yield Loss("rejected", delta.number, decision["reason"], f"document {decision['text']}", None, "")
+
+
+def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
+    hits: dict[int, list[tuple[Source, str]]] = {}
+    for record in version.transcript.records:
+        for source in record.sources:
+            if excerpt := needle.find(source.original) or (source.kind == "call" and needle.find(source.tool)):
+                hits.setdefault(record.seq, []).append((source, excerpt))
+    lost: dict[Source, Loss] = {}
+    arriving = 0
+    for delta in deltas:
+        first, arriving = arriving, arriving + len(version.timeline.calls[delta.number].added)
+        now = {entry["seq"]: entry for entry in delta.added}
+        for seq in hits.keys() & {*range(first, arriving), *now, *(entry["seq"] for entry in delta.removed)}:
+            for source, excerpt in hits[seq]:
+                if seq in now and _shows(now[seq], source, needle):
+                    lost.pop(source, None)
+                    continue
+                action, reason = _cause(delta, source)
+                # A densified result is still readable, so what happens to it later is the loss.
+                if source not in lost or (lost[source].action == "densified" and (action or seq not in now)):
+                    reason = reason or delta.manifest.get("reason") or "no reason was logged"
+                    origin, arrived = label(seq, source.kind, source.tool), version.arrival_of(seq)
+                    action = action or ("reduced" if seq in now else "archived")
+                    lost[source] = Loss(action, delta.number, reason, origin, arrived, excerpt)
+    yield from (lost[source] for source in sorted(lost, key=lambda source: -source.seq))
+
+
+def _shows(entry: Json, source: Source, needle: _Needle) -> bool:
+    patch = entry.get("patch", {})
+    if source.kind == "call":
+        return source.call is None or source.call.id not in patch.get("dropped_calls", ())
+    if source.kind == "result":
+        return bool(needle.find(patch.get("results", {}).get(str(source.part), source.original) or ""))
+    return bool(needle.find(patch.get("text", source.original)))
+
+
+def _cause(delta: Delta, source: Source) -> tuple[str, str]:
+    """What this call decided about a source. The more specific of several decisions wins."""
+    about = [
+        (found, source.seq in decision.get("seqs", ()))
+        for decision in delta.manifest.get("decisions", ())
+        if (found := decided(delta.number, decision)).action in EDITS + REMOVALS
+    ]
+    own = [found for found, named in about if named and found.part in (None, source.part)]
+    # A fold is logged under the failed result, and takes the call and its prose along.
+    own = own or [found for found, _ in about if found.action == "folded" and source.kind in ("call", "assistant")]
+    if not own:
+        return "", ""
+    best = max(reversed(own), key=lambda found: (found.action != "densified", found.action != "archived"))
+    whole = best.action == "archived" and delta.manifest.get("reason")
+    return best.action, f"{best.reason} ({delta.manifest['reason']})" if whole else best.reason
+
+
+def _lost_additions(needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
+    def holding(entries: list[Json]) -> list[tuple[Json, str]]:
+        """For each insert that holds the text: the block that does, or else its first."""
+        found = []
+        for insert in (insert for entry in entries for insert in inserts_of(entry)):
+            if excerpt := needle.find("".join(p if isinstance(p, str) else p["text"] for p in insert["pieces"])):
+                blocks = added_blocks({"after": [insert]}) or [{"kind": "note", "text": ""}]
+                found.append((next((b for b in blocks if needle.find(b["text"])), blocks[0]), excerpt))
+        return found
+
+    since = None
+    shown: dict[int, list[tuple[Json, str]]] = {}
+    for delta in deltas:
+        was = [hit for entry in delta.removed for hit in shown.pop(id(entry), ())]
+        shown |= {id(entry): hits for entry in delta.added if (hits := holding([entry]))}
+        if shown:
+            since = since or delta.number
+        elif was:
+            block, excerpt = was[-1]
+            action, reason = "removed", delta.manifest.get("reason") or "it was replaced"
+            for decision in delta.manifest.get("decisions", ()):
+                if decision["action"] == "shrunk" and decision["text"] == block.get("key"):
+                    action, reason = "superseded" if "replaced" in decision["reason"] else "reduced", decision["reason"]
+                elif decision["action"] == "rule left" and decision["text"] == block["text"]:
+                    action, reason = "archived", decision["reason"]
+            if action == "removed" and block["kind"] not in ("pin", "task"):
+                action, reason = "archived", f"it was not chosen again when the view was rebuilt ({reason})"
+            origin = f"added as {block['kind']}" + (f", {block['source']}" if block.get("source") else "")
+            yield Loss(action, delta.number, reason, origin, since, excerpt)
+            since = None
+
+
+def _lost_prompts(version: Version, needle: _Needle) -> Iterator[Loss]:
+    timeline = version.timeline
+    manifests = [timeline.manifests[number] for number in version.branch]
+    indexes = timeline.log.bodies(timeline.row.family, {manifest["envelope"] for manifest in manifests})
+    values = timeline.log.bodies(timeline.row.family, {key for index in indexes.values() for key in index.values()})
+    found = {key: needle.find(compact(value)) for key, value in values.items() if isinstance(value, str | list | dict)}
+    since, excerpt = None, ""
+    for number, manifest in zip(version.branch, manifests, strict=True):
+        own = [(name, found[key]) for name, key in indexes[manifest["envelope"]].items() if found.get(key)]
+        hidden = manifest.get("routed", {}).get("hidden_tools", ())
+        if own and own[0][0] == "tools" and hidden and number == version.number:
+            tools = values[indexes[manifest["envelope"]]["tools"]]
+            for name in (version.wire.tool_name(tool) for tool in tools if needle.find(compact(tool))):
+                if name in hidden:
+                    yield Loss("routed away", number, "its skill is not loaded", f"the tool {name}", since, own[0][1])
+        if now := own[0][1] if own else needle.find(manifest.get("routed", {}).get("prompt", "")):
+            since, excerpt = since or number, now
+        elif since:
+            yield Loss("removed", number, "the system prompt or the tools changed", "the prompt", since, excerpt)
+            since = None
+
+
+def _arrival_elsewhere(version: Version, needle: _Needle) -> int | None:
+    timeline, own = version.timeline, set(version.branch)
+    others = [number for number in timeline.calls if number not in own]
+    digests = {number: [entry["body"] for entry in timeline.manifests[number]["entries"]] for number in others}
+    bodies = timeline.log.bodies(timeline.row.family, {key for keys in digests.values() for key in keys})
+    holding = {key for key, body in bodies.items() if any(map(needle.find, _strings(body)))}
+    return next((number for number in others if holding.intersection(digests[number])), None)
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _strings(child)

@@ -1,0 +1,176 @@
+"""One call, as the model saw it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from trimtab.debug.blocks import (
+    EDITS,
+    REMOVALS,
+    Decided,
+    Shown,
+    addition_id,
+    decided,
+    message_blocks,
+    number_repeats,
+    prompt_blocks,
+    scale_to,
+)
+from trimtab.debug.timeline import CallSummary, Timeline, added_blocks
+from trimtab.engine.envelope import Routed
+from trimtab.engine.manifest import LoggedCall
+from trimtab.intake.counting import load_tokenizer
+from trimtab.intake.transcript import Arrival, Transcript
+from trimtab.jsonio import mend
+from trimtab.messages import Json, Message
+from trimtab.policy import Policy
+from trimtab.window.editor import Editor
+from trimtab.window.view import UNEDITED, Entry
+
+
+class Fate(NamedTuple):
+    """What a later call did to a block."""
+
+    call: int
+    action: str
+    reason: str
+
+
+class Version:
+    """A numbered call. All of it is read from the log: no policy runs."""
+
+    def __init__(self, timeline: Timeline, number: int) -> None:
+        self.timeline, self.number, self.conversation = timeline, number, timeline.row.id
+        self.logged = LoggedCall(timeline.log, timeline.row, number, timeline.calls)
+        self.wire, self.manifest = self.logged.wire, self.logged.manifest
+        self.branch = [call.number for call in self.logged.ancestry]
+        self.observed = bool(self.manifest.get("observed"))
+        self._lengths = list(accumulate(len(call.added) for call in self.logged.ancestry))
+
+    @cached_property
+    def summary(self) -> CallSummary:
+        return self.timeline.summaries([self.number])[0]
+
+    @property
+    def policy(self) -> Json:
+        """The settings that made it."""
+        return self.logged.policy()
+
+    @property
+    def outcome(self) -> Json:
+        """What `record` logged of the reply."""
+        return self.timeline.log.outcomes(self.conversation, [self.number]).get(self.number, {})
+
+    @property
+    def decisions(self) -> list[Json]:
+        return list(self.manifest.get("decisions", ()))
+
+    def request(self) -> Json:
+        """The body that was sent. For an observed call that is the caller's own."""
+        return self.original() if self.observed else self.logged.request()
+
+    def original(self) -> Json:
+        """The body as the caller gave it, with the whole history."""
+        return self.logged.envelope().assemble(self.history(), Routed())
+
+    def history(self) -> list[Json]:
+        """Each message as the caller last spelt it: cache markers move between calls."""
+        digests = [body for body, _ in self.logged.digests()]
+        for number in self.branch:
+            for entry in self.timeline.manifests[number]["entries"]:
+                if entry["seq"] is not None:
+                    digests[entry["seq"]] = entry["body"]
+        bodies = self.timeline.log.bodies(self.timeline.row.family, digests)
+        return [bodies[digest] for digest in digests]
+
+    def arrival_of(self, seq: int) -> int:
+        return self.branch[bisect_right(self._lengths, seq)]
+
+    @cached_property
+    def editor(self) -> Editor:
+        count = load_tokenizer(None)
+        return Editor(self.wire, lambda text: count(mend(text)))
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        """The whole history of its branch."""
+        return self.transcribe((raw, self.wire.read(raw)) for raw in self.history())
+
+    def transcribe(self, messages: Iterable[tuple[Json, Message]]) -> Transcript:
+        """Steps and sources for a list of messages. Its handles are not the conversation's."""
+        transcript = Transcript(Policy(dense_json=False, tools=self.policy.get("tools", {})), self.wire.itemised)
+        for raw, message in messages:
+            transcript.append(Arrival(raw, "", "", message), "0", 0)
+        return transcript
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        if not self.observed:
+            return self.logged.view(self.editor).entries
+        built = (self.editor.build(r.seq, r.step, "", r.arrival.raw, UNEDITED, (), ()) for r in self.transcript.records)
+        return [entry for entry in built if entry]
+
+    @cached_property
+    def blocks(self) -> list[Shown]:
+        """The request in reading order. Within each zone their tokens add up to the logged size."""
+        blocks = [*prompt_blocks(self.editor, self.request()), *message_blocks(self.editor, self.entries)]
+        number_repeats(blocks)
+        edited = {block.seq for block in blocks if block.state == "edited"}
+        decisions = self.decisions_about(edited, self.branch)
+        for block in blocks:
+            block.tokens += self.editor.count(block.before + block.text + block.after) or 1
+            if block.seq is not None:
+                block.arrived = self.arrival_of(block.seq)
+                edits = [d for d in decisions[block.seq] if d.action in EDITS and d.part in (None, block.part)]
+                if edits and block.state == "edited":
+                    block.state, block.reason = edits[-1].action, f"at call {edits[-1].call}: {edits[-1].reason}"
+        if not self.observed:
+            scale_to(blocks, self.manifest["zones"])
+        return blocks
+
+    def zone_text(self, zone: str) -> str:
+        """The exact text of one zone, fences and labels included."""
+        texts = (
+            f"{'' if block.fence and block.before[:1] != '<' else chr(10) * 2}{block.before}{block.text}{block.after}"
+            for block in self.blocks
+            if block.zone == zone
+        )
+        return "".join(texts).removeprefix("\n\n")
+
+    def decisions_about(self, seqs: set[int | None], numbers: Iterable[int]) -> dict[int, list[Decided]]:
+        found = defaultdict(list)
+        for number in numbers if seqs else ():
+            for decision in self.timeline.manifests[number].get("decisions", ()):
+                for seq in seqs.intersection(decision.get("seqs", ())):
+                    found[seq or 0].append(decided(number, decision))
+        return found
+
+    def fates(self, path: list[int] | None = None) -> dict[str, Fate]:
+        """By block id: the first thing that the calls on `path`, by default its newest branch, did to it."""
+        later = [] if self.observed else self.timeline.after(self.number) if path is None else path
+        own = [block for block in self.blocks if block.seq is not None and not block.fence]
+        decisions = self.decisions_about({block.seq for block in own}, later)
+        fates = {}
+        for block in own:
+            for d in decisions[block.seq or 0]:
+                if d.action in EDITS + REMOVALS and d.part in (None, block.part):
+                    fates[block.id] = Fate(d.call, d.action, d.reason)
+                    break
+        standing = {block.id for block in self.blocks if block.fence}
+        for delta in self.timeline.deltas(later, self.logged.entries):
+            if not standing:
+                break
+            was, now = (
+                {addition_id(block["kind"], block["text"]) for entry in entries for block in added_blocks(entry)}
+                for entries in (delta.removed, delta.added if delta.removed else ())
+            )
+            for gone in standing & (was - now):
+                fates[gone] = Fate(delta.number, "removed", delta.manifest.get("reason") or "it was replaced")
+                standing.remove(gone)
+        return fates
+
+    def __repr__(self) -> str:
+        return f"Version(conversation={self.conversation!r}, number={self.number})"

@@ -1,0 +1,150 @@
+"""The inspector's routes. It only reads; `server.access` decides who may."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from importlib.resources import files
+from typing import Any
+
+from trimtab import debug
+from trimtab.blocks import ZONES
+from trimtab.debug import Debugger, Version
+from trimtab.engine.memory import Memory
+from trimtab.errors import InputError, NotFoundError, StoreError, TrimtabError, needs_extra
+from trimtab.messages import Json
+
+with needs_extra("server"):
+    from starlette.applications import Starlette
+    from starlette.datastructures import QueryParams
+    from starlette.requests import Request
+    from starlette.responses import Response
+    from starlette.routing import Route
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+}
+_CONVERSATIONS_LISTED = 1000
+
+
+def inspector(debugger: Debugger) -> Starlette:
+    """An ASGI app. Serve it behind `trimtab.server.access.Access`."""
+
+    def api(read: Callable[[Debugger, QueryParams], Any]) -> Route:
+        def endpoint(request: Request) -> Response:
+            try:
+                status, body = 200, read(debugger, request.query_params)
+            except TrimtabError as error:
+                status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreError) else 400
+                body = {"error": str(error)}
+            return Response(
+                json.dumps(body, default=_fields, separators=(",", ":")), status, _HEADERS, "application/json"
+            )
+
+        return Route(f"/api/{read.__name__.lstrip('_')}", endpoint)
+
+    def static(name: str, content: bytes) -> Route:
+        response = Response(content, headers=_HEADERS, media_type=_TYPES[name.rpartition(".")[2]])
+        return Route("/" if name == "index.html" else f"/{name}", response, methods=["GET"])
+
+    pages = [file for file in (files(__package__) / "static").iterdir() if file.name.rpartition(".")[2] in _TYPES]
+    readers = (_conversations, _calls, _call, _request, _half, _diff, _why, _rules, _memory, _flow)
+    return Starlette(routes=[*(static(page.name, page.read_bytes()) for page in pages), *map(api, readers)])
+
+
+def _fields(value: Any) -> Json:
+    assert is_dataclass(value), f"{type(value).__name__} is not JSON"
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _number(query: QueryParams, name: str) -> int | None:
+    if (text := query.get(name)) and not (text.isdecimal() and len(text) < 13):
+        raise InputError(f"{name} is a call's number, not {text[:20]!r}.")
+    return int(text) if text else None
+
+
+def _version(debugger: Debugger, query: QueryParams) -> Version:
+    return debugger.call(_number(query, "call"), query.get("conversation") or None)
+
+
+def _conversations(debugger: Debugger, query: QueryParams) -> Any:
+    return debugger.conversations()[:_CONVERSATIONS_LISTED]
+
+
+def _calls(debugger: Debugger, query: QueryParams) -> Json:
+    """By column, which is a fifth of the size."""
+    calls = debugger.calls(query.get("conversation") or None)
+    columns = ("parent", "tokens", "window", "trigger", "reused_tokens", "cached_tokens", "reason", "status")
+    zones = {zone: [call.zones[zone] for call in calls] for zone in ZONES}
+    return {name: [getattr(call, name) for call in calls] for name in columns} | {"zones": zones}
+
+
+def _call(debugger: Debugger, query: QueryParams) -> Json:
+    version = _version(debugger, query)
+    return {
+        "summary": version.summary,
+        "blocks": version.blocks,
+        "fates": {name: fate._asdict() for name, fate in version.fates().items()},
+        "flags": debug.flags(version),
+        "decisions": version.decisions,
+        "warnings": version.manifest.get("warnings", []),
+        "outcome": version.outcome,
+    }
+
+
+def _request(debugger: Debugger, query: QueryParams) -> Json:
+    """As text, since JavaScript would round large integers and reorder numeric keys."""
+    version = _version(debugger, query)
+    parts = {"request": version.request(), "policy": version.policy}
+    return {name: json.dumps(value, ensure_ascii=False, indent=2) for name, value in parts.items()}
+
+
+def _half(debugger: Debugger, query: QueryParams) -> list[str]:
+    return [block.id for block in debug.halve(_version(debugger, query))]
+
+
+def _diff(debugger: Debugger, query: QueryParams) -> debug.Diff:
+    new = _version(debugger, query)
+    old = _number(query, "old") or new.summary.parent
+    if old is None:
+        raise InputError(f"Call {new.number} is the first on its branch. Name a call to compare it with.")
+    return debug.diff(Version(new.timeline, old), new)
+
+
+def _why(debugger: Debugger, query: QueryParams) -> Json:
+    found = debug.why(_version(debugger, query), query.get("text", ""))
+    return _fields(found) | {"seen": found.seen}
+
+
+def _rules(debugger: Debugger, query: QueryParams) -> Json:
+    version = _version(debugger, query)
+    pins = [block for block in version.blocks if block.kind in ("pin", "task")]
+    return {"pins": pins, "rules": [rule._asdict() for rule in debug.rules(version)]}
+
+
+def _memory(debugger: Debugger, query: QueryParams) -> Json:
+    version = _version(debugger, query)
+    tenant, user, _ = version.timeline.row.owner
+    stored = [
+        record
+        for owner in dict.fromkeys((user, ""))
+        for record in Memory(debugger.log.database, tenant, owner, time.time).list(history=True)
+    ]
+    shown = [block for block in version.blocks if block.kind in ("memory", "fact", "recall", "lesson")]
+    summaries = [
+        {"first": segment.first, "last": segment.last, "text": " ".join(segment.lines), "topics": segment.topics}
+        for segment in version.logged.memo.segments
+    ]
+    return {"shown": shown, "summaries": summaries, "stored": stored}
+
+
+def _flow(debugger: Debugger, query: QueryParams) -> Json:
+    graph = debug.flow(_version(debugger, query))
+    return _fields(graph) | {"mermaid": graph.mermaid()}
