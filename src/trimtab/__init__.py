@@ -18,6 +18,7 @@ from trimtab.errors import (
     TrimtabError,
     UnknownModelError,
 )
+from trimtab.integrations.wrap import wrap, wrapper_of
 from trimtab.llm.endpoint import Endpoint
 from trimtab.memory.lookup import Page, Recalled
 from trimtab.messages import Outcome
@@ -53,4 +54,6 @@ __all__ = [
     "TrimtabError",
     "UnknownModelError",
     "recall_tools",
+    "wrap",
+    "wrapper_of",
 ]

@@ -11,7 +11,9 @@ from trimtab.engine.handle import Handle
 from trimtab.engine.manifest import sparse
 from trimtab.engine.report import Report
 from trimtab.errors import NotFoundError
+from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Outcome
+from trimtab.store.log import ConversationRow
 from trimtab.wire.base import Wire
 from trimtab.wire.outcome import read_outcome
 
@@ -61,33 +63,42 @@ class Fitted:
         made, setup = self._made, self._fitter.setup
         if made.row is None or not made.report.call:
             return outcome
-        messages = [entry.message for entry in made.entries]
-        warning = None
-        if outcome.overflow:
-            media = sum(message.media_bytes for message in messages)
-            learned, retry = after_overflow(made.calibration, made.ours, media, outcome.overflow)
-            self._fitter.learn(made.tip, retry)
-            self._fitter.learn(made.row.owner.tenant, replace(learned, ceiling=None))
-        else:
-            guessed = sum(message.opaque_tokens for message in messages)
-            learned, warning = after_usage(made.calibration, made.ours, guessed, made.report.window, outcome)
+        learned, warning = self._learn(made.row, outcome)
         if warning:
             self.report.warnings.append(warning)
             logger.warning(warning)
-        reply = outcome.reply[:_REPLY_CHARS]
-        stored = sparse(replace(outcome, reply=setup.redact(outcome.reply)[:_REPLY_CHARS] if setup.redact else reply))
+        reply = setup.redact(outcome.reply) if setup.redact else outcome.reply
+        stored = sparse(replace(outcome, reply=reply[:_REPLY_CHARS]))
         stored |= {"overflow": sparse(outcome.overflow)} if outcome.overflow else {}
         setup.log.set_outcome(made.row.id, made.report.call, stored | ({"warning": warning} if warning else {}))
-        if made.report.call and learned != made.calibration:
-            if (
-                not outcome.overflow
-                and learned.ceiling
-                and learned.ceiling != made.row.state.get("calibration", {}).get("ceiling")
-            ):
-                learned = replace(learned, ceiling=None)
+        if learned != made.calibration:
             with suppress(NotFoundError):
                 self._handle().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)
         return outcome
+
+    def _learn(self, row: ConversationRow, outcome: Outcome) -> tuple[Calibration, str | None]:
+        """The calibration that the conversation should keep, and a warning."""
+        made, known = self._made, self._made.calibration
+        if outcome.overflow:
+            if self._was_observed(row):
+                return known, None
+            media = sum(entry.message.media_bytes for entry in made.entries)
+            learned, retry = after_overflow(known, made.ours, media, self.max_tokens, outcome.overflow)
+            self._fitter.learn(made.tip, retry)
+            self._fitter.learn(row.owner.tenant, replace(learned, ceiling=None))
+            return learned, None
+        guessed = sum(entry.message.opaque_tokens for entry in made.entries)
+        learned, warning = after_usage(known, made.ours, guessed, self.report.window, self.request, outcome)
+        if learned == known or self._was_observed(row):
+            return known, warning
+        # A ceiling that only made one retry smaller is not kept.
+        lasting = learned.ceiling == row.state.get("calibration", {}).get("ceiling")
+        return learned if lasting else replace(learned, ceiling=None), warning
+
+    def _was_observed(self, row: ConversationRow) -> bool:
+        """If so the provider saw another request than this, and its figures teach nothing about this one."""
+        number = self.report.call
+        return bool(self._fitter.setup.log.manifests(row.id, [number]).get(number, {}).get("observed"))
 
     def __repr__(self) -> str:
         return f"Fitted(call={self.report.call}, messages={len(self.messages)}, tokens={self.tokens})"

@@ -1,0 +1,62 @@
+"""`trimtab serve`."""
+
+import logging
+import sys
+from datetime import timedelta
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import PolicyName, Store, Window, default_store
+from trimtab.context import Context
+
+# A small request takes the interpreter's lock dozens of times, and beside a big one it waits this long each time.
+_SWITCH_SECONDS = 0.0005
+
+
+class OnError(StrEnum):
+    PASS = "pass"
+    RAISE = "raise"
+
+
+def serve(
+    upstream: Annotated[
+        str, typer.Option(envvar="TRIMTAB_UPSTREAM", metavar="URL", help="The base URL that the client used before.")
+    ],
+    window: Window = None,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8787,
+    store: Store = None,
+    policy: PolicyName = None,
+    model: Annotated[str | None, typer.Option(help="The model for POST /chat, where a message names none.")] = None,
+    tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
+    retention_days: Annotated[
+        int | None, typer.Option(min=1, max=36500, help="Erase conversations that are idle for this long.")
+    ] = None,
+    observe: Annotated[
+        bool, typer.Option("--observe", help="Send the originals; log what would have changed.")
+    ] = False,
+    on_error: Annotated[
+        OnError, typer.Option(help="If the store or the engine fails: pass a request that fits, or refuse it.")
+    ] = OnError.PASS,
+    token: Annotated[
+        str | None, typer.Option(envvar="TRIMTAB_TOKEN", help="The access token that every request must bring.")
+    ] = None,
+    upstream_key: Annotated[
+        str | None, typer.Option(envvar="TRIMTAB_UPSTREAM_KEY", help="The API key for requests that bring none.")
+    ] = None,
+) -> None:
+    """Run a proxy that fits every request, and a chat API that keeps the history."""
+    from trimtab.server import access
+    from trimtab.server.app import OPEN_PATHS, App
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("trimtab").setLevel(logging.INFO)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    retention = timedelta(retention_days) if retention_days else None
+    with Context(
+        window, store=store or default_store(), policy=policy, tokenizer=tokenizer, retention=retention
+    ) as context:
+        app = App(upstream, context, model=model, upstream_key=upstream_key, observe=observe, on_error=on_error)
+        access.run(app, host, port, token, OPEN_PATHS)

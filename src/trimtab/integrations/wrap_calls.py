@@ -1,0 +1,198 @@
+"""Driving an `Exchange` through an SDK client's own `request`, which keeps its retries, signing and types."""
+
+import asyncio
+import copy
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from trimtab.context import CallOptions
+from trimtab.errors import BudgetError
+from trimtab.messages import Json
+from trimtab.recovery import SESSION_HEADER, USER_HEADER, Exchange, Recovery, error_body, wire_at
+
+OptionsFor = Callable[[dict[str, Any]], CallOptions]
+_SENTINELS = ("Omit", "NotGiven")
+
+
+def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callable[..., Any]:
+    def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
+        if not (wire := _wire_of(options)):
+            return type(client).request(client, cast_to, _unnamed(client, options), **how)
+        if hasattr(client, "_copy_and_prepare"):
+            options = client._copy_and_prepare(options)
+        exchange = Exchange(recovery, _body_of(options), {**options_for(options.headers or {}), "wire": wire})
+        with _refusal_as_400(client):
+            body: Json | None = exchange.begin()
+        while body is not None:
+            try:
+                result = type(client).request(client, cast_to, _with_body(client, options, body), **how)
+            except Exception as error:
+                if (body := exchange.answered(*_failure(error))) is None:
+                    raise
+                continue
+            response = _http_response(result, how)
+            if response is None or response.is_closed or not how.get("stream"):
+                body = exchange.answered(result if response is None else response.read())
+            else:
+                body = _watch(exchange, response)
+        return result
+
+    return fitted_request
+
+
+def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callable[..., Any]:
+    async def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
+        if not (wire := _wire_of(options)):
+            return await type(client).request(client, cast_to, _unnamed(client, options), **how)
+        if hasattr(client, "_copy_and_prepare"):
+            options = await client._copy_and_prepare(options)
+        call: CallOptions = {**options_for(options.headers or {}), "wire": wire}
+        exchange = Exchange(recovery, _body_of(options), call, asyncio.get_running_loop())
+        with _refusal_as_400(client):
+            body: Json | None = await recovery.off_loop(exchange.begin)
+        while body is not None:
+            try:
+                result = await type(client).request(client, cast_to, _with_body(client, options, body), **how)
+            except Exception as error:
+                if (body := await recovery.off_loop(exchange.answered, *_failure(error))) is None:
+                    raise
+                continue
+            response = _http_response(result, how)
+            if response is None or response.is_closed or not how.get("stream"):
+                body = await recovery.off_loop(
+                    exchange.answered, result if response is None else await response.aread()
+                )
+            else:
+                body = await _async_watch(recovery, exchange, response)
+        return result
+
+    return fitted_request
+
+
+def _watch(exchange: Exchange, response: Any) -> Json | None:
+    """Have the exchange see the stream as the caller reads it, unless it opens with an overflow."""
+    chunks, close, failure = response.iter_bytes(), response.close, None
+    try:
+        while exchange.holding:
+            exchange.hold(next(chunks, b""))
+    except Exception as error:  # Raised where the SDK expects it, and turns it into its own.
+        failure = error
+    if (body := exchange.opened()) is not None:
+        close()
+        return body
+
+    def watched() -> Iterator[bytes]:
+        del response.iter_bytes
+        yield bytes(exchange.held)
+        if failure:
+            raise failure
+        for chunk in chunks:
+            exchange.watch(chunk)
+            yield chunk
+        exchange.ended()
+
+    def close_and_record() -> None:
+        close()
+        exchange.ended()
+
+    response.iter_bytes = type(response)(200, content=watched()).iter_bytes
+    response.close = close_and_record
+    return None
+
+
+async def _async_watch(recovery: Recovery, exchange: Exchange, response: Any) -> Json | None:
+    chunks, close, failure = response.aiter_bytes(), response.aclose, None
+    try:
+        while exchange.holding:
+            exchange.hold(await anext(chunks, b""))
+    except Exception as error:
+        failure = error
+    if exchange.held and (body := await recovery.off_loop(exchange.opened)) is not None:
+        await close()
+        return body
+
+    async def watched() -> AsyncIterator[bytes]:
+        del response.aiter_bytes
+        yield bytes(exchange.held)
+        if failure:
+            raise failure
+        async for chunk in chunks:
+            exchange.watch(chunk)
+            yield chunk
+        await close_and_record()
+
+    async def close_and_record() -> None:
+        await close()
+        if exchange.outcome is None:
+            with suppress(RuntimeError):  # A stream that was dropped may be closed as the program exits.
+                await recovery.off_loop(exchange.ended)
+
+    response.aiter_bytes = type(response)(200, content=watched()).aiter_bytes
+    response.aclose = close_and_record
+    return None
+
+
+def _wire_of(options: Any) -> str | None:
+    is_json_post = options.method.lower() == "post" and isinstance(options.json_data, Mapping)
+    return wire_at(options.url.partition("?")[0]) if is_json_post else None
+
+
+def _body_of(options: Any) -> Json:
+    merged = {**options.json_data, **(options.extra_json or {})}
+    return {key: value for key, value in merged.items() if type(value).__name__ not in _SENTINELS}
+
+
+def _unnamed(client: Any, options: Any) -> Any:
+    """The options without our own headers, which are no business of the provider's."""
+    headers = dict(options.headers or {})
+    if ours := [name for name in (*client._custom_headers, *headers) if name.lower() in (SESSION_HEADER, USER_HEADER)]:
+        options = copy.copy(options)
+        options.headers = headers | dict.fromkeys(ours, sdk_of(client).Omit())
+    return options
+
+
+def _with_body(client: Any, options: Any, body: Json) -> Any:
+    options = copy.copy(_unnamed(client, options))
+    options.json_data, options.extra_json = body, None
+    return options
+
+
+def _http_response(result: Any, how: Mapping[str, Any]) -> Any:
+    """The HTTP response behind a stream or a raw response; None for a parsed reply."""
+    return getattr(result, "http_response", None) or (getattr(result, "response", None) if how.get("stream") else None)
+
+
+def _failure(error: Exception) -> tuple[Any, int | None]:
+    status = getattr(error, "status_code", None)
+    with suppress(AttributeError, RuntimeError):  # There is no response, or it was never read.
+        return error.response.content, status  # type: ignore[attr-defined]
+    return error, status
+
+
+def sdk_of(client: Any) -> Any:
+    names = (kind.__module__.partition(".")[0] for kind in type(client).__mro__)
+    return next((sys.modules[name] for name in names if name in ("openai", "anthropic")), None)
+
+
+@cache
+def _both(bad_request: type[Exception]) -> type[Exception]:
+    return type("BudgetError", (BudgetError, bad_request), {"__module__": "trimtab"})
+
+
+@contextmanager
+def _refusal_as_400(client: Any) -> Iterator[None]:
+    """A BudgetError is also the SDK's BadRequestError, which code written for the provider already handles."""
+    try:
+        yield
+    except BudgetError as error:
+        import httpx2
+
+        body = error_body(str(error), 400, "context_length_exceeded")
+        response = httpx2.Response(400, json=body, request=httpx2.Request("POST", str(client.base_url)))
+        refusal = client._make_status_error_from_response(response)
+        refusal.__class__, refusal.args = _both(refusal.__class__), error.args
+        vars(refusal).update(vars(error))
+        raise refusal from None

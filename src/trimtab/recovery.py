@@ -1,0 +1,262 @@
+"""One call to a provider, as `wrap` and the server both make it: fit, fail open, record, and retry once.
+
+Nothing here touches the network. A way in sends what an `Exchange` gives it, and tells it what came back.
+"""
+
+import asyncio
+import contextvars
+import logging
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from trimtab.context import CallOptions, Context
+from trimtab.engine.fitted import Fitted
+from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
+from trimtab.intake.counting import message_tokens, value_tokens
+from trimtab.jsonio import MAX_DEPTH, compact, digest, plain
+from trimtab.messages import Json, Outcome
+from trimtab.wire import wire_named
+from trimtab.wire.base import field, listed
+from trimtab.wire.outcome import read_outcome
+from trimtab.wire.stream import StreamReader
+
+T = TypeVar("T")
+logger = logging.getLogger("trimtab")
+
+SESSION_HEADER, USER_HEADER = "x-trimtab-session", "x-trimtab-user"
+_PATHS = re.compile(r"(?P<chat>.*/chat/completions)|(?P<responses>.*/responses)|(?P<anthropic>(?:.*/v1)?/messages)")
+_CREDENTIAL = re.compile(r"authorization|api[-_]?key|subscription-key|^key$", re.IGNORECASE)
+_PREAMBLE = re.compile(rb'"type": ?"response\.(?:created|in_progress)"')
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
+_SMALLEST_HELD_TOKENS, _MOST_HELD_BYTES = 1000, 1 << 20
+_WORKERS = 64
+
+
+def wire_at(path: str) -> str | None:
+    """The format of the requests that are posted to this path, if it is one that is fitted."""
+    found = _PATHS.fullmatch(path.rstrip("/"))
+    return found.lastgroup if found else None
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
+
+
+def tenant_of(credentials: Iterable[str]) -> str | None:
+    """A digest of a caller's credentials, which is the same whichever header carries them."""
+    keys = {re.sub(r"(?i)^bearer(?: +|$)", "", value.strip()) for value in credentials} - {""}
+    return digest(compact(["tenant", *sorted(keys)])) if keys else None
+
+
+def error_body(message: str, status: int, code: str | None = None) -> Json:
+    """An error that both OpenAI's and Anthropic's clients can read."""
+    kind = "not_found_error" if status == 404 else "invalid_request_error" if status < 500 else "api_error"
+    return {"type": "error", "error": {"type": kind, "code": code, "param": None, "message": f"trimtab: {message}"}}
+
+
+class Recovery:
+    """What all the calls of one client or server share."""
+
+    def __init__(self, context: Context, *, observe: bool = False, on_error: str = "pass") -> None:
+        if on_error not in ("pass", "raise"):
+            raise ConfigError(f'on_error is "pass" or "raise", not {on_error!r}.')
+        self.context, self.observe, self.on_error = context, observe, on_error
+        self.window = context._setup.window
+        self.counts: Counter[str] = Counter()
+        self.workers = ThreadPoolExecutor(_WORKERS, "trimtab-call")
+        self._lock = threading.RLock()
+
+    def count(self, **amounts: int | None) -> None:
+        with self._lock:
+            for name, amount in amounts.items():
+                self.counts[name] += amount or 0
+
+    def off_loop(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(
+            self.workers, contextvars.copy_context().run, work, *arguments
+        )
+
+
+class Exchange:
+    """`begin`, `answered`, `opened` and `ended` block on the store. Each body they return is the next to send."""
+
+    def __init__(
+        self,
+        recovery: Recovery,
+        body: Json,
+        options: CallOptions,
+        loop: asyncio.AbstractEventLoop | None = None,
+        *,
+        must_fit: bool = False,
+    ) -> None:
+        """`loop` is where an async summariser must run. `must_fit` is for a request that may never pass through."""
+        self._recovery, self._loop, self._must_fit, self.body = recovery, loop, must_fit, body
+        self._options: CallOptions = {**options, "observe": recovery.observe}
+        self.fitted: Fitted | None = None
+        self.outcome: Outcome | None = None
+        """That of the latest attempt, once it is over."""
+        self.retried = False
+        self._ending = threading.Lock()
+        self._send(body)
+
+    def begin(self) -> Json:
+        """The body to send first. It is the caller's own object if nothing in it changes."""
+        recovery = self._recovery
+        recovery.count(calls=1)
+        try:
+            self.fitted = self._fit()
+        except Exception as error:
+            if self._must_fit or not self._may_pass(error):
+                recovery.count(refusals=1)
+                raise
+            self._log_failure("The request passes through unfitted", error)
+            return self._send(self.body)
+        changed = self.fitted.request != self.body
+        if changed and recovery.observe:
+            report = self.fitted.report
+            logger.info("Call %d would have been %d tokens: %s.", report.call, report.tokens, report.reason or "edited")
+        recovery.count(changed=changed)
+        return self._send(self.fitted.request if changed and not recovery.observe else self.body)
+
+    def answered(self, reply: Any, status: int | None = None) -> Json | None:
+        """Record a whole reply or an exception. A body comes back if the call deserves a second attempt."""
+        outcome = read_outcome(reply, status)
+        self._record(outcome)
+        if status == 400 and isinstance(reply, bytes) and _THINKING_MISSING.search(reply):
+            return self._retry(lambda: _without_thinking(self._sent) if self._sent is not self.body else None)
+        return self._retry(self._smaller) if outcome.overflow else None
+
+    def hold(self, chunk: bytes) -> None:
+        """While `holding`, the stream has said nothing, and may yet turn out to be an overflow under status 200."""
+        self.held += chunk
+        if b"\n" in chunk:
+            events = _EVENT_END.split(self.held)[:-1]
+            self.holding = all(map(_PREAMBLE.search, events))
+        self.holding = self.holding and bool(chunk) and len(self.held) < _MOST_HELD_BYTES
+
+    def opened(self) -> Json | None:
+        """Judge what is held. Unless a body comes back, pass that on, and `watch` the rest."""
+        opening = StreamReader()
+        for reader in (opening, self._reader):
+            reader.feed_bytes(bytes(self.held))
+        outcome = opening.outcome()
+        if not outcome.overflow or outcome.reply:
+            return None
+        self._record(outcome)
+        return self._retry(self._smaller)
+
+    def watch(self, chunk: bytes) -> None:
+        self._reader.feed_bytes(chunk)
+
+    def ended(self) -> None:
+        """The stream is over, or was closed."""
+        if self._ending.acquire(blocking=False) and self.outcome is None:
+            self._record(self._reader.outcome())
+
+    def _send(self, body: Json) -> Json:
+        self._sent, self._started, self.outcome = body, time.perf_counter(), None
+        self._reader, self.held = StreamReader(), bytearray()
+        self.holding = self._may_retry and bool(self.fitted and self.fitted.tokens >= _SMALLEST_HELD_TOKENS)
+        return body
+
+    @property
+    def _may_retry(self) -> bool:
+        return bool(self.fitted and self.fitted.report.call) and not self.retried and not self._recovery.observe
+
+    def _fit(self) -> Fitted:
+        context = self._recovery.context
+        if self._loop:
+            fitting = context.afit_request(self.body, **self._options)
+            fitted = asyncio.run_coroutine_threadsafe(fitting, self._loop).result()
+        else:
+            fitted = context.fit_request(self.body, **self._options)
+        self._recovery.count(compactions=fitted.report.compacted, fitted_tokens=fitted.tokens)
+        return fitted
+
+    def _retry(self, make: Callable[[], Json | None]) -> Json | None:
+        try:
+            body = make() if self._may_retry else None
+        except BudgetError as error:
+            logger.warning("The provider's refusal stands. %s", error)
+            return None
+        except Exception as error:
+            self._log_failure("The provider's refusal stands", error)
+            return None
+        if body is None:
+            return None
+        self.retried = True
+        self._recovery.count(retries=1)
+        return self._send(body)
+
+    def _smaller(self) -> Json | None:
+        assert self.fitted
+        fitted = self._fit()
+        before = len(compact(self._sent)), self.fitted.max_tokens or 0
+        if (len(compact(fitted.request)), fitted.max_tokens or 0) >= before:
+            return None
+        self.fitted = fitted
+        return fitted.request
+
+    def _record(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self._recovery.count(
+            input_tokens=outcome.input_tokens,
+            cached_tokens=outcome.cached_tokens,
+            output_tokens=outcome.output_tokens,
+            overflows=bool(outcome.overflow),
+            provider_errors=bool(outcome.error),
+        )
+        if self.fitted:
+            try:
+                self.fitted.record(outcome, latency_ms=round((time.perf_counter() - self._started) * 1000, 1))
+            except Exception as error:  # The reply has been paid for, so the caller gets it whatever `on_error` says.
+                self._log_failure("The reply was not recorded", error)
+
+    def _may_pass(self, error: Exception) -> bool:
+        recovery = self._recovery
+        if _too_deep(self.body):
+            raise InputError(f"The request is nested more than {MAX_DEPTH} levels deep.") from None
+        if isinstance(error, BudgetError | ConfigError):
+            return recovery.observe
+        return recovery.on_error == "pass" and (recovery.observe or self._fits_as_it_is())
+
+    def _fits_as_it_is(self) -> bool:
+        """Counted without the store. What cannot be read is for the provider to judge."""
+        setup, wire = self._recovery.context._setup, wire_named(self._options.get("wire", "chat"))
+        try:
+            request = wire.parse(self.body)
+            limits = setup.limits(self._options.get("window"), request.model)
+            size = sum(message_tokens(wire.read(raw), setup.count) for raw in plain(request.lead + request.history))
+            size += sum(value_tokens(part, setup.count) for part in (*wire.prompt_texts(self.body), request.tools))
+        except Exception:
+            return True
+        return size <= limits.input_limit
+
+    def _log_failure(self, consequence: str, error: Exception) -> None:
+        self._recovery.count(failures=1)
+        logger.error("%s: %s", consequence, error, exc_info=None if isinstance(error, TrimtabError) else error)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        children = (held.values() if isinstance(held, dict) else held for held in level)
+        level = [child for some in children for child in some if isinstance(child, dict | list)]
+    return bool(level)
+
+
+def _without_thinking(body: Json) -> Json | None:
+    """Manual thinking needs the open tool round to start with its thinking, which an edit may have invalidated."""
+    if field(body.get("thinking"), "type") != "enabled":
+        return None
+    body = {key: value for key, value in body.items() if key != "thinking"}
+    if edits := listed(body.get("context_management"), "edits"):
+        kept = [edit for edit in edits if not str(field(edit, "type")).startswith("clear_thinking")]
+        body["context_management"] = {**body["context_management"], "edits": kept}
+    return body

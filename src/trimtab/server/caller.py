@@ -1,0 +1,66 @@
+"""Whose request this is, and which of its headers travel on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.types import Scope
+
+from trimtab.engine.arguments import checked_name
+from trimtab.recovery import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
+
+# Claude Code, Codex and OpenCode name their sessions unasked.
+_AGENT_SESSIONS = (
+    "x-claude-code-session-id",
+    "thread-id",
+    "session-id",
+    "session_id",
+    "conversation_id",
+    "x-opencode-session",
+    "x-session-id",
+)
+_SUBAGENT = "x-claude-code-agent-id"
+_ONE_HOP = frozenset(
+    {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
+    | {"transfer-encoding", "upgrade", "content-length", "host", "expect", "accept-encoding"}
+    # These belong to this server's own origin.
+    | {"cookie", "set-cookie", "origin", "date", "alt-svc", "strict-transport-security"}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    headers: dict[str, str]
+    forwarded: list[tuple[str, str]]
+    tenant: str | None
+
+    @classmethod
+    def of(cls, scope: Scope) -> "Caller":
+        pairs = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
+        forwarded = [pair for pair in end_to_end(pairs) if not pair[0].startswith("x-trimtab-")]
+        named = [*forwarded, *parse_qsl(scope["query_string"].decode("latin-1"))]
+        return cls(dict(pairs), forwarded, tenant_of(value for name, value in named if is_credential(name)))
+
+    @property
+    def user(self) -> str | None:
+        return checked_name(self.headers.get(USER_HEADER), "X-Trimtab-User") or None
+
+    @property
+    def session(self) -> str | None:
+        session = self.headers.get(SESSION_HEADER)
+        if session is None and (session := next(filter(None, map(self.headers.get, _AGENT_SESSIONS)), None)):
+            session = ":".join(filter(None, (session, self.headers.get(_SUBAGENT))))
+        return checked_name(session, "The session header") or None
+
+    @property
+    def credentials(self) -> list[tuple[str, str]]:
+        """The headers for a request that this server makes up on the caller's behalf."""
+        kept = ("anthropic-version", "anthropic-beta", "openai-organization", "openai-project")
+        return [(name, value) for name, value in self.forwarded if is_credential(name) or name in kept]
+
+
+def end_to_end(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Names must be in lower case."""
+    pairs = list(pairs)
+    listed = {token.strip().lower() for name, value in pairs if name == "connection" for token in value.split(",")}
+    return [(name, value) for name, value in pairs if name not in _ONE_HOP and name not in listed]

@@ -1,0 +1,39 @@
+"""The history that the server keeps for a chat client. It is all in the store, so any worker can serve it."""
+
+from dataclasses import dataclass
+
+from trimtab.context import Context
+from trimtab.engine.conversation import Conversation
+from trimtab.engine.manifest import LoggedCall
+from trimtab.messages import Json
+from trimtab.server.bodies import HttpError
+
+
+@dataclass(frozen=True, slots=True)
+class Dialogue:
+    """The log has the history up to the last call that was answered, and the conversation's state has that answer."""
+
+    conversation: Conversation
+    call: int
+    messages: list[Json]
+    system: str | None
+    model: str | None
+
+    @classmethod
+    def load(cls, context: Context, conversation: Conversation) -> "Dialogue":
+        row = context.log.conversation(conversation.id)
+        if row is None or not (head := row.state.get("chat")):
+            return cls(conversation, 0, [], None, None)
+        history = LoggedCall(context.log, row, head["call"]).history()
+        reply = {"role": "assistant", "content": head["reply"]}
+        return cls(conversation, head["call"], [*history, reply], head["system"], head["model"])
+
+    def extend(self, call: int, reply: str, system: str | None, model: str | None) -> None:
+        """Make this call and its reply the next turn, unless another turn got there first."""
+
+        def change(state: Json) -> Json:
+            if state.get("chat", {}).get("call", 0) != self.call:
+                raise HttpError(409, "Another message to this session was answered first. Send this one again.")
+            return {**state, "chat": {"call": call, "reply": reply, "system": system, "model": model}}
+
+        self.conversation._handle.update(change, create=False)

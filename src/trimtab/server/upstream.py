@@ -1,0 +1,88 @@
+"""The one server that this one calls."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from trimtab.errors import ConfigError, InputError
+from trimtab.recovery import is_credential
+from trimtab.server.access import is_loopback
+from trimtab.server.bodies import HttpError
+
+Headers = list[tuple[str, str]]
+_CONNECT_SECONDS = 30
+
+
+class Upstream:
+    def __init__(self, url: str, key: str | None = None) -> None:
+        """`key` is for requests that bring no credential of their own."""
+        try:
+            base = URL(url.strip())
+            usable = base.scheme in ("http", "https") and base.host and base.port
+        except ValueError:
+            usable = False
+        if not usable:
+            raise ConfigError("The upstream is the base URL that the client used, such as https://api.openai.com/v1.")
+        if base.user or base.password or base.query_string:
+            raise ConfigError("The upstream's URL may not hold a credential or a query. Clients send their own.")
+        self._key = (key or "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ConfigError("The upstream's key holds a character that an HTTP header cannot.")
+        self.origin, self._path, host = str(base.origin()), base.raw_path.rstrip("/"), str(base.host)
+        # aiohttp's own `trust_env` would also take credentials from .netrc.
+        self._proxy = None if is_loopback(host) or proxy_bypass(host) else getproxies().get(base.scheme)
+
+    @property
+    def is_whole_server(self) -> bool:
+        """Whether the base URL names a server, rather than one of the things that a gateway serves."""
+        return self._path in ("", "/v1")
+
+    def url(self, path: str, query: str = "", anthropic: bool = False) -> URL:
+        """Where a request to this path would have gone, had the client kept its base URL.
+
+        An OpenAI client's base URL ends in the version, so the `/v1` that it was given here stands for the whole of
+        the upstream's path. An Anthropic client adds `/v1` itself.
+        """
+        if not path.startswith("/") or ".." in unquote(path).replace("\\", "/").split("/"):
+            raise InputError("A path must start with / and may not hold '..'.")
+        if path.startswith("/v1/") and self._path and (self._path.endswith("/v1") or not anthropic):
+            path = path.removeprefix("/v1")
+        return URL(self.origin + self._path + path + (f"?{query}" if query else ""), encoded=True)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+            max_field_size=1 << 16,
+            proxy=self._proxy,
+        ) as self._session:
+            yield
+
+    @asynccontextmanager
+    async def send(
+        self, method: str, url: URL, headers: Headers, content: bytes = b""
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Leaving before the reply has been read closes the connection. Redirects are not followed."""
+        if self._key and not any(is_credential(name) and value for name, value in headers):
+            is_anthropic = any(name == "anthropic-version" for name, _ in headers)
+            headers = [*headers, ("x-api-key", self._key) if is_anthropic else ("authorization", f"Bearer {self._key}")]
+        try:
+            async with self._session.request(
+                method,
+                url,
+                headers=[*headers, ("accept-encoding", "identity")],
+                data=content or None,
+                allow_redirects=False,
+            ) as response:
+                yield response
+        except aiohttp.ClientError as error:
+            # aiohttp's own text may quote the URL, and so a key in its query.
+            status = 504 if isinstance(error, TimeoutError) else 502
+            raise HttpError(status, f"The upstream at {self.origin} failed: {type(error).__name__}.") from None
