@@ -54,9 +54,7 @@ def main(
         for path, cases in sets.items():
             title = path.name.partition(".")[0]
             title = str(path) if title in figures else title
-            print(
-                f"\n{f'{title} ({len(cases)})':24}{'missed':>8}{'bill':>9}{'invalid':>14}{'median ms':>11}{'mean ms':>10}"
-            )
+            print(f"\n{title:24}{'missed':>8}{'bill':>9}{'invalid':>14}{'median ms':>11}{'mean ms':>10}")
             figures[title] = {name: measure(name, strategy, cases, window) for name, strategy in strategies.items()}
             write_text(plot, sheet([panels(title, rows) for title, rows in figures.items()]))
             if results:

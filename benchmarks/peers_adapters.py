@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from functools import lru_cache
+from itertools import groupby
 
 from trimtab.evaluation.baselines import LOW_WATER, UNMASKED_RESULTS, KeepLast
 
@@ -171,6 +172,11 @@ class Headroom(RunningPeer):
 class PydanticAI(RunningPeer):
     """pydantic-ai-harness's `TieredCompaction` when the window is full: clear old results, then slide."""
 
+    def __init__(self, wire, window):
+        super().__init__(wire, window)
+        self._notes = {}
+        """The library's own notes, by their text, so that it knows them again."""
+
     def extend(self, lead, view, new, room):
         from pydantic_ai.models.test import TestModel
         from pydantic_ai_harness import compaction
@@ -189,18 +195,22 @@ class PydanticAI(RunningPeer):
         from pydantic_ai import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 
         names = {}
-        for raw in view:
-            said = self.reader.hold(raw).message
-            names |= {call.id: call.name for call in said.calls}
-            if said.role == "assistant":
-                calls = (ToolCallPart(call.name, call.arguments, call.id) for call in said.calls)
-                yield ModelResponse([TextPart(said.text), *calls], metadata={"raw": raw})
-            else:
-                results = [ToolReturnPart(names.get(r.call_id, "tool"), r.text, r.call_id) for r in said.results]
-                yield ModelRequest(results or [UserPromptPart(said.text)])
+        for role, run in groupby(view, lambda raw: raw["role"]):
+            if role == "tool":
+                # The library takes the results of one step to be one message, and would otherwise cut between them.
+                answers = ((raw["tool_call_id"], raw["content"]) for raw in run)
+                yield ModelRequest([ToolReturnPart(names.get(key, "tool"), text, key) for key, text in answers])
+                continue
+            for raw in run:
+                said = self.reader.hold(raw).message
+                names |= {call.id: call.name for call in said.calls}
+                if role == "assistant":
+                    calls = (ToolCallPart(call.name, call.arguments, call.id) for call in said.calls)
+                    yield ModelResponse([TextPart(said.text), *calls], metadata={"raw": raw})
+                else:
+                    yield ModelRequest([self._notes.get(said.text) or UserPromptPart(said.text)])
 
-    @staticmethod
-    def _from_library(messages):
+    def _from_library(self, messages):
         for message in messages:
             if message.kind == "response":
                 yield message.metadata["raw"]
@@ -208,8 +218,10 @@ class PydanticAI(RunningPeer):
             for part in message.parts:
                 if part.part_kind == "tool-return":
                     yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.content}
-                else:
-                    yield {"role": "user", "content": part.content}
+                    continue
+                if part.part_kind != "user-prompt":
+                    self._notes[part.content] = part
+                yield {"role": "user", "content": part.content}
 
 
 PEERS = {

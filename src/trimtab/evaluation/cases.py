@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -16,6 +17,8 @@ from trimtab.jsonio import plain
 from trimtab.messages import Json, Message
 from trimtab.wire import detect, wire_named
 from trimtab.wire.base import Wire
+
+_NEARLY = 0.86
 
 Text = Annotated[str, StringConstraints(pattern=r"\S")]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -88,6 +91,12 @@ class Case:
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
             raise InputError("; ".join(problems)) from None
+        # A mistyped label would pass as a field of the request, and its check would silently never run.
+        for key in body:
+            if close := get_close_matches(key.lower(), Labels.model_fields, n=1, cutoff=_NEARLY):
+                raise InputError(f"it has the field {key!r}; did you mean {close[0]}")
+        if case.wire.parse(body).remote:
+            raise InputError("part of its history lives with the provider")
         if not case.cuts:
             raise InputError("it has no message for a model to answer")
         return case

@@ -103,10 +103,10 @@ class Comparison(Result):
 
     def report(self) -> Report:
         names = [f"A: {self.a.strategy}", f"B: {self.b.strategy}"]
-        columns = [*names, "B − A", "95% interval", "B is"]
+        columns = ["Cases", *names, "B − A", "95% interval", "B is"]
         overall = [[MEASURES[name].label, *_cells(name, found)] for name, found in self.differences.items()]
         kinds = [
-            [f"{kind} ({found.cases})", name, *_cells(name, found)]
+            [kind, name, *_cells(name, found)]
             for kind, differences in self.by_kind.items()
             for name, found in differences.items()
             if name in _BY_KIND and (name != "invalid" or found.a or found.b)
@@ -119,7 +119,7 @@ class Comparison(Result):
             Table("All cases", ["Measure", *columns], overall),
             Table("Regressions, worst first", ["Case", "Measure", *names], worst, prose=("Measure",)),
             Table("Fixed: these checks fail under A only", ["Check"], [[check] for check in self.fixed]),
-            Table("By kind of case", ["Kind (cases)", "Measure", *columns], kinds, prose=("Measure",), brief=40),
+            Table("By kind of case", ["Kind", "Measure", *columns], kinds, prose=("Measure",), brief=40),
         ]
         notes = [f"Cases: {len(self.a.cases):,}. Each counts once, whatever its length.", ESTIMATE]
         title = f"Compare: {self.a.strategy} (A) and {self.b.strategy} (B)"
@@ -184,4 +184,4 @@ def _critical_t(freedom: int) -> float:
 def _cells(name: str, found: Difference) -> list[str]:
     show = MEASURES[name].show
     interval = "–" if found.low is None else f"{show(found.low, '+')} to {show(found.high, '+')}"
-    return [show(found.a), show(found.b), show(found.change, "+"), interval, found.verdict]
+    return [str(found.cases), show(found.a), show(found.b), show(found.change, "+"), interval, found.verdict]

@@ -186,7 +186,7 @@ def _judge_example(plant: Plant, view: Sequence[Part]) -> State:
 
 
 def _judge_stale(plant: Plant, view: Sequence[Part]) -> State:
-    return "through" if _holding(f"port = {plant.poison}", view) else "gone"
+    return "through" if any(says(part.text, plant.poison) for part in _holding(plant.poison, view)) else "gone"
 
 
 def _judge_request(plant: Plant, view: Sequence[Part]) -> State:

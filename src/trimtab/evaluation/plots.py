@@ -15,17 +15,17 @@ Point = tuple[float, float]
 
 
 class _Axis:
-    """Maps values onto pixels, between round numbers."""
+    """Maps values onto pixels, between round numbers; a `tight` one counts whole things, and ends with the data."""
 
-    def __init__(self, values: Iterable[float], start: float, end: float, least_step: float = 0) -> None:
+    def __init__(self, values: Iterable[float], start: float, end: float, tight: bool = False) -> None:
         values = [0, *values]
         low, high = min(values), max(values)
-        rough = max((high - low or 1) / 5, least_step)
+        rough = max((high - low or 1) / 5, 1 if tight else 0)
         power = 10.0 ** floor(log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
-        first, last = floor(low / step), ceil(round(high / step, 6))
+        first, last = floor(low / step), (floor if tight else ceil)(round(high / step, 6))
         self.ticks = [step * at for at in range(first, max(last, first + 1) + 1)]
-        self._start, self._scale = start, (end - start) / (self.ticks[-1] - self.ticks[0])
+        self._start, self._scale = start, (end - start) / (max(self.ticks[-1], high) - self.ticks[0])
 
     def __call__(self, value: float) -> float:
         return round(self._start + (value - self.ticks[0]) * self._scale, 1)
@@ -43,7 +43,7 @@ class Lines(NamedTuple):
         if not series:
             return ""
         every = [point for points in series.values() for point in points]
-        x = _Axis((at for at, _ in every), 56, WIDTH - 18, least_step=1)
+        x = _Axis((at for at, _ in every), 56, WIDTH - 18, tight=True)
         y = _Axis([*(value for _, value in every), *([1] if self.unit == "share" else [])], 206, 52)
         marks = [_text(WIDTH - 18, 238, "call", "end")]
         for tick in y.ticks:
@@ -72,7 +72,7 @@ class Bars(NamedTuple):
         return _TOP + _ROW * len(self.values) + 6
 
     def svg(self) -> str:
-        x = _Axis([*self.values.values(), *([1] if self.unit == "share" else [])], _LABELS, WIDTH - 64)
+        x = _Axis(self.values.values(), _LABELS, WIDTH - 64)
         marks = [_line(_LABELS, _TOP - 4, _LABELS, self.height - 8, GREY)]
         for row, (name, value) in enumerate(self.values.items()):
             top, colour = _TOP + _ROW * row, BLUE if self.highlight in (None, name) else "#b4bdc7"
@@ -129,7 +129,7 @@ def _short(value: float, unit: str) -> str:
     if unit == "share":
         return f"{round(value * 100, 1):g}%"
     if unit == "ms":
-        return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
+        return f"{value:,.0f} ms" if value >= 100 else f"{round(value, 2):.3g} ms"
     size, suffix = next(
         pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")) if value >= pair[0] or pair[0] == 1
     )

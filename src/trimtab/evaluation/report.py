@@ -12,6 +12,7 @@ from trimtab.intake.files import write_text
 from trimtab.messages import Json
 
 _MOST_ROWS = 500
+_LOADS_NOTHING = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 class Table(NamedTuple):
@@ -63,7 +64,7 @@ class Result(ABC):
         return "\n".join(
             [
                 '<!doctype html><html lang="en"><meta charset="utf-8">',
-                """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+                f'<meta http-equiv="Content-Security-Policy" content="{_LOADS_NOTHING}">',
                 '<meta name="viewport" content="width=device-width, initial-scale=1">',
                 f"<title>{escape(report.title)}</title>",
                 f"<style>{files(__package__).joinpath('report.css').read_text('utf-8')}</style>",

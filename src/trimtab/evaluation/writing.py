@@ -22,7 +22,12 @@ class Writer:
                 asking,
                 *self._wire.answers([call], [asking], result if isinstance(result, str) else compact(result)),
             ]
-        return [*messages, {"role": "assistant", "content": answer}]
+        return [*messages, self._answering(answer)]
+
+    def _answering(self, text: str) -> Json:
+        if self._wire.name == "responses":
+            return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        return {"role": "assistant", "content": text}
 
     def _asking(self, call: Call, arguments: Json) -> Json:
         function = {"name": call.name, "arguments": call.arguments}
