@@ -1,6 +1,7 @@
 """Recall and expand as tools that an agent can call."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -47,7 +48,7 @@ def dispatch(
         raise NotFoundError(f"{name!r} is not one of Trimtab's tools: {', '.join(TOOL_NAMES)}.")
     try:
         given = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except ValueError:
+    except (ValueError, RecursionError):
         given = None
     needed = next(iter(_DEFINITIONS[name][1]))
     if not isinstance(given, dict) or not isinstance(given.get(needed), str):
@@ -56,7 +57,9 @@ def dispatch(
         if name == RECALL_TOOL:
             blocks = [Block("recall", hit.text, _label(hit)) for hit in recall(given[needed])]
             return render("recall", blocks, chinese=False).text if blocks else "Nothing earlier matches."
-        page = expand(given[needed], given.get("offset") or 0)
+        offset = given.get("offset") or 0
+        # Small models often quote their numbers.
+        page = expand(given[needed], int(offset) if re.fullmatch(r"\d{1,12}", str(offset)) else offset)
     except (NotFoundError, InputError) as error:
         return f"Error: {error}"
     onward = "the end" if page.next_offset is None else f"next offset {page.next_offset}"

@@ -9,6 +9,7 @@ from trimtab.errors import InputError
 from trimtab.intake.counting import PER_REQUEST, Count, message_tokens, value_tokens
 from trimtab.jsonio import compact, digest, encode, plain
 from trimtab.messages import Json, Request
+from trimtab.window.render import EXPAND_TOOL
 from trimtab.wire.base import Wire
 
 _LEAD = "trimtab:lead"
@@ -34,6 +35,7 @@ class Envelope:
         self.index = compact({key: kept.digest for key, kept in self.fields.items()})
         self.digest = digest(self.index)
         self.tool_names = frozenset(self.wire.tool_name(tool) for tool in self.value("tools") or ())
+        self._expand_tools = [name for name in self.tool_names if name.endswith(EXPAND_TOOL)]
 
     @classmethod
     def of(cls, request: Request, wire: Wire, last: "Envelope | None") -> "Envelope":
@@ -62,6 +64,10 @@ class Envelope:
     def same_prompt(self, other: "Envelope") -> bool:
         """Whether the model reads the same before the history."""
         return self._sizes is other._sizes
+
+    def can_expand(self, routed: Routed) -> bool:
+        """Whether the agent has the tool that reads a handle. MCP clients put their own prefix on its name."""
+        return any(name not in routed.hidden_tools for name in self._expand_tools)
 
     def value(self, key: str) -> Any:
         return self.fields[key].value if key in self.fields else None

@@ -26,7 +26,6 @@ from trimtab.store.log import CallRow, ConflictError, ConversationRow, Owner
 from trimtab.window.budget import Budget, Limits, budget_for
 from trimtab.window.draft import Situation
 from trimtab.window.planner import Plan, common_length, plan
-from trimtab.window.render import EXPAND_TOOL
 from trimtab.window.view import Entry, tokens_of, zones_of
 from trimtab.wire.base import Wire
 
@@ -129,7 +128,7 @@ class Fitter:
             task=state.get("task", {}).get("text", ""),
             documents=[*order.documents, *found],
             memories=memories,
-            expandable=EXPAND_TOOL in envelope.tool_names and EXPAND_TOOL not in routed.hidden_tools,
+            expandable=envelope.can_expand(routed),
             demand=order.demand,
             prompt_changed=thread.routed not in (None, routed),
         )

@@ -31,11 +31,7 @@ class Handle:
     def is_ambiguous(self) -> bool:
         """Whether what came after this call may be someone else's."""
         log = self.fitter.setup.log
-        return (
-            not self.owner.session
-            and bool(self.number)
-            and (self.opening or log.was_forked_since(self.id, self.number))
-        )
+        return not self.owner.session and bool(self.number) and (self.opening or log.is_shared(self.id, self.number))
 
     def require_own(self, action: str) -> None:
         if self.is_ambiguous():
@@ -77,7 +73,10 @@ class Handle:
                 raise NotFoundError("This conversation has been forgotten.")
             row = row or new_row(self.owner, "", setup.clock())
             try:
-                row = setup.log.set_state(row, change(row.state), setup.clock())
+                state = change(row.state)
+                # A write would make a call in progress start again, and its hooks with it.
+                if thread or state is not row.state:
+                    row = setup.log.set_state(row, state, setup.clock())
             except (ConflictError, NotFoundError):
                 # What this process held may simply have been out of date.
                 if attempt == ATTEMPTS - 1 or (

@@ -56,7 +56,9 @@ class Setup:
             return Limits(window, window, self.output_reserve, self.watermark)
         if model := model or self.model:
             return Limits(*model_limits(model), self.output_reserve, self.watermark)
-        raise ConfigError("The window is not known. Give window= in tokens, or model=.")
+        raise ConfigError(
+            "The window is not known. Give it in tokens (window=32_000, or --window 32k), or name a model."
+        )
 
     def first_calibration(self, model: str | None) -> Calibration:
         is_claude = not self.own_tokenizer and "claude" in (model or "")

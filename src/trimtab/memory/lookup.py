@@ -51,7 +51,7 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
     transcript, holds = archive.transcript, archive.freshness.holds
 
     def eligible(passage: Passage) -> bool:
-        return passage.source.tool not in skipped_tools
+        return not passage.source.tool.endswith(skipped_tools)
 
     runs = [
         (score + _LITERAL_BONUS, run) for score, run in _literal(archive, query.strip(), limit * 4) if eligible(run[0])

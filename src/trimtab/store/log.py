@@ -161,14 +161,18 @@ class Log:
         with self.database.read() as connection:
             return len(connection.execute(select(calls.c.conversation).where(calls.c.tip == tip).distinct()).all())
 
-    def was_forked_since(self, conversation: str, number: int) -> bool:
-        """Whether another conversation went its own way from this call or a later one."""
-        later = select(calls.c.tip).where(calls.c.conversation == conversation, calls.c.number >= number)
-        query = select(conversations.c.id).where(
-            conversations.c.forked_at.in_(later), conversations.c.id != conversation
+    def is_shared(self, conversation: str, number: int) -> bool:
+        """Whether another conversation has this call's history too, or went its own way from it or a later one."""
+        own = select(calls.c.tip).where(calls.c.conversation == conversation)
+        forks = select(conversations.c.id).where(
+            conversations.c.forked_at.in_(own.where(calls.c.number >= number)), conversations.c.id != conversation
+        )
+        other = calls.alias()
+        twins = select(other.c.conversation).where(
+            other.c.tip.in_(own.where(calls.c.number == number)), other.c.conversation != conversation
         )
         with self.database.read() as connection:
-            return connection.execute(query.limit(1)).first() is not None
+            return connection.execute(forks.union_all(twins).limit(1)).first() is not None
 
     def add_event(self, conversation: str, time: float, event: Json) -> None:
         with self.database.write() as connection:

@@ -112,7 +112,7 @@ def _has_dense_form(draft: Draft, source: Source) -> bool:
 
 def is_file_text(draft: Draft, source: Source) -> bool:
     """Agents copy edit anchors from files and shells, and page through our own tools, so these stay exact."""
-    return source.tool in (EXPAND_TOOL, RECALL_TOOL) or is_exact_output(source.tool, source.arguments)
+    return source.tool.endswith((EXPAND_TOOL, RECALL_TOOL)) or is_exact_output(source.tool, source.arguments)
 
 
 def _bound_size(draft: Draft, at: int, source: Source) -> None:

@@ -28,7 +28,9 @@ def compact(draft: Draft, wanted: int) -> None:
     standing = standing_inserts(draft)
     taken = sum(draft.count(insert.text) + 1 for insert in standing)
     required = required_steps(draft)
-    shrink_required(draft, required, taken + _SMALLEST_NOTE, draft.span * _MOST_WITH_RULES)
+    for_rules = _least_for_rules(draft, required)
+    aim = min(draft.span * _MOST_WITH_RULES, draft.budget.room - taken - _SMALLEST_NOTE - for_rules)
+    shrink_required(draft, required, taken + _SMALLEST_NOTE, aim)
     steps = {step[0].step: step for step in steps_of(draft.entries)}
     kept = [entry for number in sorted(required) for entry in steps[number]]
     used = tokens_of(kept) + taken
@@ -37,7 +39,8 @@ def compact(draft: Draft, wanted: int) -> None:
     most = int(max(draft.span * _MOST_WITH_RULES, used + (draft.budget.room - used) / 2)) - wanted
 
     note = Note(draft, kept)
-    note.add_instructions(most - used - _SMALLEST_NOTE, taken)
+    left = draft.budget.room - used - _SMALLEST_NOTE
+    note.add_instructions(max(most - used - _SMALLEST_NOTE, min(for_rules, left)), taken)
     note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
     free = max(target - used - note.used, min(max(span, 1000) // 8, draft.span // 8, (most - used - note.used) // 2))
     kept = _with_tail(draft, required, free, wanted)
@@ -64,6 +67,7 @@ def compact(draft: Draft, wanted: int) -> None:
         segments=tuple(note.segments),
         floor=draft.tokens,
         compacted_at=len(draft.transcript),
+        rules_crowded_out=for_rules > max(left, 0),
     )
     _report(draft, was_shown, previous)
 
@@ -96,6 +100,15 @@ def _take_off_notes(draft: Draft) -> None:
         for entry in draft.entries
         if entry.step >= 0
     ]
+
+
+def _least_for_rules(draft: Draft, required: dict[int, str]) -> int:
+    """The room that the user's rules may claim ahead of a result that must stay."""
+    said = draft.archive.statements.all if draft.policy.capture_rules else []
+    rules = [s for s in said if s.worth > LIKELY and draft.transcript[s.source.seq].step not in required][-20:]
+    # The task's opening may take half of the room.
+    wanted = sum(2 * (draft.count(rule.text) + 8) for rule in rules)
+    return wanted and min(wanted + _SMALLEST_NOTE, max(draft.span // 7, 2 * _SMALLEST_NOTE))
 
 
 def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -> list[Entry]:

@@ -98,6 +98,8 @@ def _reason_to_compact(draft: Draft) -> str | None:
                 return f"the {zone} zone passed its cap"
     if not situation.arrivals or transcript[-1].message.role != "user":
         return None
+    if memo.rules_crowded_out:
+        return "there may be room for the user's rules again"
     every = policy.summaries.every_turns
     since = transcript[memo.compacted_at - 1].turn if memo.compacted_at else 1
     if every and transcript[-1].turn - since >= every and transcript[-1].turn > policy.lifetimes.recent_turns:

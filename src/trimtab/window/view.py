@@ -65,6 +65,8 @@ class Memo:
     """The size that the last compaction left."""
     compacted_at: int = 0
     """The length of the history at the last compaction."""
+    rules_crowded_out: bool = False
+    """The steps that had to stay left no room for the user's rules."""
     summarised_at: float | None = None
     skills: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()

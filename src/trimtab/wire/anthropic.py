@@ -17,6 +17,7 @@ _THINKING = ("thinking", "redacted_thinking")
 
 class Anthropic(Wire):
     name = "anthropic"
+    prompt_keys = ("system", "output_config", "output_format")
     # Neighbours of one role merge, so the calls of one turn may be spread over several messages.
     itemised = True
 

@@ -31,6 +31,7 @@ class Responses(Wire):
     name = "responses"
     history_key = "input"
     max_tokens_keys = ("max_output_tokens",)
+    prompt_keys = ("instructions", "text")
     itemised = True
 
     def messages_of(self, body: Mapping[str, Any]) -> list[Any]:
