@@ -12,10 +12,11 @@ from typing import Any, Self, TypedDict, Unpack
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.fitted import Fitted
-from trimtab.engine.fitter import Fitter, Order
+from trimtab.engine.fitter import Fitter
 from trimtab.engine.handle import Handle
 from trimtab.engine.knowledge import Knowledge
 from trimtab.engine.memory import Memory
+from trimtab.engine.order import Order
 from trimtab.engine.receiving import Redact
 from trimtab.engine.setup import Hook, Setup
 from trimtab.engine.threads import session_id

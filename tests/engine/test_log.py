@@ -82,7 +82,8 @@ def test_output_that_is_fed_back_carries_on_from_the_log(wire, session, tmp_path
         expected = history.chatter(6).user("Go on.").work(1).fit(plain)
         with Context(2500, store=tmp_path / "db", session=session, clock=lambda: 0) as context:
             fitted = context.fit(messages + history.messages[start:], wire=wire)
-            assert (messages := fitted.messages) == expected.messages
+            messages = fitted.messages
+            assert messages == expected.messages
             assert logged(context, fitted).history() == history.messages
             if turn % 3 == 2:
                 assert fitted.conversation.compact().messages == expected.conversation.compact().messages

@@ -8,10 +8,11 @@ from typing import Any
 from trimtab.blocks import Block
 from trimtab.engine import agent_tools
 from trimtab.engine.fitted import Fitted
-from trimtab.engine.fitter import ATTEMPTS, Order, back_off
+from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.engine.gathering import Gatherer
 from trimtab.engine.handle import Handle
 from trimtab.engine.manifest import load_inserts, sparse
+from trimtab.engine.order import Order
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.intake.terms import is_chinese
 from trimtab.jsonio import mend, plain

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from trimtab.engine.calibrating import after_overflow, after_usage
-from trimtab.engine.fitter import Fitter, Made
+from trimtab.engine.fitter import Fitter
 from trimtab.engine.handle import Handle
 from trimtab.engine.manifest import sparse
+from trimtab.engine.order import Made
 from trimtab.engine.report import Report
 from trimtab.errors import NotFoundError
 from trimtab.intake.counting import Calibration

@@ -1,9 +1,6 @@
 """Finding the thread that a request continues: in memory where possible, and otherwise from the log."""
 
-import threading
-import time
 import uuid
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -13,6 +10,7 @@ from trimtab.engine.manifest import LoggedCall
 from trimtab.engine.receiving import Kept, Receiver
 from trimtab.engine.setup import Setup
 from trimtab.engine.thread import Thread, is_opening
+from trimtab.engine.thread_cache import ThreadCache
 from trimtab.intake.transcript import Arrival, Transcript
 from trimtab.jsonio import compact, digest
 from trimtab.memory.archive import Archive
@@ -20,7 +18,6 @@ from trimtab.store.log import ConversationRow, Owner
 from trimtab.window.editor import Editor
 from trimtab.wire.base import Wire
 
-MOST_THREADS, MOST_CHARS, IDLE_SECONDS = 1000, 32_000_000, 900
 _NEW_MESSAGES_LOOKED_PAST = 200
 
 
@@ -28,58 +25,10 @@ def session_id(owner: Owner) -> str:
     return digest(compact(owner))
 
 
-class Threads:
-    """A thread is taken out while a call works on it, so nothing is locked while a summariser runs."""
-
+class Threads(ThreadCache):
     def __init__(self, setup: Setup) -> None:
-        self._setup, self._lock = setup, threading.Lock()
-        self._idle: OrderedDict[str, tuple[Thread, float, int, set[tuple[str, int, str]]]] = OrderedDict()
-        self._by_ending: dict[tuple[str, int], dict[str, dict[str, None]]] = {}
-        self._chars = 0
-
-    def __len__(self) -> int:
-        return len(self._idle)
-
-    def take(self, conversation: str) -> Thread | None:
-        with self._lock:
-            return self._remove(conversation)
-
-    def put(self, thread: Thread) -> None:
-        endings, entries = set(), thread.view.entries
-        if not thread.row.owner.session and entries:
-            endings.add((thread.seed, len(thread.transcript), thread.transcript[-1].arrival.identity))
-            endings.add((thread.seed, len(entries), thread.identity(entries[-1])))
-        with self._lock:
-            self._remove(thread.row.id)
-            self._idle[thread.row.id] = (thread, time.monotonic(), thread.chars, endings)
-            self._chars += thread.chars
-            for seed, length, identity in endings:
-                self._by_ending.setdefault((seed, length), {}).setdefault(identity, {})[thread.row.id] = None
-        self.release_idle()
-
-    def release_idle(self, seconds: float = IDLE_SECONDS) -> None:
-        """Let go of threads past the bounds. The log has all that they held."""
-        with self._lock:
-            while self._idle:
-                conversation, (_, used, _, _) = next(iter(self._idle.items()))
-                crowded = len(self._idle) > MOST_THREADS or (self._chars > MOST_CHARS and len(self._idle) > 1)
-                if not crowded and time.monotonic() - used < seconds:
-                    return
-                self._remove(conversation)
-
-    def _remove(self, conversation: str) -> Thread | None:
-        if conversation not in self._idle:
-            return None
-        thread, _, chars, endings = self._idle.pop(conversation)
-        self._chars -= chars
-        for seed, length, identity in endings:
-            alike = self._by_ending[seed, length]
-            del alike[identity][conversation]
-            if not alike[identity]:
-                del alike[identity]
-            if not alike:
-                del self._by_ending[seed, length]
-        return thread
+        super().__init__()
+        self._setup = setup
 
     def resume(
         self, owner: Owner, wire: Wire, history: list[Any], offset: int, now: float, outdated: Thread | None
@@ -106,11 +55,9 @@ class Threads:
             yield from filter(None, [self.take(session_id(owner))])
             return
         for length in range(len(history), max(len(history) - _NEW_MESSAGES_LOOKED_PAST, 0), -1):
-            if (seed, length) in self._by_ending:
+            if self.has_length(seed, length):
                 identity = receiver.receive(history[length - 1], offset + length - 1)[0].identity
-                with self._lock:
-                    alike = list(self._by_ending.get((seed, length), {}).get(identity, ()))[-50:]
-                yield from filter(None, map(self.take, reversed(alike)))
+                yield from self.take_by_ending(seed, length, identity)
 
     def _may_continue(self, thread: Thread, new_messages: int) -> bool:
         """Without a session, each opening starts a conversation, and documents on a shared one reach nobody else."""
@@ -187,7 +134,7 @@ class Threads:
                     break
                 shared += 1
             # A thread that went back into the cache may be growing under another call.
-            if shared == len(donor.transcript) and donor.row.id not in self._idle and row.owner.session:
+            if shared == len(donor.transcript) and donor.row.id not in self and row.owner.session:
                 thread.archive = donor.archive
             else:
                 thread.archive = Archive(

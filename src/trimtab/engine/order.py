@@ -1,0 +1,45 @@
+"""What goes into a call besides its messages, and what comes out."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from trimtab.blocks import Document
+from trimtab.engine.report import Report
+from trimtab.intake.counting import Calibration
+from trimtab.messages import Json
+from trimtab.store.log import ConversationRow
+from trimtab.window.budget import Limits
+from trimtab.window.view import Entry
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a call asks for, besides its messages."""
+
+    limits: Limits
+    model: str | None
+    max_tokens: int | None
+    documents: Sequence[Document] = ()
+    demand: str = ""
+    """A reason to compact now. The result is logged, but is not taken to have been sent."""
+    preview: bool = False
+    observed: bool = False
+    """The caller will send its own request, and only wants the log to show what would have changed."""
+    loop: asyncio.AbstractEventLoop | None = None
+
+
+class Made(NamedTuple):
+    """A finished call."""
+
+    body: Json
+    report: Report
+    row: ConversationRow | None = None
+    opening: bool = False
+    tip: str = ""
+    ours: int = 0
+    """The size of the input in our own count."""
+    calibration: Calibration = Calibration()
+    entries: Sequence[Entry] = ()
+    max_tokens: int | None = None
