@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.lifecycle.dialogue import Dialogue, in_both_languages, with_and_without_session
-from trimtab import Context
+from trimtab import BudgetError, Context
 
 BANK = {
     "tools": {
@@ -175,3 +175,24 @@ def test_declared_fields_and_unreduced_tools():
     dialogue = opened(policy, window=128_000)
     assert dialogue.call("query", {}, ROWS).messages[-1]["content"].endswith("[R0,R1]")
     assert dialogue.call("ledger", {}, ROWS).messages[-1]["content"].startswith(json.dumps(ROWS))
+    with pytest.raises(BudgetError):
+        opened(policy).call("ledger", {}, ROWS)
+
+
+def test_files_that_had_to_be_read_again_stay_and_a_loop_is_reported():
+    """Five files fit under the watermark, and seven under the limit."""
+    files = {f"m{at}.py": "".join(f"value_{at}_{line} = {line}\n" for line in range(110)) for at in range(6)}
+    dialogue, reads = Dialogue(Context(8000, output_reserve=0)), []
+    dialogue.user("Review the six modules.")
+    for _ in range(6):
+        reads.append(0)
+        for path, text in files.items():
+            if text not in dialogue.text:
+                reads[-1] += 1
+                assert text in dialogue.call("read_file", {"path": path}, text).messages[-1]["content"]
+            dialogue.call("think", {}, "ok")
+    assert reads[-3:] == [0, 0, 0]
+    for _ in range(2):
+        dialogue.call("read_file", {"path": "m0.py"}, files["m0.py"])
+    assert "m0.py" in dialogue.compact().report.warnings[0]
+    assert "files read: m0.py" in dialogue.text

@@ -174,3 +174,15 @@ def test_the_redaction_hook_runs_before_anything_is_stored(store):
     dialogue.compact()
     assert "415-555" not in stored(context)
     assert "[phone]" in stored(context)
+
+
+@in_both_languages
+def test_a_rejected_option_comes_back_when_a_like_task_starts(zh):
+    context = Context(8000, user="ada")
+    say(
+        context,
+        "以后别再给我订海景酒店了，太吵。" if zh else "Never book the Seaview hotel again, it was too noisy.",
+        "first",
+    )
+    text = say(context, "帮我订一家杭州的酒店。" if zh else "Book me a hotel in Lisbon.", "second").text
+    assert ("海景酒店" if zh else "Seaview") in text

@@ -1,14 +1,16 @@
 import asyncio
 import contextvars
 import itertools
+import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.lifecycle.dialogue import Dialogue, in_both_languages, text_of, with_and_without_session
-from trimtab import Context
+from trimtab import Context, Endpoint
 from trimtab.intake.counting import load_tokenizer
 
 count = load_tokenizer(None)
@@ -109,6 +111,34 @@ def test_a_failed_or_junk_summary_gives_the_extractive_form_and_a_warning(reply)
     assert 1 <= len(model.prompts) <= 2
 
 
+@pytest.mark.parametrize(
+    ("message", "finish", "used"),
+    [
+        ({"content": "<think>hm</think>- Autumn suits."}, "stop", True),
+        ({"content": None}, "length", False),
+        ({"content": "- Autumn su"}, "length", False),
+        ({"content": "- Autumn suits.", "tool_calls": [{"id": "1"}]}, "tool_calls", False),
+    ],
+)
+def test_only_a_whole_reply_of_an_endpoint_is_used(message, finish, used):
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": message, "finish_reason": finish}]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        dialogue = long_chat(Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "small"))
+        dialogue.compact()
+        server.shutdown()
+    assert ("Autumn su" in dialogue.text, "<think>" in dialogue.text) == (used, False)
+    assert [set(request) for request in requests] == [{"model", "messages", "max_tokens"}] * (1 if used else 2)
+
+
 def test_a_hanging_summariser_is_left_at_the_deadline(store):
     release = threading.Event()
     dialogue = long_chat(lambda _: release.wait(), store=store, policy={"summaries": {"deadline": 0.05}})
@@ -120,10 +150,12 @@ def test_a_hanging_summariser_is_left_at_the_deadline(store):
 
 
 def test_a_crash_between_summary_and_commit_loses_nothing(store):
-    def interrupt(report):
-        raise KeyboardInterrupt
+    def stop_at_the_summary(text):
+        if "autumn travel" in text:
+            raise KeyboardInterrupt
+        return text
 
-    dialogue = long_chat(Model(), store=store, before_compaction=interrupt)
+    dialogue = long_chat(Model(), store=store, redact=stop_at_the_summary)
     before = dialogue.fitted.messages
     with pytest.raises(KeyboardInterrupt):
         dialogue.compact()

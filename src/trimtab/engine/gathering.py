@@ -37,10 +37,18 @@ class Gatherer:
         self._asked = self._announced = False
         self.warnings: list[str] = []
 
-    def observe(self, thread: Thread) -> None:
-        """Under an explicit user, remember what the new messages said."""
+    def consult(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
+        """Under an explicit user, remember what the new messages said. Then fetch what bears on a new turn."""
+        new = list(self._observations(thread.archive, thread.view.length)) if thread.row.owner.user else []
+        # A correction must count before the search. An episode must not: its words would look common, and match less.
+        self._remember(thread, [seen for seen in new if seen.kind == "fact"])
+        found = self._retrieve(thread, skills)
+        self._remember(thread, [seen for seen in new if seen.kind == "episode"])
+        return found
+
+    def _remember(self, thread: Thread, observations: list[Observation]) -> None:
         tenant, user, _ = thread.row.owner
-        if user and (observations := list(self._observations(thread.archive, thread.view.length))):
+        if user and observations:
             last = thread.transcript[-1]
             live = last.link if last.message.role == "user" else ""
             self._setup.memory(tenant, user).observe(thread.row.id, observations, self._now, live)
@@ -80,7 +88,7 @@ class Gatherer:
                 self._warn("No facts were extracted by the summariser", error)
         return self._facts.get(words, [])
 
-    def retrieve(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
+    def _retrieve(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Memories and chunks for a user turn that has just arrived."""
         transcript, policy, (tenant, user, _) = thread.transcript, self._setup.policy, thread.row.owner
         request = transcript.live_request()
@@ -134,12 +142,11 @@ class Gatherer:
         return replace(situation, written=self._written, memo=replace(situation.memo, summarised_at=self._now))
 
     def remember_stretch(self, thread: Thread, plan: Plan) -> None:
-        tenant, user, _ = thread.row.owner
-        if user and plan.stretch and (text := self._written.get(thread.transcript.range_handle(*plan.stretch))):
+        if plan.stretch and (text := self._written.get(thread.transcript.range_handle(*plan.stretch))):
             episode = Observation(
                 "episode", "", text, "generated summary", _MODEL_CONFIDENCE, thread.transcript[plan.stretch[1]].link
             )
-            self._setup.memory(tenant, user).observe(thread.row.id, [episode], self._now)
+            self._remember(thread, [episode])
 
     def _time_left(self) -> float:
         """One deadline covers all that a call asks of the summariser."""

@@ -17,12 +17,9 @@ def apply_skills(setup: Setup, thread: Thread, envelope: Envelope) -> tuple[Rout
     skills, memo, transcript = setup.policy.skills, thread.view.memo, thread.transcript
     if not skills:
         return NOT_ROUTED, memo, []
-    loaded = tuple(name for name in memo.skills if name in skills)
     new = transcript.records[thread.view.length :]
-    for record in new:
-        if record.message.role == "user" and (source := record.prose) and source.sentences:
-            loaded = route(skills, source.own_words, loaded, setup.router)
-    loaded = loaded or tuple(name for name, skill in skills.items() if skill.default)
+    asked = (record.prose for record in reversed(new) if record.message.role == "user")
+    loaded = route(skills, (said.own_words for said in asked if said and said.sentences), memo.skills, setup.router)
     called = {call.name for record in new for call in record.message.calls}
     # Tools are dropped only when the skills change, since any change to the list forfeits the whole cache.
     changed = loaded != memo.skills

@@ -32,7 +32,6 @@ class FileHistory:
     snapshots: list[Source] = field(default_factory=list)
     """Reads and writes that still show some of the file."""
     last_use: int = 0
-    reads: int = 0
     rereads: int = 0
     """Reads that returned what an earlier one had, with no write between them."""
     changed: bool = False
@@ -161,7 +160,6 @@ class Freshness:
     def _note_file(self, file: FileHistory, use: FileUse, result: Source, call: Source) -> None:
         file.last_use = result.seq
         if use.action == "read":
-            file.reads += 1
             file.rereads += any(old.original == result.original for old in file.snapshots)
             if use.whole:
                 for old in file.snapshots:

@@ -6,21 +6,24 @@ from trimtab.blocks import Offer
 from trimtab.memory.archive import Archive
 from trimtab.memory.quoting import Quoter
 
-_LIFETIMES_IDLE, _LIFETIMES_IDLE_WHEN_KEPT = 2, 6
+_LIFETIMES_IN_USE = 3
 
 
 def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int]) -> list[Offer]:
-    """Every line that still holds of each such file, the most recently used first. A file stays or goes whole."""
+    """Every line that still holds of each such file. A file stays or goes whole."""
     transcript, freshness, first = archive.transcript, archive.freshness, archive.hidden_before
     lifetimes, now = transcript.policy.lifetimes, transcript[-1].step_number
-    longest_idle = lifetimes.tool_result_steps * (
-        _LIFETIMES_IDLE_WHEN_KEPT if lifetimes.keep_files else _LIFETIMES_IDLE
-    )
+    in_use = [
+        file
+        for file in freshness.files.values()
+        if (file.rereads or lifetimes.keep_files)
+        and file.last_use > first
+        and now - transcript[file.last_use].step_number <= lifetimes.tool_result_steps * _LIFETIMES_IN_USE
+    ]
+    # The file at hand, then a fixed order. By recency, an agent that goes round its files would find each just gone.
+    latest = max((file.last_use for file in in_use), default=0)
     made = []
-    for file in freshness.files.values():
-        idle = now - transcript[file.last_use].step_number
-        if not (file.rereads or lifetimes.keep_files) or idle > longest_idle or file.last_use < first:
-            continue
+    for rank, file in enumerate(sorted(in_use, key=lambda file: file.last_use != latest)):
         parts = [
             quoter.excerpt(source, start, end, 0.0)
             for source in file.snapshots
@@ -28,6 +31,6 @@ def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int])
             for start, end in freshness.holding_lines(source)
         ]
         if parts:
-            parts[0].score, parts[0].needs = 1 / (1 + idle), parts[1:]
+            parts[0].score, parts[0].needs = 1 / (1 + rank), parts[1:]
             made.append(parts[0])
     return made

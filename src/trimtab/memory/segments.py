@@ -107,6 +107,8 @@ def _topics(archive: Archive, records: list[Record]) -> tuple[str, ...]:
 def roll_up(segments: list[Segment], transcript: Transcript, room: int, count: Count) -> list[Segment]:
     """Merge the oldest of the least merged, and at last drop lines, until all fit. No stretch loses its record."""
     segments = list(segments)
+    if len(segments) > 1 and not segments[-1].lines and not segments[-2].lines:
+        segments[-2:] = [_merged(*segments[-2:])]
     while segments and sum(count(s.label(transcript)) + count(s.text) + 3 for s in segments) > room:
         if len(segments) > 1:
             at = min(range(max(len(segments) - 2, 1)), key=lambda at: segments[at].level + segments[at + 1].level)

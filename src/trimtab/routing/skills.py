@@ -16,14 +16,16 @@ _SURE, _NEAR_BEST = 0.4, 0.8
 _example_terms = lru_cache(maxsize=4096)(term_set)
 
 
-def route(skills: Mapping[str, Skill], said: str, loaded: tuple[str, ...], router: Router | None) -> tuple[str, ...]:
-    """The skills for this turn. With no clear intent, those already loaded stay, or else the defaults load."""
-    picked = router(said) if router else _match(skills, said)
-    names = {picked} if isinstance(picked, str) else set(picked or ())
-    if unknown := names - skills.keys():
-        raise ConfigError(f"The router chose {', '.join(sorted(unknown))}, but the skills are {', '.join(skills)}.")
+def route(
+    skills: Mapping[str, Skill], turns: Iterable[str], loaded: tuple[str, ...], router: Router | None
+) -> tuple[str, ...]:
+    """The skills for the first of these turns that shows an intent, or else those loaded, or else the defaults."""
+    picked = next(filter(None, (router(said) if router else _match(skills, said) for said in turns)), ())
+    names = list(picked) if isinstance(picked, Iterable) and not isinstance(picked, str) else [picked]
+    if unknown := [name for name in names if not isinstance(name, str) or name not in skills]:
+        raise ConfigError(f"The router chose {unknown[0]!r}, but the skills are {', '.join(skills)}.")
     loaded = tuple(name for name in loaded if name in skills)
-    if loaded and names <= set(loaded):
+    if loaded and set(names) <= set(loaded):
         return loaded
     return tuple(name for name, skill in skills.items() if (name in names if names else skill.default))
 

@@ -34,8 +34,8 @@ def admit_documents(draft: Draft, host: int, room: int) -> None:
     selector = Selector()
     selector.admit(offered(blocks, draft.count), room - _FENCE_TOKENS, thrift=0)
     taken = _with_conflicts(selector.blocks, _current(draft))
-    while taken and draft.count(draft.insert("documents", taken).text) + 4 > room:
-        taken.pop()
+    while taken and (size := draft.count(draft.insert("documents", taken).text) + 4) > room:
+        del taken[len(taken) * room // size :]
     keys = {block.key for block in taken}
     for block in blocks:
         if block.key in keys:
@@ -164,12 +164,11 @@ def shrink_unused(draft: Draft) -> None:
         start -= 1
     said = [source for record in records[start:] for source in record.sources]
     reply = " ".join(source.original for source in said if source.kind in ("assistant", "call"))
-    cited = [block for block in shown if _cites(reply, block.key)]
+    cited = {block for block in shown if _cites(reply, block.key)}
     hosts = [entry for entry in draft.entries if entry.after and entry.step >= records[start].step]
-    pending = [block for entry in hosts for insert in entry.after for block in insert.blocks if block in shown]
-    if not answers and not any(
-        block in pending and _cites(records[spoken[-1]].message.text, block.key) for block in cited
-    ):
+    pending = [block for entry in hosts for insert in entry.after for block in insert.blocks]
+    pending = [block for block in pending if (block.kind, block.state) == ("document", "current")]
+    if not answers and not any(_cites(records[spoken[-1]].message.text, block.key) for block in pending):
         return
     telling = _marks(reply) - _marks(" ".join(source.original for source in said if source.kind == "user"))
     used = {block: _marks(block.text) & telling for block in shown}
