@@ -185,7 +185,7 @@ _UNDECLARED = ToolPolicy()
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "chat": {"temperature": 0.7, "lifetimes": {"recent_turns": 6, "tool_result_steps": 4}},
-    "coding": {"temperature": 0.2, "dense_json": False, "lifetimes": {"tool_result_steps": 16}},
+    "coding": {"temperature": 0.2, "dense_json": False, "lifetimes": {"tool_result_steps": 16, "keep_files": True}},
     "rag": {"temperature": 0.1, "lifetimes": {"tool_result_steps": 4}, "retrieval": {"chunks": 8}},
     "analysis": {"temperature": 0.3, "keep_after_compaction": 0.5, "lifetimes": {"tool_result_steps": 4}},
     "audit": {

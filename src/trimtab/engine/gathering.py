@@ -18,6 +18,7 @@ from trimtab.jsonio import digest, mend
 from trimtab.memory.archive import Archive
 from trimtab.memory.facts import facts_in_result, facts_in_sentence
 from trimtab.memory.statements import LIKELY, Statement
+from trimtab.store.search import stocked
 from trimtab.window.draft import Situation
 from trimtab.window.planner import Plan
 
@@ -95,19 +96,21 @@ class Gatherer:
         if request is None or request.seq != len(transcript) - 1 or request.seq < thread.view.length:
             return [], []
         query, limits = request.own_words or request.original[:2000], policy.retrieval
+        memory, knowledge = self._setup.memory(tenant, user), self._setup.knowledge(tenant)
+        # Most stores hold neither, and one query says so.
+        with self._setup.log.database.read() as connection:
+            filled = {shelf.id for shelf in stocked(connection, knowledge.shelf, *memory.shelves)}
         memories: list[Block] = []
-        if limits.memories:
+        if limits.memories and not filled.isdisjoint(memory.shelves):
             new_task = bool(user) and thread.archive.statements.task_starts[-1:] == [request.seq]
-            offered = self._setup.memory(tenant, user).offer(
-                query, conversation=thread.row.id, new_task=new_task, limit=limits.memories
-            )
+            offered = memory.offer(query, conversation=thread.row.id, new_task=new_task, limit=limits.memories)
             memories = [block for block in offered if thread.view.memo.horizon or block.origin != thread.row.id]
+        if not limits.chunks or knowledge.shelf not in filled:
+            return memories, []
         collections = None
         if any(skill.knowledge for skill in policy.skills.values()):
             collections = ["", *(name for skill in skills for name in policy.skills[skill].knowledge)]
-        if not limits.chunks:
-            return memories, []
-        return memories, self._setup.knowledge(tenant).search(query, limit=limits.chunks, collections=collections)
+        return memories, knowledge.search(query, limit=limits.chunks, collections=collections)
 
     def with_summaries(self, situation: Situation, plan: Plan) -> Situation | None:
         """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""

@@ -54,7 +54,7 @@ class Knowledge:
     ) -> None:
         self._database, self._clock = database, clock
         self._embedder = None if embedder is None else Embedder(embedder)
-        self._shelf = digest(compact(["knowledge", tenant]))
+        self.shelf = digest(compact(["knowledge", tenant]))
 
     def add(
         self, path_or_folder: str | os.PathLike[str], *, collection: str = "", date: str | datetime.date | None = None
@@ -93,9 +93,9 @@ class Knowledge:
         vectors = self._embedder.embed(pieces) if self._embedder else [None] * len(pieces)
         terms = [[*index_terms(piece), _collection_tag(collection)] for piece in pieces]
         with self._database.write() as connection:
-            lock(connection, self._shelf)
+            lock(connection, self.shelf)
             today = datetime.datetime.fromtimestamp(self._clock(), datetime.UTC).date().isoformat()
-            values = {"id": key, "shelf": self._shelf, "source": storable(source), "chunks": len(pieces)}
+            values = {"id": key, "shelf": self.shelf, "source": storable(source), "chunks": len(pieces)}
             values |= {"date": today, "version": 1, "embedder": ""}
             if old := self._delete(connection, key):
                 same = old.digest == wanted["digest"]
@@ -106,14 +106,14 @@ class Knowledge:
             ]
             inserted = connection.execute(insert(chunks).returning(chunks.c.text, chunks.c.row), new)
             rows: dict[str, int] = dict(inserted.all())
-            _index.add(connection, self._shelf, {rows[text]: held for text, held in zip(pieces, terms, strict=True)})
+            _index.add(connection, self.shelf, {rows[text]: held for text, held in zip(pieces, terms, strict=True)})
         return _source(added)
 
     def remove(self, source: str | os.PathLike[str]) -> None:
         """Erase a document, given its source or any path to its file."""
         name = storable(os.fspath(source))
         with self._database.write() as connection:
-            lock(connection, self._shelf)
+            lock(connection, self.shelf)
             if not any(self._delete(connection, self._key(known)) for known in (name, _full_path(name))):
                 raise NotFoundError(f"The knowledge base has no document {name!r}.")
             _index.purge(connection)
@@ -121,7 +121,7 @@ class Knowledge:
 
     def list(self) -> builtins.list[Source]:
         with self._database.read() as connection:
-            rows = connection.execute(select(sources).where(sources.c.shelf == self._shelf)).all()
+            rows = connection.execute(select(sources).where(sources.c.shelf == self.shelf)).all()
         return sorted(map(_source, rows), key=lambda document: document.source)
 
     def search(
@@ -132,7 +132,7 @@ class Knowledge:
         if limit < 1 or not query.strip() or (collections is not None and not collections):
             return []
         with self._database.read() as connection:
-            if not (filled := stocked(connection, self._shelf)):
+            if not (filled := stocked(connection, self.shelf)):
                 return []
             tags = [_collection_tag(name) for name in collections or ()]
             depth = max(limit, _FUSION_DEPTH) if self._embedder else limit
@@ -180,7 +180,7 @@ class Knowledge:
             )
             for batch in batches(scores)
             for row in connection.execute(_READ_CHUNKS, {"rows": batch})
-            if row.shelf == self._shelf
+            if row.shelf == self.shelf
         }
         return [found[row] for row in scores if row in found]
 
@@ -190,7 +190,7 @@ class Knowledge:
         return connection.execute(delete(sources).where(sources.c.id == key).returning(sources)).first()
 
     def _key(self, source: str) -> str:
-        return digest(self._shelf + storable(source))
+        return digest(self.shelf + storable(source))
 
 
 def _source(row: Row[Any]) -> Source:

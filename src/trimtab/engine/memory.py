@@ -65,6 +65,7 @@ class Memory:
         self._database, self._tenant, self._user, self._clock, self._redact = database, tenant, user, clock, redact
         self._owner = owner_id(tenant, user)
         self._shared = owner_id(tenant, "")
+        self.shelves = self._owner, self._shared, episode_shelf(self._owner)
 
     def add(self, text: str, *, key: str | None = None) -> Record:
         """Remember a fact or a rule. A key that is in use corrects its fact, and the old value becomes history."""
