@@ -115,7 +115,7 @@ class Conversation:
         """Show this state from the next call on. None goes back to the state that is derived."""
         self._handle.require_own("set a task")
         if goal is None:
-            self._handle.update(lambda state: {key: value for key, value in state.items() if key != "task"})
+            self._handle.update(lambda state: {**state, "task": {}})
             return
         steps = {
             name: [self._text(step, "A step") for step in ([given] if isinstance(given, str) else given)]

@@ -89,7 +89,7 @@ class Fitter:
             memo=memo,
             max_bytes=min(setup.policy.max_request_bytes, calibration.max_bytes or setup.policy.max_request_bytes),
             pins=[pin["text"] for pin in state.get("pins", ())],
-            task=state.get("task", {}).get("text", ""),
+            task=state["task"].get("text", "") if "task" in state else None,
             documents=[*order.documents, *found],
             memories=memories,
             expandable=envelope.can_expand(routed),

@@ -26,9 +26,9 @@ def add(draft: Draft, room: Callable[[], int]) -> None:
         return
     if (host := draft.last_host()) is None:
         return
-    if not situation.task:
+    if situation.task == "":
         withdraw_task(draft)
-    elif [block.text for block in draft.blocks("task")[-1:]] != [situation.task]:
+    elif situation.task and [block.text for block in draft.blocks("task")[-1:]] != [situation.task]:
         draft.attach(draft.insert("task", [Block("task", situation.task)]), host)
         draft.causes.append("the task was set")
     if situation.memories:

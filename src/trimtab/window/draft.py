@@ -67,7 +67,8 @@ class Situation:
     memo: Memo
     max_bytes: int
     pins: Sequence[str] = ()
-    task: str = ""
+    task: str | None = None
+    """Empty once the caller has withdrawn it."""
     documents: Sequence[Document] = ()
     memories: Sequence[Block] = ()
     expandable: bool = False
