@@ -42,10 +42,12 @@ class Bisection:
     def case(self, must_see: Sequence[str] | str = (), must_not_see: Sequence[str] | str = ()) -> Case:
         """A regression case: the whole history, for a policy to fit. By default, the culprits must not be seen."""
         if not must_see and not must_not_see:
-            texts = (block.text for block in self.culprits if block.kind not in ("system", "call", "other"))
+            # A case holds messages only, so a check on a pin or a document could never fail.
+            said = (block for block in self.culprits if block.seq is not None and block.kind not in ("call", "other"))
+            texts = (block.text for block in said)
             must_not_see = [max(text.splitlines(), key=len)[:_QUOTED_CHARS] for text in texts if text.strip()]
             if not must_not_see:
-                raise InputError("No block that a policy could remove is to blame. Say what the call must see.")
+                raise InputError("No message is to blame. Say what the call must see.")
         version = self.version
         labels = {"wire": version.wire.name, "budget": version.manifest["trigger"], "kinds": "regression"}
         return Case.of(version.original(), must_see=must_see, must_not_see=must_not_see, **labels)

@@ -15,6 +15,7 @@ from trimtab.messages import Json
 
 _STRETCHES = 6
 _PILE_ITEMS, _PILE_TOKENS, _PILE_SHARE = 5, 1000, 0.4
+_AT_LENGTH = ("verbatim", "densified", "reduced", "retrieved")
 _UNSAFE = re.compile(r"[^\w :,.()–-]")
 _SOURCES = {"pin": "pins", "task": "the task", "document": "documents", "memory": "memory"}
 _TRANSFORMATIONS = {
@@ -110,12 +111,7 @@ def flow(version: Version) -> Flow:
                 edits |= {(seq, found.part): found.action for seq in decision.get("seqs", ())}
         keep, new = delta.manifest["keep"], [list(_items(version, entry, edits)) for entry in delta.added]
         for sign, changed in ((-1, shown[keep:]), (1, new)):
-            for item in (
-                item
-                for entry in changed
-                for item in entry
-                if item.transformation in ("verbatim", "densified", "reduced", "retrieved")
-            ):
+            for item in (item for entry in changed for item in entry if item.transformation in _AT_LENGTH):
                 items[item.source] += sign
                 tokens[item.source] += sign * item.tokens
         shown[keep:] = new

@@ -38,11 +38,11 @@ class Debugger:
         self, source: Context | Log | str | os.PathLike[str], *, tenant: str | None = None, user: str | None = None
     ) -> None:
         self._tenant, self._user = tenant, user
-        self._opened: list[Any] = []
+        self._source, self._opened = source, list[Any]()
         self._last: Timeline | None = None
+        self._last_call: Version | None = None
         if isinstance(source, Context | Log):
-            # A Context closes its store when it is collected.
-            self._source, self.log = source, source.log if isinstance(source, Context) else source
+            self.log = source.log if isinstance(source, Context) else source
             return
         if "://" not in os.fspath(source) and not Path(source).expanduser().is_file():
             raise NotFoundError(f"There is no store at {source}.")
@@ -83,8 +83,11 @@ class Debugger:
 
     def call(self, number: int | None = None, conversation: str | None = None) -> Version:
         """By default the latest call of the latest conversation. Name one by its session, or the start of its id."""
-        timeline = self._timeline(conversation)
-        return Version(timeline, max(timeline.calls) if number is None else number)
+        timeline, version = self._timeline(conversation), self._last_call
+        number = len(timeline.calls) if number is None else number
+        if version is None or (version.timeline, version.number) != (timeline, number):
+            version = self._last_call = Version(timeline, number)
+        return version
 
     def _rows(self) -> list[ConversationRow]:
         return [row for row in self.log.conversations(self._tenant, self._user) if row.calls]
@@ -107,7 +110,7 @@ class Debugger:
         row, timeline = self._row(name), self._last
         # Every change to a conversation, erasure included, gives it a new version.
         if timeline is None or (timeline.row.id, timeline.row.version) != (row.id, row.version):
-            timeline = self._last = Timeline(self.log, row)
+            timeline = self._last = Timeline(self.log, row, (self._source, self._opened))
         return timeline
 
     def close(self) -> None:

@@ -1,12 +1,15 @@
-"""All the calls of one conversation, read from the log once."""
+"""All the calls of one conversation, as the log has them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from trimtab.errors import NotFoundError
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow, Log
+
+_BATCH = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +41,39 @@ class Delta(NamedTuple):
     added: list[Json]
 
 
-class Timeline:
-    def __init__(self, log: Log, row: ConversationRow) -> None:
-        self.log, self.row = log, row
-        self.calls = log.calls(row.id)
-        self.manifests = log.manifests(row.id, self.calls)
-        if not self.calls or len(self.manifests) < len(self.calls):
-            raise NotFoundError("This conversation has made no call, or has been forgotten.")
+class _Manifests(dict[int, Json]):
+    """Read a batch at a time, when first needed: most questions are about a few calls."""
 
-    def summaries(self, numbers: Iterable[int] | None = None) -> list[CallSummary]:
-        wanted = list(self.calls if numbers is None else numbers)
+    def __init__(self, log: Log, conversation: str, count: int) -> None:
+        self._log, self._conversation, self._count = log, conversation, count
+
+    def read(self, numbers: Collection[int]) -> dict[int, Json]:
+        found = self._log.manifests(self._conversation, numbers)
+        if len(found) < len(numbers):
+            raise NotFoundError("The conversation was erased while it was being read.")
+        return found
+
+    def __missing__(self, number: int) -> Json:
+        first = number - (number - 1) % _BATCH
+        found = self.read(range(first, min(first + _BATCH, self._count + 1)))
+        for key, manifest in found.items():
+            self.setdefault(key, manifest)
+        return found[number]
+
+
+class Timeline:
+    def __init__(self, log: Log, row: ConversationRow, owners: object = None) -> None:
+        # A Context closes its store when it is collected, so whatever owns the log is held too.
+        self.log, self.row, self._owners = log, row, owners
+        self.calls = log.calls(row.id)
+        if not self.calls:
+            raise NotFoundError("This conversation has made no call, or has been forgotten.")
+        self.manifests = _Manifests(log, row.id, len(self.calls))
+
+    def summaries(self, numbers: Sequence[int] | None = None) -> list[CallSummary]:
+        wanted = list(self.calls) if numbers is None else numbers
         outcomes = self.log.outcomes(self.row.id, wanted)
-        policies = self.log.bodies(self.row.family, {self.manifests[number]["policy"] for number in wanted})
+        policy_name = cache(lambda digest: self.log.bodies(self.row.family, [digest])[digest]["name"])
         return [
             CallSummary(
                 number,
@@ -62,10 +86,12 @@ class Timeline:
                 manifest.get("reused_tokens", 0),
                 outcomes.get(number, {}).get("cached_tokens"),
                 manifest.get("reason"),
-                policies[manifest["policy"]]["name"],
+                policy_name(manifest["policy"]),
                 "unsent" if manifest.get("unsent") else "observed" if manifest.get("observed") else "sent",
             )
-            for number, manifest in zip(wanted, map(self.manifests.__getitem__, wanted), strict=True)
+            # These are not kept, which spares the garbage collector most of its work.
+            for start in range(0, len(wanted), _BATCH)
+            for number, manifest in sorted(self.manifests.read(wanted[start : start + _BATCH]).items())
         ]
 
     def after(self, number: int) -> list[int]:

@@ -2,12 +2,13 @@
 
 import json
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from trimtab.debug.blocks import EDITS, REMOVALS, Shown, decided, label
+from trimtab.debug.blocks import EDITS, REMOVALS, Decided, Shown, decided, label
 from trimtab.debug.timeline import Delta, added_blocks, inserts_of
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
@@ -18,7 +19,7 @@ from trimtab.messages import Json
 MAX_TEXT_CHARS = 100_000
 _MOST_LISTED = 50
 _AROUND = 60
-_QUOTES = str.maketrans("‘’“”", "''\"\"", "\ufeff\u200b")
+_LOOK_ALIKES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\ufeff", ""), ("\u200b", ""))
 _ESCAPES = (("\\\\", "\0"), ("\\n", " "), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\0", "\\"))
 
 
@@ -79,7 +80,10 @@ class _Needle:
 
 
 def _flat(text: str) -> str:
-    return " ".join((text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_QUOTES)).split())
+    text = unicodedata.normalize("NFKC", text)
+    for fancy, simple in () if text.isascii() else _LOOK_ALIKES:
+        text = text.replace(fancy, simple)
+    return " ".join(text.split())
 
 
 def _forms(text: str) -> Iterator[str]:
@@ -97,9 +101,9 @@ def why(version: Version, text: str) -> Why:
         raise InputError(f"The text to look for has 1 to {MAX_TEXT_CHARS:,} characters.")
     needle, number = _Needle(text), version.number
     places = list(_places(version, needle))
-    losses = sorted(_losses(version, needle), key=lambda loss: (-loss.call, loss.origin.startswith("message")))
-    if version.observed:
-        losses = []
+    # An observed call sent the whole history, whatever the policy would have done to it.
+    lost = _lost_prompts(version, needle) if version.observed else _losses(version, needle)
+    losses = sorted(lost, key=lambda loss: (-loss.call, loss.origin.startswith("message")))
     densified = [loss for loss in losses if loss.action == "densified"]
     if places:
         more = f", and in {len(places) - 1} more" if len(places) > 1 else ""
@@ -155,13 +159,13 @@ def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> It
     arriving = 0
     for delta in deltas:
         first, arriving = arriving, arriving + len(version.timeline.calls[delta.number].added)
-        now = {entry["seq"]: entry for entry in delta.added}
+        now, about = {entry["seq"]: entry for entry in delta.added}, _decisions_by_message(delta)
         for seq in hits.keys() & {*range(first, arriving), *now, *(entry["seq"] for entry in delta.removed)}:
             for source, excerpt in hits[seq]:
                 if seq in now and _shows(now[seq], source, needle):
                     lost.pop(source, None)
                     continue
-                action, reason = _cause(delta, source)
+                action, reason = _cause(delta, about, source)
                 # A densified result is still readable, so what happens to it later is the loss.
                 if source not in lost or (lost[source].action == "densified" and (action or seq not in now)):
                     reason = reason or delta.manifest.get("reason") or "no reason was logged"
@@ -180,16 +184,23 @@ def _shows(entry: Json, source: Source, needle: _Needle) -> bool:
     return bool(needle.find(patch.get("text", source.original)))
 
 
-def _cause(delta: Delta, source: Source) -> tuple[str, str]:
+def _decisions_by_message(delta: Delta) -> dict[int | None, list[Decided]]:
+    about: dict[int | None, list[Decided]] = defaultdict(list)
+    for decision in delta.manifest.get("decisions", ()):
+        if (found := decided(delta.number, decision)).action in EDITS + REMOVALS:
+            for seq in decision.get("seqs", ()):
+                about[seq].append(found)
+            # A fold is logged under the failed result, and takes the call before it along.
+            if found.action == "folded":
+                about[None].append(found)
+    return about
+
+
+def _cause(delta: Delta, about: dict[int | None, list[Decided]], source: Source) -> tuple[str, str]:
     """What this call decided about a source. The more specific of several decisions wins."""
-    about = [
-        (found, source.seq in decision.get("seqs", ()))
-        for decision in delta.manifest.get("decisions", ())
-        if (found := decided(delta.number, decision)).action in EDITS + REMOVALS
-    ]
-    own = [found for found, named in about if named and found.part in (None, source.part)]
-    # A fold is logged under the failed result, and takes the call and its prose along.
-    own = own or [found for found, _ in about if found.action == "folded" and source.kind in ("call", "assistant")]
+    own = [found for found in about[source.seq] if found.part in (None, source.part)]
+    if not own and source.kind in ("call", "assistant"):
+        own = about[None][:1]
     if not own:
         return "", ""
     best = max(reversed(own), key=lambda found: (found.action != "densified", found.action != "archived"))

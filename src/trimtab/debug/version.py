@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from trimtab.debug.blocks import (
@@ -50,7 +50,7 @@ class Version:
         self.observed = bool(self.manifest.get("observed"))
         self._lengths = list(accumulate(len(call.added) for call in self.logged.ancestry))
 
-    @cached_property
+    @property
     def summary(self) -> CallSummary:
         return self.timeline.summaries([self.number])[0]
 
@@ -92,7 +92,7 @@ class Version:
     @cached_property
     def editor(self) -> Editor:
         count = load_tokenizer(None)
-        return Editor(self.wire, lambda text: count(mend(text)))
+        return Editor(self.wire, cache(lambda text: count(mend(text))))
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -118,8 +118,11 @@ class Version:
         """The request in reading order. Within each zone their tokens add up to the logged size."""
         blocks = [*prompt_blocks(self.editor, self.request()), *message_blocks(self.editor, self.entries)]
         number_repeats(blocks)
-        edited = {block.seq for block in blocks if block.state == "edited"}
-        decisions = self.decisions_about(edited, self.branch)
+        edited = [block.seq or 0 for block in blocks if block.state == "edited"]
+        since = bisect_right(self._lengths, min(edited)) if edited else len(self.branch)
+        decisions = defaultdict(list)
+        for seq, found in self._decisions(self.branch[since:]):
+            decisions[seq].append(found)
         for block in blocks:
             block.tokens += self.editor.count(block.before + block.text + block.after) or 1
             if block.seq is not None:
@@ -140,25 +143,27 @@ class Version:
         )
         return "".join(texts).removeprefix("\n\n")
 
-    def decisions_about(self, seqs: set[int | None], numbers: Iterable[int]) -> dict[int, list[Decided]]:
-        found = defaultdict(list)
-        for number in numbers if seqs else ():
+    def _decisions(self, numbers: Iterable[int]) -> Iterator[tuple[int, Decided]]:
+        """Each edit or removal that these calls made, with the position of its message."""
+        for number in numbers:
             for decision in self.timeline.manifests[number].get("decisions", ()):
-                for seq in seqs.intersection(decision.get("seqs", ())):
-                    found[seq or 0].append(decided(number, decision))
-        return found
+                if (found := decided(number, decision)).action in EDITS + REMOVALS:
+                    yield from ((seq, found) for seq in decision.get("seqs", ()))
 
     def fates(self, path: list[int] | None = None) -> dict[str, Fate]:
         """By block id: the first thing that the calls on `path`, by default its newest branch, did to it."""
         later = [] if self.observed else self.timeline.after(self.number) if path is None else path
-        own = [block for block in self.blocks if block.seq is not None and not block.fence]
-        decisions = self.decisions_about({block.seq for block in own}, later)
-        fates = {}
-        for block in own:
-            for d in decisions[block.seq or 0]:
-                if d.action in EDITS + REMOVALS and d.part in (None, block.part):
-                    fates[block.id] = Fate(d.call, d.action, d.reason)
-                    break
+        waiting = defaultdict(list)
+        for block in self.blocks:
+            if block.seq is not None and not block.fence:
+                waiting[block.seq].append(block)
+        fates: dict[str, Fate] = {}
+        for seq, found in self._decisions(takewhile(lambda _: waiting, later)):
+            for block in waiting.pop(seq, ()):
+                if found.part in (None, block.part):
+                    fates[block.id] = Fate(found.call, found.action, found.reason)
+                else:
+                    waiting[seq].append(block)
         standing = {block.id for block in self.blocks if block.fence}
         for delta in self.timeline.deltas(later, self.logged.entries):
             if not standing:

@@ -12,6 +12,7 @@ from trimtab.blocks import ZONES
 from trimtab.debug import Debugger, Version
 from trimtab.engine.memory import Memory
 from trimtab.errors import InputError, NotFoundError, StoreError, TrimtabError, needs_extra
+from trimtab.intake.counting import load_tokenizer
 from trimtab.messages import Json
 
 with needs_extra("server"):
@@ -36,6 +37,8 @@ _CONVERSATIONS_LISTED = 1000
 
 def inspector(debugger: Debugger) -> Starlette:
     """An ASGI app. Serve it behind `trimtab.server.access.Access`."""
+    # The vocabulary takes longer to load than any page should.
+    load_tokenizer(None)
 
     def api(read: Callable[[Debugger, QueryParams], Any]) -> Route:
         def endpoint(request: Request) -> Response:

@@ -27,6 +27,7 @@ function listConversations(chosen) {
 async function render() {
   working.abort();
   const { signal } = (working = new AbortController());
+  const interrupted = document.body.ariaBusy === "true";
   document.body.ariaBusy = true;
   try {
     const asked = addressed();
@@ -45,6 +46,9 @@ async function render() {
     for (const tab of byId("tabs").children) tab.ariaSelected = tab.name === state.tab;
     for (const [id, target] of Object.entries(steps())) byId(id).disabled = !target;
 
+    // A held arrow key moves the marker at once, and asks the server only when it rests.
+    if (interrupted) await new Promise((resolve) => setTimeout(resolve, 100));
+    signal.throwIfAborted();
     const read = (name, more = {}) => api(name, { conversation, call, ...more }, signal);
     const page = {
       state, read, go, fail, call: read("call"),

@@ -2,7 +2,7 @@
 
 import { ZONES, byId, el, fill, number, percent, plural, short, sum } from "./dom.js";
 
-const LEFT = 44, RIGHT = 8, TOP = 12, STRIP = 12, BOTTOM = 38, FEWEST = 10;
+const LEFT = 44, RIGHT = 16, TOP = 12, STRIP = 12, BOTTOM = 38, FEWEST = 10;
 const cached = (calls, at) => calls.cached_tokens[at] ?? calls.reused_tokens[at];
 
 export function createChart(choose) {
@@ -45,7 +45,7 @@ export function createChart(choose) {
     };
     const write = (text, x, y, textAlign) => Object.assign(pen, { fillStyle: colour("muted"), textAlign }).fillText(text, x, y);
 
-    for (const tokens of ticks(0, top, 4)) {
+    for (const tokens of ticks(0, top, 5)) {
       box("line", LEFT, Math.round(yOf(tokens)), width(), 1);
       write(short(tokens), LEFT - 8, yOf(tokens) + 4, "right");
     }

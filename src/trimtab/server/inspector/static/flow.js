@@ -2,7 +2,7 @@
 
 import { badge, download, el, fill, plural, sum } from "./dom.js";
 
-const WIDTH = 960, BOX = 176, HEIGHT = 30, GAP = 12, HEAD = 30;
+const WIDTH = 960, BOX = 176, HEIGHT = 24, GAP = 7, HEAD = 24;
 const COLUMN = { source: 0, transformation: 1, calls: 2, scope: 2 };
 
 function svg(tag, attributes, ...children) {
@@ -26,7 +26,7 @@ export async function flow(page) {
     return svg("path", {
       class: edge.outside_scope ? "edge outside" : "edge",
       d: `M${from.x + BOX},${from.y} C${middle},${from.y} ${middle},${to.y} ${to.x},${to.y}`,
-      "stroke-width": 1.5 + 16 * Math.sqrt(edge.tokens / most),
+      "stroke-width": 1 + 14 * Math.sqrt(edge.tokens / most),
     }, svg("title", {}, `${from.node.label} → ${to.node.label}: ${plural(edge.items, "item")}, ${plural(edge.tokens, "token")}`));
   });
   const boxes = [...places.values()].map(({ node, x, y }) => {
