@@ -9,6 +9,7 @@ Each file is one set of cases, in any form that `trimtab eval replay` reads. doc
 import json
 import platform
 import sys
+from collections import Counter
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
@@ -100,6 +101,7 @@ def measure(name: str, strategy: Strategy, cases: list[Case], window: int | None
         "missed": done.summary["missed"],
         "bill": done.summary["bill"],
         "invalid": sum(call.invalid for call in done.calls),
+        "why_invalid": Counter(call.problem for call in done.calls if call.problem),
         "calls": len(done.calls),
         "median_ms": median(call.fit_ms for call in done.calls),
         "mean_ms": done.summary["fit_ms"],

@@ -111,3 +111,18 @@ def test_the_benchmark_runs_on_each_format_and_writes_its_plot(tmp_path):
     for rows in json.loads((tmp_path / "out.json").read_text())["sets"].values():
         assert [(row["missed"], row["invalid"]) for row in rows.values()] == [(0, 0), (1, 0)]
     assert len(ElementTree.parse(tmp_path / "peers.svg").findall(".//{*}g")) == 9
+
+
+def test_the_tables_print_where_the_output_is_not_utf8(case):
+    done = CliRunner(charset="ascii").invoke(app, ["eval", "compare", "full", "default", str(case)])
+    assert (done.exit_code, done.stdout.split()[-1]) == (0, "Passed")
+
+
+def test_a_case_that_bisect_saves_fails_under_truncation_and_passes_under_the_engine(case, tmp_path):
+    judge = tmp_path / "judge.py"
+    judge.write_text("import sys; sys.exit('Never delete' in sys.stdin.read())")
+    options = ["--policy", "keep-last", "--judge", f"{sys.executable} {judge}", "--must-see", RULE]
+    saved = tmp_path / "saved.json"
+    CliRunner().invoke(app, ["bisect", str(case), *options, "--save", str(saved)], catch_exceptions=False)
+    assert run("replay", saved, "--policy", "keep-last").exit_code == 1
+    assert run("compare", "keep-last", "default", saved).exit_code == 0

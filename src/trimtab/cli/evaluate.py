@@ -1,5 +1,6 @@
 """`trimtab eval`: replay, pollute, compare and stress. Each exits with 1 where its result fails."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -229,6 +230,8 @@ def _finish(result: "Result", html: Path | None, as_json: bool) -> None:
 
 
 def _print(result: "Result") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # A CI log has no width, and wrapping at 80 columns would break up the tables.
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140)
     report, failures = result.report(), result.failures

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from trimtab.errors import InputError
 from trimtab.intake.files import read_requests, write_text
@@ -20,7 +20,14 @@ from trimtab.wire.base import Wire
 
 _NEARLY = 0.86
 
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Texts = Annotated[tuple[Text, ...], _ONE_OR_MANY]
 
