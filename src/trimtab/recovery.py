@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from trimtab.context import CallOptions, Context
@@ -84,7 +85,7 @@ class Recovery:
 
 
 class Exchange:
-    """`begin`, `answered`, `opened` and `ended` block on the store. Each body they return is the next to send."""
+    """`begin`, `answered`, `store`, `opened` and `ended` block. Each body that they return is the next to send."""
 
     def __init__(
         self,
@@ -131,6 +132,21 @@ class Exchange:
         if status == 400 and isinstance(reply, bytes) and _THINKING_MISSING.search(reply):
             return self._retry(lambda: _without_thinking(self._sent) if self._sent is not self.body else None)
         return self._retry(self._smaller) if outcome.overflow else None
+
+    def accepted(self, reply: bytes) -> bool:
+        """Take a reply without blocking, unless the next call depends on it. If true, call `store` once it is sent."""
+        outcome = read_outcome(reply)
+        if self.fitted and self.fitted.teaches(outcome):
+            return False
+        self._note(outcome)
+        return True
+
+    def store(self) -> None:
+        if self.fitted:
+            try:
+                self.fitted.record(self.outcome)
+            except Exception as error:  # The reply has been paid for, so the caller gets it whatever `on_error` says.
+                self._log_failure("The reply was not recorded", error)
 
     def hold(self, chunk: bytes) -> None:
         """While `holding`, the stream has said nothing, and may yet turn out to be an overflow under status 200."""
@@ -204,7 +220,11 @@ class Exchange:
         return fitted.request
 
     def _record(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+        self._note(outcome)
+        self.store()
+
+    def _note(self, outcome: Outcome) -> None:
+        self.outcome = replace(outcome, latency_ms=round((time.perf_counter() - self._started) * 1000, 1))
         self._recovery.count(
             input_tokens=outcome.input_tokens,
             cached_tokens=outcome.cached_tokens,
@@ -212,11 +232,6 @@ class Exchange:
             overflows=bool(outcome.overflow),
             provider_errors=bool(outcome.error),
         )
-        if self.fitted:
-            try:
-                self.fitted.record(outcome, latency_ms=round((time.perf_counter() - self._started) * 1000, 1))
-            except Exception as error:  # The reply has been paid for, so the caller gets it whatever `on_error` says.
-                self._log_failure("The reply was not recorded", error)
 
     def _may_pass(self, error: Exception) -> bool:
         recovery = self._recovery

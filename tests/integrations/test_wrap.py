@@ -117,6 +117,13 @@ def test_a_short_call_is_sent_as_the_plain_client_sends_it(upstream, kind):
     assert tuple(row.owner) == ("", "u", "会话")
 
 
+def test_an_azure_client_keeps_its_routing(upstream):
+    plain = openai.AzureOpenAI(azure_endpoint=upstream.url, api_key="k", api_version="1", max_retries=0)
+    chat(wrap(plain, window=2000), history(50))
+    (sent,) = upstream.calls
+    assert sent.path == "/openai/deployments/m/chat/completions?api-version=1" and size_of(sent.body) < 2000
+
+
 def test_the_sdks_own_reply_objects_can_be_sent_back(upstream):
     client, messages = wrap(client_of(upstream, anthropic.Anthropic), window=2000), history(0)
     for _ in range(3):

@@ -2,7 +2,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.upstream import RULE, chat_reply, history, size_of, sse
+from tests.upstream import RULE, chat_reply, eventually, history, size_of, sse
 
 
 def say(server, text, session="s", **fields):
@@ -29,6 +29,7 @@ def test_the_history_outlives_the_window_and_a_restart(serve, upstream, store):
     last = upstream.calls[-1].body
     assert (last["model"], last["messages"][0]["content"]) == ("small", "Be brief.")
     assert len(upstream.calls) == 41 and all(RULE in call.text for call in upstream.calls)
+    eventually(lambda: server.http.get("/chat/s").json()["latest"]["outcome"])
     latest = server.http.get("/chat/s").json()["latest"]
     assert (latest["request"], latest["outcome"]["input_tokens"]) == (last, size_of(last))
 

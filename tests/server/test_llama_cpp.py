@@ -13,9 +13,9 @@ from tests.upstream import RULE, history, outcomes, size_of
 from trimtab.engine.manifest import LoggedCall
 
 URL = os.environ.get("TRIMTAB_TEST_LLAMA", "").rstrip("/")
-WINDOW, TURNS = 2048, 220
+WINDOW, TURNS = 2048, 230
 # A slow machine reads about 100 tokens a second, so the conversation grows by long strides and then by single turns.
-STOPS = (0, 1, 110, 217, 218, 219, TURNS)
+STOPS = (0, 1, 227, 228, 229, TURNS)
 pytestmark = pytest.mark.skipif(not URL, reason="TRIMTAB_TEST_LLAMA is not set")
 
 

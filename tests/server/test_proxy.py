@@ -325,7 +325,7 @@ def test_observing_sends_the_original_and_logs_the_fit(serve, upstream):
         ({"/v1/models": {"data": [{"id": "x"}, {"id": "m", "max_model_len": 3000}]}}, "m", 3000),
         ({"/props": {"default_generation_settings": {"n_ctx": 2048}}}, "gpt-4o", 2048),
         ({"/api/ps": {"models": [{"name": "m:latest", "context_length": 32768}]}}, "m", 32768),
-        ({"/api/ps": {"models": []}}, "gpt-4o", 4096),
+        ({"/api/ps": {"models": [{"name": "gpt-4o"}]}}, "gpt-4o", 4096),
         ({}, "gpt-4o", 128_000),
     ],
 )
@@ -333,6 +333,17 @@ def test_without_a_window_the_upstream_is_asked_and_then_the_table(serve, upstre
     server, upstream.pages = serve(window=None), pages
     response = server.http.post("/fit", json={"request": {"model": model, "messages": history(0)}})
     assert response.json()["report"]["window"] == window
+
+
+def test_ollama_is_made_to_load_a_model_so_that_it_tells_its_window(serve, upstream):
+    async def load(request):
+        upstream.pages["/api/ps"]["models"].append({"name": (await request.json())["model"], "context_length": 9000})
+        return web.json_response({"done": True})
+
+    upstream.pages["/api/ps"] = {"models": []}
+    upstream.script.append(load)
+    response = serve(window=None).http.post("/fit", json={"request": {"model": "m:8b", "messages": history(0)}})
+    assert (upstream.calls[0].path, response.json()["report"]["window"]) == ("/api/generate", 9000)
 
 
 def test_a_window_that_nobody_knows_is_a_clear_error_and_asked_for_once(serve, upstream):

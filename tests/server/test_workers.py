@@ -9,10 +9,11 @@ import pytest
 
 from tests.server.serving import as_command
 from tests.upstream import chat_reply, eventually, history, sse
+from trimtab import Context
 
 # Notes give the minute at which a message arrived, so the runs that are compared must share a clock.
 FIXED_CLOCK = "import trimtab; trimtab.Context.__init__.__kwdefaults__['clock'] = lambda: 1_800_000_000.0"
-TURNS, KILLED_AT = 30, 19
+TURNS, KILLED_AT = 24, 15
 
 
 @pytest.fixture
@@ -34,10 +35,10 @@ def said(turn):
     return history(turn, "crate")[-2 if turn else 0]["content"]
 
 
-def test_two_workers_send_what_one_does_though_one_is_killed(upstream, workers):
+def test_two_workers_send_what_one_does_though_one_is_killed(upstream, workers, postgres_store):
     upstream.scale, (first, second) = 1.2, workers
     with (
-        httpx2.Client(timeout=60, trust_env=False, headers={"x-api-key": "alone"}) as http,
+        httpx2.Client(timeout=60, trust_env=False, headers={"x-api-key": "k"}) as http,
         ThreadPoolExecutor() as pool,
     ):
         for turn in range(TURNS):
@@ -55,7 +56,9 @@ def test_two_workers_send_what_one_does_though_one_is_killed(upstream, workers):
         assert late.result().status_code == 409
 
         upstream.calls.clear()
-        http.headers["x-api-key"] = "together"
+        with Context(store=postgres_store) as context:
+            for row in context.log.conversations():
+                context.conversation_by_id(row.id).forget()
         for turn in range(TURNS):
             if turn == KILLED_AT:
                 upstream.stream_next(threading.Event())

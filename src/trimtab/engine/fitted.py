@@ -77,6 +77,15 @@ class Fitted:
                 self._handle().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)
         return outcome
 
+    def teaches(self, outcome: Outcome) -> bool:
+        """Whether recording this outcome may change the next fit. It does not touch the store."""
+        return bool(outcome.overflow) or self._after_usage(outcome)[0] != self._made.calibration
+
+    def _after_usage(self, outcome: Outcome) -> tuple[Calibration, str | None]:
+        made = self._made
+        guessed = sum(entry.message.opaque_tokens for entry in made.entries)
+        return after_usage(made.calibration, made.ours, guessed, self.report.window, self.request, outcome)
+
     def _learn(self, row: ConversationRow, outcome: Outcome) -> tuple[Calibration, str | None]:
         """The calibration that the conversation should keep, and a warning."""
         made, known = self._made, self._made.calibration
@@ -88,8 +97,7 @@ class Fitted:
             self._fitter.learn(made.tip, retry)
             self._fitter.learn(row.owner.tenant, replace(learned, ceiling=None))
             return learned, None
-        guessed = sum(entry.message.opaque_tokens for entry in made.entries)
-        learned, warning = after_usage(known, made.ours, guessed, self.report.window, self.request, outcome)
+        learned, warning = self._after_usage(outcome)
         if learned == known or self._was_observed(row):
             return known, warning
         # A ceiling that only made one retry smaller is not kept.

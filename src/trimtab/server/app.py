@@ -17,7 +17,7 @@ with needs_extra("server"):
     from trimtab.server.api import create_api
     from trimtab.server.bodies import ClientGoneError, decompressed, read_body, refusal
     from trimtab.server.gateway import Gateway
-    from trimtab.server.monitoring import exporting
+    from trimtab.server.monitoring import start_exporting
     from trimtab.server.proxy import proxy
     from trimtab.server.upstream import Upstream
 
@@ -43,14 +43,15 @@ class App:
         self._recovery = Recovery(context, observe=observe, on_error=on_error)
         self._gateway = Gateway(self._recovery, Upstream(upstream, upstream_key), model)
         self._api = create_api(self._gateway, self._lifespan)
+        self._stop_exporting = start_exporting()
 
     @asynccontextmanager
     async def _lifespan(self, api: object) -> AsyncIterator[None]:
-        with exporting():
-            async with self._gateway.upstream.connected():
-                cleaning = asyncio.create_task(self._clean_up())
-                yield
-                cleaning.cancel()
+        async with self._gateway.upstream.connected():
+            cleaning = asyncio.create_task(self._clean_up())
+            yield
+            cleaning.cancel()
+        self._stop_exporting()
 
     async def _clean_up(self) -> None:
         while True:

@@ -22,6 +22,8 @@ from trimtab.messages import Json
 from trimtab.recovery import error_body
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
+ON_THE_LOOP_BYTES = 512 * 1024
+"""JSON up to this size is parsed on the event loop, in about the time that other work would wait for a thread."""
 _STATUSES = {NotFoundError: 404, AmbiguousConversationError: 409, InputError: 400, ConfigError: 400, BudgetError: 400}
 
 

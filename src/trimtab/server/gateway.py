@@ -11,7 +11,7 @@ from yarl import URL
 from trimtab.context import CallOptions
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, Recovery
-from trimtab.server.bodies import HttpError, to_bytes
+from trimtab.server.bodies import ON_THE_LOOP_BYTES, HttpError, to_bytes
 from trimtab.server.caller import Caller
 from trimtab.server.models import Models
 from trimtab.server.monitoring import Monitor
@@ -49,7 +49,7 @@ class Gateway:
             body = step(*arguments)
             return None if body is None else original if body is exchange.body and original else to_bytes(body)
 
-        off_loop, streaming = self.recovery.off_loop, False
+        off_loop, streaming, unstored = self.recovery.off_loop, False, False
         with self.monitor.call(exchange, caller.headers):
             with self.monitor.fit_seconds.time():
                 content = await off_loop(encoded, exchange.begin)
@@ -57,21 +57,26 @@ class Gateway:
                 while content is not None:
                     sent = [pair for pair in headers if content is original or pair[0] != "content-encoding"]
                     async with self.upstream.send("POST", url, sent, content) as response:
-                        if not _is_stream(response, exchange.body):
-                            whole = await response.read()
-                            if (content := await off_loop(encoded, exchange.answered, whole, response.status)) is None:
-                                yield Reply(response, whole)
+                        if _is_stream(response, exchange.body):
+                            await _hold(exchange, response)
+                            content = await off_loop(encoded, exchange.opened) if exchange.held else None
+                            if streaming := content is None:
+                                yield Reply(response, self._chunks(exchange, response))
                             continue
-                        await _hold(exchange, response)
-                        if (content := await off_loop(encoded, exchange.opened) if exchange.held else None) is None:
-                            streaming = True
-                            yield Reply(response, self._chunks(exchange, response))
+                        whole, status = await response.read(), response.status
+                        unstored = status == 200 and len(whole) < ON_THE_LOOP_BYTES and exchange.accepted(whole)
+                        content = None if unstored else await off_loop(encoded, exchange.answered, whole, status)
+                        if content is None:
+                            yield Reply(response, whole)
             except BaseException as error:
                 if exchange.outcome is None and streaming:
                     await off_loop(exchange.ended)
                 elif exchange.outcome is None and isinstance(error, HttpError):
                     await off_loop(exchange.answered, error, error.status)
                 raise
+            finally:
+                if unstored:
+                    await asyncio.shield(off_loop(exchange.store))
 
     async def _chunks(self, exchange: Exchange, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         if exchange.held:

@@ -9,15 +9,15 @@ from typing import Any
 
 from yarl import URL
 
-from trimtab.server.bodies import HttpError
+from trimtab.server.bodies import HttpError, to_bytes
 from trimtab.server.caller import Caller
 from trimtab.server.upstream import Upstream
 from trimtab.wire.base import field, listed
 
 # vLLM, Anthropic, OpenRouter, Groq and Mistral.
 _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window", "max_context_length")
-# Ollama tells a model's window only once it is loaded, and cuts a longer prompt silently. This is its least default.
-_OLLAMA_UNLOADED = 4096
+# Ollama cuts a long prompt silently, so where it does not say, its smallest default is the safe guess.
+_OLLAMA_LEAST = 4096
 _KEEP_SECONDS, _WAIT_SECONDS, _MOST_KEPT = 300, 5, 1024
 
 
@@ -34,21 +34,16 @@ class Models:
             if len(self._windows) > _MOST_KEPT:
                 self._windows.popitem(last=False)
         try:
-            window = await asyncio.shield(self._windows[key][1])
+            return await asyncio.shield(self._windows[key][1])
         except HttpError:
             self._windows.pop(key, None)
             raise
-        if window == 0:
-            self._windows.pop(key, None)
-            return _OLLAMA_UNLOADED
-        return window
 
     async def only_model(self, caller: Caller) -> str | None:
         served = await self._listed(caller)
         return str(field(served[0], "id")) if len(served) == 1 else None
 
     async def _ask(self, caller: Caller, model: str) -> int | None:
-        """0 stands for a model that Ollama has yet to load."""
         served = await self._listed(caller)
         entry = next((one for one in served if field(one, "id") == model), served[0] if len(served) == 1 else None)
         if window := _size(entry, *_WINDOW_KEYS):
@@ -58,11 +53,21 @@ class Models:
         origin = URL(self._upstream.origin)
         if window := _size(field(await self._get(caller, origin / "props"), "default_generation_settings"), "n_ctx"):
             return window
-        loaded = field(await self._get(caller, origin / "api/ps"), "models")
-        if not isinstance(loaded, list):
-            return None
-        entry = next((one for one in loaded if field(one, "name") in (model, f"{model}:latest")), None)
-        return _size(entry, "context_length") or 0
+        return await self._ask_ollama(caller, origin, model)
+
+    async def _ask_ollama(self, caller: Caller, origin: URL, model: str) -> int | None:
+        """It tells a model's window only once that is loaded, which the call in hand is about to cause anyway."""
+        for is_last_look in (False, True):
+            loaded = field(await self._get(caller, origin / "api/ps"), "models")
+            if not isinstance(loaded, list):
+                return None
+            entry = next((one for one in loaded if field(one, "name") in (model, f"{model}:latest")), None)
+            if entry or is_last_look:
+                break
+            loading = to_bytes({"model": model})
+            async with self._upstream.send("POST", origin / "api/generate", caller.credentials, loading) as response:
+                await response.read()
+        return _size(entry, "context_length") or _OLLAMA_LEAST
 
     async def _listed(self, caller: Caller) -> list[Any]:
         anthropic = "anthropic-version" in caller.headers

@@ -1,7 +1,7 @@
 """Prometheus metrics and OpenTelemetry spans. Neither holds a message, a name or a credential."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from opentelemetry import propagate, trace
@@ -84,12 +84,10 @@ def _describe(span: trace.Span, exchange: Exchange) -> None:
     span.set_attributes({name: value for name, value in found.items() if value is not None})
 
 
-@contextmanager
-def exporting() -> Iterator[None]:
-    """Send spans to the collector that the standard variables name, if they name one."""
+def start_exporting() -> Callable[[], None]:
+    """Send spans to the collector that the standard variables name, if any. The result sends the last of them."""
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
-        yield
-        return
+        return lambda: None
     with needs_extra("otel"):
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource
@@ -99,7 +97,4 @@ def exporting() -> Iterator[None]:
     provider = TracerProvider(resource=Resource.create({"service.name": name}))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
-    try:
-        yield
-    finally:
-        provider.shutdown()
+    return provider.shutdown

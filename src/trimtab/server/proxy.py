@@ -4,11 +4,9 @@ from starlette.types import Scope, Send
 
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, wire_at
-from trimtab.server.bodies import decompressed, parsed
+from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
-
-_PARSED_ON_THE_LOOP_BYTES = 512 * 1024
 
 
 async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> None:
@@ -21,7 +19,7 @@ async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> N
             await _relay(Reply(response, response.content.iter_any()), [], send)
         return
     encoding = caller.headers.get("content-encoding", "")
-    if encoding or len(content) > _PARSED_ON_THE_LOOP_BYTES:
+    if encoding or len(content) > ON_THE_LOOP_BYTES:
         body: Json = await gateway.recovery.off_loop(lambda: parsed(decompressed(content, encoding)))
     else:
         body = parsed(content)

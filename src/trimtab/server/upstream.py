@@ -59,7 +59,7 @@ class Upstream:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+            skip_auto_headers=("Content-Type",),
             max_field_size=1 << 16,
             proxy=self._proxy,
         ) as self._session:

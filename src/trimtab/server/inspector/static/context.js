@@ -9,7 +9,8 @@ const STATUS = {
 const filters = { zone: "", half: false };
 
 export function facts({ summary, blocks, flags, decisions, warnings, outcome }, page) {
-  const sizes = ZONES.map((zone) => [zone, sum(blocks.filter((block) => block.zone === zone).map((block) => block.tokens))]);
+  const counted = (zone) => sum(blocks.filter((block) => block.zone === zone).map((block) => block.tokens));
+  const sizes = ZONES.map((zone) => [zone, summary.status === "observed" ? counted(zone) : summary.zones[zone]]);
   const total = sum(sizes.map(([, size]) => size));
   const meter = el("div.meter", sizes.map(([zone, size]) => {
     const part = el(`i.${zone}`);
