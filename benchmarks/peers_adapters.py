@@ -194,21 +194,22 @@ class PydanticAI(RunningPeer):
     def _to_library(self, view):
         from pydantic_ai import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 
+        def part(raw):
+            if raw["role"] == "tool":
+                return ToolReturnPart(names.get(raw["tool_call_id"], "tool"), raw["content"], raw["tool_call_id"])
+            return self._notes.get(raw["content"]) or UserPromptPart(raw["content"])
+
         names = {}
-        for role, run in groupby(view, lambda raw: raw["role"]):
-            if role == "tool":
-                # The library takes the results of one step to be one message, and would otherwise cut between them.
-                answers = ((raw["tool_call_id"], raw["content"]) for raw in run)
-                yield ModelRequest([ToolReturnPart(names.get(key, "tool"), text, key) for key, text in answers])
+        for is_reply, run in groupby(view, lambda raw: raw["role"] == "assistant"):
+            if not is_reply:
+                # All that lies between two replies is one request. Given several, the library loses a reply.
+                yield ModelRequest([part(raw) for raw in run])
                 continue
             for raw in run:
                 said = self.reader.hold(raw).message
                 names |= {call.id: call.name for call in said.calls}
-                if role == "assistant":
-                    calls = (ToolCallPart(call.name, call.arguments, call.id) for call in said.calls)
-                    yield ModelResponse([TextPart(said.text), *calls], metadata={"raw": raw})
-                else:
-                    yield ModelRequest([self._notes.get(said.text) or UserPromptPart(said.text)])
+                calls = (ToolCallPart(call.name, call.arguments, call.id) for call in said.calls)
+                yield ModelResponse([TextPart(said.text), *calls], metadata={"raw": raw})
 
     def _from_library(self, messages):
         for message in messages:
