@@ -13,9 +13,9 @@ from trimtab.jsonio import digest, plain
 from trimtab.memory.archive import Archive
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow
-from trimtab.window.draft import Sight
 from trimtab.window.editor import Editor
 from trimtab.window.planner import common_length
+from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, View
 from trimtab.wire.base import without_markers
 

@@ -10,7 +10,7 @@ from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source, Transcript
 
 # Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
-_POSTINGS_SCANNED = 150
+_POSTINGS_SCANNED = 200
 _RAREST_TERMS = 32
 _LENGTH_WEIGHT = 0.3
 
@@ -60,15 +60,16 @@ class Index:
             self._firsts.append(len(self.passages))
         return self.passages[self._firsts[min(first_seq, end_seq)] : self._firsts[end_seq]]
 
-    def by_name(self) -> dict[str, list[Passage]]:
-        for passage in self.between(self._named, len(self._transcript)):
+    def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
+        """Each identifier's places, in order. It covers at least the messages before `end_seq`."""
+        for passage in self.between(self._named, end_seq):
             for name in passage.names:
                 self._by_name[name].append(passage)
-        self._named = len(self._transcript)
+        self._named = max(self._named, end_seq)
         return self._by_name
 
     def rarities(self, terms: Iterable[str], before_seq: int) -> dict[str, float]:
-        """The inverse frequency of the rarest of these terms that occur before a message."""
+        """From 0 to 1, the inverse frequency of the rarest of these terms that occur before a message."""
         for passage in self.between(self._termed, len(self._transcript)):
             found = term_set(passage.text)
             passage.term_count = len(found)
@@ -78,13 +79,13 @@ class Index:
         self._termed, total = len(self._transcript), len(self.passages)
         postings = ((term, self._by_term.get(term)) for term in terms)
         counts = sorted((len(uses), term) for term, uses in postings if uses and uses[0].source.seq < before_seq)
-        return {term: log(1 + (total - uses + 0.5) / (uses + 0.5)) for uses, term in counts[:_RAREST_TERMS]}
+        most = log(1 + (total + 0.5) / 1.5)
+        return {term: log(1 + (total - uses + 0.5) / (uses + 0.5)) / most for uses, term in counts[:_RAREST_TERMS]}
 
-    @property
-    def top_rarity(self) -> float:
-        return log(1 + (len(self.passages) + 0.5) / 1.5)
+    def messages_with(self, term: str) -> set[int]:
+        return {passage.source.seq for passage in self._by_term[term][-_POSTINGS_SCANNED:]}
 
-    def search(self, weights: dict[str, float]) -> dict[Passage, float]:
+    def search(self, weights: dict[str, float], user_weight: float) -> dict[Passage, float]:
         """BM25, with each term counted once in a passage."""
         scores: dict[Passage, float] = {}
         known = scores.get
@@ -92,7 +93,10 @@ class Index:
             for passage in self._by_term[term][-_POSTINGS_SCANNED:]:
                 scores[passage] = known(passage, 0.0) + weight
         per_term = _LENGTH_WEIGHT * len(self.passages) / max(self._term_total, 1)
-        return {p: score / (1 - _LENGTH_WEIGHT + per_term * p.term_count) for p, score in scores.items()}
+        return {
+            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * p.term_count)
+            for p, score in scores.items()
+        }
 
 
 def _tiled(source: Source) -> list[tuple[int, int]]:

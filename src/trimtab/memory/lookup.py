@@ -9,7 +9,7 @@ from trimtab.intake.transcript import Source, Transcript
 from trimtab.memory.archive import Archive
 from trimtab.memory.index import Passage
 from trimtab.memory.quoting import Quoter
-from trimtab.memory.recall import matches
+from trimtab.memory.recall import Query
 
 _LITERAL_BONUS = 10.0
 _LONGEST_LITERAL = 200
@@ -56,7 +56,7 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
     runs = [
         (score + _LITERAL_BONUS, run) for score, run in _literal(archive, query.strip(), limit * 4) if eligible(run[0])
     ]
-    runs += matches(archive, query, len(transcript), (), eligible, hits=limit * 4)
+    runs += [(m.score, m.run) for m in Query(archive, query, len(transcript)).matches(eligible, limit * 5)]
     runs.sort(key=lambda run: (not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0]))
     quoter = Quoter(archive, count, "recall", lambda source, text: False)
     found: dict[tuple[str, str], Recalled] = {}

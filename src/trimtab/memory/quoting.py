@@ -13,6 +13,7 @@ from trimtab.memory.index import Passage
 from trimtab.memory.statements import LIKELY, Statement
 
 _GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
+_LABEL_CHARS = 48
 _TABLE_HEADER = re.compile(r"\d+ rows\b")
 
 
@@ -22,6 +23,15 @@ def call_label(source: Source, chars: int = 80) -> str:
     if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
         values = "…" + values[values.index("/", min(len(values) - chars, values.rindex("/"))) :]
     return f"{source.tool}({clip(values, chars)})"
+
+
+def together(parts: list[Offer], score: float) -> Offer:
+    """Neighbouring passages as one offer, taken whole or not at all."""
+    for part in parts[1:]:
+        part.tokens -= _GAP_TOKENS
+    return Offer(
+        parts[0].make, parts[0].tokens, score, (), parts[0].group, parts[0].label_tokens, [*parts[0].needs, *parts[1:]]
+    )
 
 
 class Quoter:
@@ -36,12 +46,14 @@ class Quoter:
         self._labels: dict[Source, tuple[str, int]] = {}
         self._corrections: dict[int, list[Statement]] = {}
 
+    def holds(self, passage: Passage) -> bool:
+        """It is neither outdated nor a mistake to imitate."""
+        return passage.source not in self._folded and self._freshness.holds(passage.source, passage.start, passage.end)
+
     def may_quote(self, passage: Passage) -> bool:
-        """It is not outdated, not a mistake to imitate, and not in view."""
-        source = passage.source
-        if source.seq < self._first or source in self._folded or not self._freshness.holds(source, passage.start, passage.end):
-            return False
-        return not self._shown(source, passage.text)
+        return (
+            passage.source.seq >= self._first and self.holds(passage) and not self._shown(passage.source, passage.text)
+        )
 
     def passage(self, passage: Passage, score: float = 0.0) -> Offer:
         offer = self._offers.get(passage)
@@ -115,10 +127,10 @@ class Quoter:
 
     def _describe(self, source: Source) -> str:
         fate = self._freshness.fates.get(source)
-        remark = " (stale: edited since)" if fate and fate.by is not source else ""
+        remark = " (before later edits; changed lines omitted)" if fate and fate.by is not source else ""
         if source.kind == "result":
             confidence = self._archive.transcript.policy.tool(source.tool).confidence
-            return call_label(source) + (f" (confidence: {confidence})" if confidence else "") + remark
+            return call_label(source, _LABEL_CHARS) + (f" (confidence: {confidence})" if confidence else "") + remark
         if source.kind == "call":
             return f"call to {source.tool}{remark}"
         if source.kind == "user":

@@ -1,67 +1,142 @@
-"""Finding the archived passages that match a step or a question."""
+"""Finding the archived passages that match a question or a step."""
 
-from collections.abc import Callable, Container
+import re
+from collections.abc import Callable, Container, Sequence
 from heapq import nlargest
+from typing import NamedTuple
 
-from trimtab.intake.terms import term_set
+from trimtab.intake.terms import CJK, term_set
+from trimtab.intake.transcript import Record, Source
 from trimtab.memory.archive import Archive
 from trimtab.memory.index import Passage
 
-HITS = 16
-IN_VIEW = 0.6
-USER_WEIGHT = 1.4
-NEIGHBOUR = 0.3
-RUN_MESSAGES = 4
-RUN_CHARS = 220
-RUN_DECAY = 0.93
+Eligible = Callable[[Passage], bool]
+
+_SEEDS, _SENTENCES_A_TURN = 40, 8
+_NEARBY, _NEARBY_WEIGHT, _DECAY = 5, 0.8, 0.85
+_USER_WEIGHT, _QUESTION_WEIGHT, _FILLER_WEIGHT = 2.0, 0.7, 0.15
+_BRISK_CHARS, _EXCHANGE_MESSAGES, _EXCHANGE_CHARS = 100, 6, 280
+_COMMON_NAME, _MENTIONS = 30, 10
+
+_FILLER = term_set(
+    "actually ago back bit conversation different earlier get give go got great help kind know lately let like look "
+    "lot make many maybe mean mention might much need one please pretty previous quite really recently remember remind "
+    "say something sound sure tell thanks thing think try want way well wonder"
+)
+_GRAMMAR = "的了是吗呢吧啊呀我你您他她它把给在和就都也这那个一下么什再还有说过来着请帮"
+_CJK_PHRASE = re.compile(rf"(?:(?![{_GRAMMAR}])[{CJK}])+")
+_CJK_TERM = re.compile(rf"[{CJK}]")
+_ASKS_WHAT_WE_SAID = re.compile(
+    r"(?i)\byou (?:\w+ )?(?:\w+ed|said|told|gave|wrote|sent|say|tell|give|mention)\b|\byour\b"
+    r"|[你您].{0,4}(?:说|提|推荐|给)"
+)
 
 
-def matches(
-    archive: Archive,
-    query: str,
-    before_seq: int,
-    in_view: Container[str],
-    eligible: Callable[[Passage], bool],
-    hits: int = HITS,
-) -> list[tuple[float, list[Passage]]]:
-    """Runs of passages with their scores, best first. A score of 1 is worth one term that occurs only once.
-
-    A match in a short message runs on into the next few, since in brisk dialogue the answer follows the name.
-    """
-    index = archive.index
-    rarities = index.rarities(term_set(query), before_seq)
-    if not rarities:
-        return []
-    weights = {term: rarity * (IN_VIEW if term in in_view else 1) for term, rarity in rarities.items()}
-    scores = index.search(weights)
-    best = [p for p in nlargest(hits * 4, scores, key=scores.__getitem__) if p.source.seq < before_seq]
-    by_message: dict[int, float] = {}
-    for passage in best:
-        by_message.setdefault(passage.source.seq, scores[passage])
-    runs = []
-    for passage in best:
-        if not eligible(passage):
-            continue
-        seq = passage.source.seq
-        context = max(by_message.get(seq + step, 0.0) for step in (-2, -1, 1, 2))
-        score = scores[passage] * (USER_WEIGHT if passage.source.kind == "user" else 1) + NEIGHBOUR * context
-        run = _run(archive, passage, before_seq, eligible)
-        if len(run) > 1:
-            extra = term_set(" ".join(p.text for p in run[1:])) - term_set(passage.text)
-            score += sum(weight for term, weight in weights.items() if term in extra)
-        runs.append((score / index.top_rarity, run))
-        if len(runs) == hits:
-            break
-    return sorted(runs, key=lambda run: -run[0])
+class Match(NamedTuple):
+    score: float
+    """1 is worth a term that occurs only once."""
+    run: list[Passage]
+    terms: Sequence[str] = ()
+    brisk: bool = False
+    """It is an exchange of short messages."""
 
 
-def _run(archive: Archive, hit: Passage, before_seq: int, eligible: Callable[[Passage], bool]) -> list[Passage]:
-    run, chars, seq = [hit], hit.end - hit.start, hit.source.seq
-    if hit.source.kind not in ("user", "assistant") or len(hit.source.original) > RUN_CHARS:
-        return run
-    for passage in archive.index.passages[hit.number + 1 : hit.number + 4 * RUN_MESSAGES]:
-        chars += passage.end - passage.start
-        if chars > RUN_CHARS or passage.source.seq > min(seq + RUN_MESSAGES, before_seq - 1) or not eligible(passage):
-            break
-        run.append(passage)
-    return run
+class Query:
+    """A text's terms, each weighted by its rarity among the messages before `before_seq`."""
+
+    def __init__(self, archive: Archive, text: str, before_seq: int) -> None:
+        self._index, self._transcript, self._before = archive.index, archive.transcript, before_seq
+        rarities, shares = archive.index.rarities(term_set(text), before_seq), _bigram_shares(text)
+        self.weights = {
+            term: rarity * shares.get(term, _FILLER_WEIGHT if term in _FILLER or _CJK_TERM.match(term) else 1)
+            for term, rarity in rarities.items()
+        }
+        self._user_weight = 1 if _ASKS_WHAT_WE_SAID.search(text) else _USER_WEIGHT
+
+    def matches(self, eligible: Eligible, seeds: int = _SEEDS) -> list[Match]:
+        """The best first. A passage scores for its own terms, and for those of the messages around it."""
+        index, transcript = self._index, self._transcript
+        own = index.search(self.weights, self._user_weight)
+        best = [p for p in nlargest(seeds, own, key=own.__getitem__) if p.source.seq < self._before]
+        terms_in: dict[int, list[str]] = {}
+        for term in self.weights:
+            for seq in index.messages_with(term):
+                if seq < self._before:
+                    terms_in.setdefault(seq, []).append(term)
+        # People rarely restate the subject, so what the user said in a matching turn counts without a term of its own.
+        turns = sorted({transcript[passage.source.seq].turn for passage in best} - {0})
+        asked = (transcript.requests[turn - 1] for turn in turns)
+        said = [passage for seq in asked for passage in index.between(seq, seq + 1)[:_SENTENCES_A_TURN]]
+        around: dict[int, float] = {}
+        found = []
+        for passage in filter(eligible, dict.fromkeys(best + said)):
+            seq = passage.source.seq
+            if all(map(_is_brisk, transcript.records[seq : seq + 2])):
+                found.append(self._exchange(passage, eligible))
+                continue
+            if seq not in around:
+                around[seq] = self._nearby(seq, terms_in)
+            weight = self._user_weight if passage.source.kind == "user" else 1
+            score = own.get(passage, 0.0) + _NEARBY_WEIGHT * around[seq] * weight
+            score *= _QUESTION_WEIGHT if passage.text.rstrip().endswith(("?", "？")) else 1
+            found.append(Match(score, [passage], terms_in.get(seq, ())))
+        return sorted((match for match in found if match.score), key=lambda match: (-match.score, -match.run[0].number))
+
+    def _nearby(self, seq: int, terms_in: dict[int, list[str]]) -> float:
+        closeness: dict[str, float] = {}
+        for distance in range(_NEARBY, -1, -1):
+            for term in (*terms_in.get(seq - distance, ()), *terms_in.get(seq + distance, ())):
+                closeness[term] = _DECAY**distance
+        return sum(self.weights[term] * near for term, near in closeness.items())
+
+    def _exchange(self, hit: Passage, eligible: Eligible) -> Match:
+        """In brisk dialogue the answer comes a few messages after the name, so a match runs on to it."""
+        first = last = hit.source.seq
+        run: list[Passage] = []
+        seen: list[str] = []
+        score, chars = 0.0, 0
+        for passage in self._index.between(first, min(first + _EXCHANGE_MESSAGES + 1, self._before)):
+            seq, text = passage.source.seq, passage.text.lower()
+            chars += len(text)
+            # An answer is not cut from the question that it completes.
+            reach = 2 * _EXCHANGE_CHARS if seq <= last else _EXCHANGE_CHARS * (seq < first + _EXCHANGE_MESSAGES)
+            if chars > reach or not eligible(passage):
+                break
+            run.append(passage)
+            new = [term for term in self.weights if term in text and term not in seen]
+            gain = sum(self.weights[term] for term in new) * _DECAY ** (seq - first)
+            seen, score = seen + new, score + gain
+            if new and (seq == first or gain > _FILLER_WEIGHT * 0.8):
+                last = seq + (passage.source.kind == "user")
+        run = [passage for passage in run if passage.source.seq <= last] if hit in run else [hit]
+        return Match(score * (1 + _NEARBY_WEIGHT), run, seen, brisk=True)
+
+
+def _is_brisk(record: Record) -> bool:
+    """A message so short that it says little without its neighbours."""
+    message = record.message
+    return message.role in ("user", "assistant") and not message.calls and len(message.text) <= _BRISK_CHARS
+
+
+def _bigram_shares(text: str) -> dict[str, float]:
+    """A long name is many bigrams but one idea. Bigrams across grammar words, which are mostly chance, get none."""
+    shares: dict[str, float] = {}
+    for phrase in () if text.isascii() else _CJK_PHRASE.findall(text):
+        bigrams = term_set(phrase)
+        shares |= dict.fromkeys(bigrams, max(len(bigrams), 1) ** -0.5)
+    return shares
+
+
+def mentions(
+    archive: Archive, step: list[Source], end_seq: int, in_view: Container[str], eligible: Eligible
+) -> list[Match]:
+    """Passages before `end_seq` about identifiers that a step brings up and that the view knows nothing of."""
+    by_name = archive.index.by_name(end_seq)
+    weights = {name: 0.5 if source.kind == "result" else 1.0 for source in reversed(step) for name in source.names}
+    scores: dict[Passage, float] = {}
+    for name in sorted(name for name in weights if name not in in_view and name in by_name):
+        places = [passage for passage in by_name[name][: _COMMON_NAME + 1] if passage.source.seq < end_seq]
+        for passage in places if len(places) <= _COMMON_NAME else ():
+            scores[passage] = scores.get(passage, 0.0) + 2 * weights[name] / len(places) ** 0.5
+    best = nlargest(_MENTIONS, scores, key=lambda passage: (scores[passage], passage.number))
+    return [Match(scores[passage], [passage]) for passage in best if eligible(passage)]

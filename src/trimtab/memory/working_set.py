@@ -1,7 +1,7 @@
 """The archived passages that the agent is likely to need again, judged by the identifiers in them."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from heapq import nlargest
 
 from trimtab.blocks import Offer
@@ -9,64 +9,59 @@ from trimtab.memory.archive import Archive
 from trimtab.memory.index import Passage
 from trimtab.memory.quoting import Quoter
 
-HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.25, "system": 0.0}
-DECAY = 0.99
-SATURATION = 0.5
-OLD_TASK = 0.5
-"""What is left of an identifier's heat once the user has moved on to another task."""
-STEPS_REMEMBERED = 600
-PLACES = 3
-RECENT = 0.0
-RECENT_DECAY = 0.9
-FILE = 0.0
-FILE_DECAY = 0.9
-TOKENS_PER_NAME = 6
+_HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
+_HALF_LIFE, _STEPS_REMEMBERED = 40, 600
+_OLD_TASK = 0.5
+_PATH_WEIGHT = 2.0
+_SATURATION, _CROWDING = 0.6, 0.5
+_PLACES, _TOKENS_PER_NAME = 2, 8
+_OPEN_ITEM, _OPEN_ITEM_WORTH, _PLAN_STEPS = "[ ] ", 3.0, 100
 
 
 def heat(archive: Archive) -> dict[str, float]:
-    """How much each identifier has been used lately."""
+    """How much each identifier has been used lately.
+
+    One use among few counts for more than one among hundreds. A path counts double, since a call can seldom do
+    without it or guess it. What belongs to an earlier task counts half, so it is the first to go.
+    """
     transcript = archive.transcript
     task_start = max(archive.statements.task_starts, default=0)
     now = transcript[-1].step_number
     total: dict[str, float] = defaultdict(float)
     for record in reversed(transcript.records):
-        if (age := now - record.step_number) > STEPS_REMEMBERED:
+        if (age := now - record.step_number) > _STEPS_REMEMBERED:
             break
-        weight = DECAY**age * (1 if record.seq >= task_start else OLD_TASK)
+        weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
         for source in record.sources:
-            gain = HEAT[source.kind] * weight
+            gain = _HEAT[source.kind] * weight * (10 / max(len(source.names), 3)) ** _CROWDING
             for name in source.names:
                 total[name] += gain
-    return {name: value**SATURATION for name, value in total.items()}
+    return {name: value**_SATURATION * (_PATH_WEIGHT if "/" in name else 1) for name, value in total.items()}
 
 
-def offers(
-    archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Container[int], since: int, room: int
-) -> list[Offer]:
-    """The latest places of the hottest identifiers, and what has just left the view."""
-    by_name, transcript = archive.index.by_name(), archive.transcript
+def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Container[int], room: int) -> list[Offer]:
+    """The latest places of the hottest identifiers, and the open items of any plan in use."""
+    by_name = archive.index.by_name(len(archive.transcript))
     scores: dict[Passage, float] = {}
-    for _, name in nlargest(room // TOKENS_PER_NAME, zip(worth.values(), worth, strict=True)):
+    for _, name in nlargest(room // _TOKENS_PER_NAME, zip(worth.values(), worth, strict=True)):
         places = 0
-        for passage in by_name.get(name, ())[: -PLACES * 8 : -1]:
-            if passage.source.seq not in whole:
+        for passage in by_name.get(name, [])[: -_PLACES * 12 : -1]:
+            if passage in scores or (passage.source.seq not in whole and quoter.may_quote(passage)):
                 scores[passage] = 0.0
-                if (places := places + 1) == PLACES:
+                if (places := places + 1) == _PLACES:
                     break
-    now = transcript[-1].step_number
-    for passage in archive.index.between(since, len(transcript))[-room // 4 :]:
-        if passage.source.seq not in whole:
-            scores[passage] = RECENT * RECENT_DECAY ** (now - transcript[passage.source.seq].step_number)
-    for file in archive.freshness.files.values():
-        if (bonus := FILE * FILE_DECAY ** (now - transcript[file.last_use].step_number)) > FILE / 20:
-            for source in file.snapshots:
-                if source.seq not in whole:
-                    for passage in archive.index.between(source.seq, source.seq + 1)[: room // 40]:
-                        if passage.source is source:
-                            scores[passage] = scores.get(passage, 0.0) + bonus
-    made = []
-    for passage, score in scores.items():
-        if (score or passage.names) and quoter.may_quote(passage):
-            made.append(quoter.passage(passage, score))
-            made[-1].covers = passage.names
+    scores |= {p: p.text.count(_OPEN_ITEM) * _OPEN_ITEM_WORTH for p in _open_items(archive) if quoter.may_quote(p)}
+    made = [quoter.passage(passage, score) for passage, score in scores.items()]
+    for offer, passage in zip(made, scores, strict=True):
+        offer.covers = passage.names
     return made
+
+
+def _open_items(archive: Archive) -> Iterator[Passage]:
+    """An unticked box in a file that the agent is using is its own word on what it will come back to."""
+    transcript = archive.transcript
+    for file in archive.freshness.files.values():
+        if transcript[-1].step_number - transcript[file.last_use].step_number < _PLAN_STEPS:
+            for source in (source for source in file.snapshots if _OPEN_ITEM in source.text):
+                passages = archive.index.between(source.seq, source.seq + 1)
+                yield from (passage for passage in passages if passage.source is source and _OPEN_ITEM in passage.text)

@@ -9,8 +9,9 @@ from trimtab.intake.passages import numbers
 from trimtab.intake.terms import CJK, term_set
 from trimtab.intake.transcript import Record
 from trimtab.jsonio import digest
-from trimtab.window.draft import Draft, is_whole
+from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, offered
+from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry, Insert
 
 DOCUMENT_HANDLE = "doc:"

@@ -6,51 +6,14 @@ from functools import cached_property
 from itertools import groupby
 
 from trimtab.blocks import Action, Block, Decision, Document
-from trimtab.intake.terms import is_chinese, term_set
+from trimtab.intake.terms import is_chinese
 from trimtab.intake.transcript import Source
 from trimtab.memory.archive import Archive
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
 from trimtab.window.render import marker, render
+from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, Fence, Insert, Memo, View, tokens_of
-
-
-class Sight:
-    """The terms and texts in view. It follows a growing view without reading it again."""
-
-    def __init__(self) -> None:
-        self._entries: list[Entry] = []
-        self.terms: set[str] = set()
-        self.whole: set[int] = set()
-        self._texts: list[str] = []
-
-    def look_at(self, entries: list[Entry], archive: Archive) -> "Sight":
-        if entries[: len(self._entries)] != self._entries:
-            self._entries, self.terms, self.whole, self._texts = [], set(), set(), []
-        for entry in entries[len(self._entries) :]:
-            message = entry.message
-            texts = [message.text, *(r.text for r in message.results), *(call.arguments for call in message.calls)]
-            self._texts += filter(None, texts)
-            self.terms |= term_set(" ".join(texts))
-            if entry.seq is not None and is_whole(entry, archive):
-                self.whole.add(entry.seq)
-        self._entries = entries
-        return self
-
-    def shows(self, source: Source, text: str) -> bool:
-        return source.seq in self.whole or self.has(text)
-
-    def has(self, text: str) -> bool:
-        text = text.strip()
-        return any(text in shown for shown in self._texts)
-
-
-def is_whole(entry: Entry, archive: Archive) -> bool:
-    """Whether every word of the original is in it."""
-    if entry.seq is None or entry.patch.text is not None or entry.patch.dropped_calls:
-        return False
-    sources = archive.transcript[entry.seq].sources
-    return all(text is not None and text.endswith(sources[at].text) for at, text in entry.patch.results.items())
 
 
 @dataclass(frozen=True)

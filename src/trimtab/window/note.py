@@ -7,19 +7,20 @@ from trimtab.intake.passages import names
 from trimtab.intake.transcript import Source
 from trimtab.memory import progress, working_set
 from trimtab.memory.open_files import files_to_keep_whole
-from trimtab.memory.quoting import Quoter
+from trimtab.memory.quoting import Quoter, together
 from trimtab.memory.segments import Segment, roll_up
 from trimtab.memory.statements import LIKELY
 from trimtab.window.documents import carry_chunks
-from trimtab.window.draft import Draft, is_whole
+from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, offered
+from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry, Fence, Insert
 
-RULES_SHARE, GOAL_SHARE, SUMMARY_SHARE, PROGRESS_SHARE = 0.4, 0.2, 0.04, 0.03
+RULES_SHARE, GOAL_SHARE, SUMMARY_SHARE, PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
+MODEL_SUMMARY_SHARE = 0.16
 WORTH_A_PLACE = 0.2
-THRIFT = 1.0
 _RULE_THRIFT = 0.4
-_MOST_STATEMENTS = 3000
+_MOST_STATEMENTS, _FEWEST_TERMS = 3000, 2
 _FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
 _FENCES: dict[Kind, Fence] = {
     "goal": "user-said",
@@ -81,7 +82,12 @@ class Note:
                 offer.score = statement.worth
                 if statement.worth > WORTH_A_PLACE:
                     likely.append(offer)
-                elif statement.scores.small_talk < LIKELY and not statement.one_off:
+                # A bare "Go ahead." out of its context would read as standing approval.
+                elif (
+                    statement.scores.small_talk < LIKELY
+                    and not statement.one_off
+                    and len(statement.terms) > _FEWEST_TERMS
+                ):
                     self._unlikely.append(offer)
             used += self._selector.admit(likely, min(room - used, draft.span * RULES_SHARE), _RULE_THRIFT)
         used += _FENCE_TOKENS["user-said"] if used else 0
@@ -90,6 +96,17 @@ class Note:
             used += learned + 24
         self._state_cap -= used
         self.used += used
+
+    def _add_opening_material(self, room: float) -> int:
+        """What the user pasted into the request that opened a task: whole where it fits, and as data."""
+        goals, quoted = self._archive.statements.task_starts, [b.span for b in self._selector.blocks if b.span]
+        offers: list[Offer] = []
+        for seq in dict.fromkeys(goals[-1:] + goals[:1]):
+            passages = [p for p in self._archive.index.between(seq, seq + 1) if p.source.kind == "user"]
+            said = {span.end for span in quoted if span.seq == seq}
+            parts = [self._quoter.passage(p) for p in passages if p.end not in said and self._quoter.may_quote(p)]
+            offers += [together(parts, 1 / (1 + len(offers)))] if parts else []
+        return self._selector.admit(offers, room, thrift=0)
 
     def add_files_in_use(self, room: int) -> None:
         offers = files_to_keep_whole(self._archive, self._quoter, self._whole)
@@ -100,27 +117,29 @@ class Note:
     def add_the_rest(self, segments: list[Segment], room: int) -> None:
         draft, archive, selector = self._draft, self._archive, self._selector
         room = min(room, self._history_cap) - _FENCE_TOKENS["background"]
-        share = draft.span * SUMMARY_SHARE * (4 if any(segment.by_model for segment in segments) else 1)
+        # Identifiers matter to the extent that the agent calls tools; in a chat, words and summaries matter more.
+        recent = draft.transcript.records[-200:]
+        agentic = min(sum(record.message.role == "tool" for record in recent) / len(recent) * 8, 1)
+        by_model = any(segment.by_model for segment in segments)
+        share = draft.span * (MODEL_SUMMARY_SHARE if by_model else SUMMARY_SHARE * (2 - agentic))
         self.segments = roll_up(segments, draft.transcript, int(min(room, share)), draft.count)
         room -= sum(draft.count(block.source) + draft.count(block.text) + 3 for block in self._summaries())
+        room -= self._add_opening_material(min(room / 2, draft.span * GOAL_SHARE))
         done = progress.account(archive, self._in_view)
         self._order = {block: at for at, block in enumerate(done)}
         room -= selector.admit(offered(done, draft.count), min(room / 2, max(draft.span * PROGRESS_SHARE, 110)), 0)
         room -= selector.admit(offered(progress.values(archive, self._in_view), draft.count), room / 3, 0)
         room -= carry_chunks(draft, self._kept, selector, room / 2)
-        # Identifiers matter to the extent that the agent calls tools; in a chat, the user's own words matter more.
-        recent = draft.transcript.records[-200:]
-        agentic = min(sum(record.message.role == "tool" for record in recent) / len(recent) * 8, 1)
         spare = min(room * (1 - agentic), draft.span * RULES_SHARE - self.used, self._state_cap)
         room -= selector.admit(self._unlikely, spare, _RULE_THRIFT) + _FENCE_TOKENS["data"]
         room = int(room * max(agentic, 0.25))
         if room > 0:
             selector.worth = working_set.heat(archive)
-            shown = [block.text for block in selector.blocks]
+            shown = [block.text for block in selector.blocks if block.span]
             shown += [text for entry in self._kept for text in _texts_of(entry)]
             selector.cover(names("\n".join(shown)))
-            offers = working_set.offers(archive, self._quoter, selector.worth, self._whole, draft.memo.horizon, room)
-            selector.admit(offers, room, THRIFT)
+            offers = working_set.offers(archive, self._quoter, selector.worth, self._whole, room)
+            selector.admit(offers, room)
 
     def shed(self, tokens: int) -> bool:
         """Give up about this many tokens from the end, or say that there is nothing left to give."""

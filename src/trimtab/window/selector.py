@@ -7,10 +7,12 @@ from heapq import heapify, heappop, heappush
 
 from trimtab.blocks import Block, Offer
 from trimtab.intake.counting import Count
+from trimtab.window.draft import Draft
+from trimtab.window.view import Fence, Insert
 
 REPEAT_WORTH = 0.15
 """What an identifier is still worth each time that it is shown again."""
-_SMALLEST_OFFER = 8
+_SMALLEST_OFFER, _FENCE_TOKENS = 8, 24
 
 
 class Selector:
@@ -84,3 +86,17 @@ class Selector:
 def offered(blocks: Iterable[Block], count: Count) -> list[Offer]:
     """Offers for blocks that are already made."""
     return [Offer(partial(copy, block), count(block.text) + count(block.source) + 4, block.score) for block in blocks]
+
+
+def fitted_insert(
+    draft: Draft, fence: Fence, offers: Sequence[Offer], room: float, selector: Selector | None = None
+) -> Insert | None:
+    """The best offers, fenced, in no more than `room` tokens."""
+    selector = selector or Selector()
+    selector.admit(offers, room - _FENCE_TOKENS, thrift=0)
+    while selector.bundles:
+        insert = draft.insert(fence, selector.blocks)
+        if draft.count(insert.text) + 4 <= room:
+            return insert
+        selector.bundles.pop()
+    return None

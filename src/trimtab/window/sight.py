@@ -1,0 +1,51 @@
+"""What a view already shows, so that nothing is added to it twice."""
+
+from trimtab.intake.passages import names
+from trimtab.intake.transcript import Source
+from trimtab.memory.archive import Archive
+from trimtab.window.view import Entry
+
+
+class Sight:
+    """It follows a growing view without reading it again."""
+
+    def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
+        self._entries: list[Entry] = []
+        self._texts: list[str] = []
+        self.names: set[str] = set()
+        self.whole: set[int] = set()
+        self.shortened_until = 0
+        """The position after the last message that is shown only in part."""
+
+    def look_at(self, entries: list[Entry], archive: Archive) -> "Sight":
+        if entries[: len(self._entries)] != self._entries:
+            self._forget()
+        for entry in entries[len(self._entries) :]:
+            message = entry.message
+            texts = [message.text, *(result.text for result in message.results)]
+            if entry.seq is not None and is_whole(entry, archive):
+                sources = archive.transcript[entry.seq].sources
+                self.whole.add(entry.seq)
+                self.names.update(*(source.names for source in sources), *(names(i.text) for i in entry.inserts))
+                texts += [source.text for source in sources if source.kind == "call"]
+            else:
+                self.names |= names(" ".join(texts))
+                self.shortened_until = self.shortened_until if entry.seq is None else entry.seq + 1
+            self._texts += filter(None, texts)
+        self._entries = entries
+        return self
+
+    def shows(self, source: Source, text: str) -> bool:
+        text = text.strip()
+        return source.seq in self.whole or any(text in shown for shown in self._texts)
+
+
+def is_whole(entry: Entry, archive: Archive) -> bool:
+    """Whether every word of the original is in it."""
+    if entry.seq is None or entry.patch.text is not None or entry.patch.dropped_calls:
+        return False
+    sources = archive.transcript[entry.seq].sources
+    return all(text is not None and text.endswith(sources[at].text) for at, text in entry.patch.results.items())
