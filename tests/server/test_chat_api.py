@@ -2,7 +2,10 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from typer.testing import CliRunner
+
 from tests.upstream import RULE, chat_reply, eventually, history, size_of, sse
+from trimtab.cli import app
 
 
 def say(server, text, session="s", **fields):
@@ -80,6 +83,17 @@ def test_messages_that_arrive_together_are_all_kept(serve):
     with ThreadPoolExecutor(8) as pool:
         assert [response.status_code for response in pool.map(lambda text: say(server, text), texts)] == [200] * 8
     assert sorted(contents(server)[::2]) == texts
+
+
+def test_a_session_goes_on_from_where_it_was_rolled_back_to(serve, tmp_path):
+    store = str(tmp_path / "s.db")
+    server = serve(settings={"store": store})
+    for text in ("One", "Two", "Three"):
+        say(server, text)
+    result = CliRunner().invoke(app, ["rollback", "1", "--session", "s", "--store", store], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    say(server, "Four")
+    assert contents(server) == ["One", "Noted.", "Four", "Noted."]
 
 
 def test_pin_recall_expand_and_delete(serve, upstream):

@@ -8,13 +8,14 @@ from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import Lifespan
 
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.manifest import LoggedCall
 from trimtab.errors import InputError, NotFoundError, TrimtabError
-from trimtab.server.bodies import json_response, refusal
+from trimtab.server.bodies import HttpError, json_response, refusal
 from trimtab.server.caller import Caller
 from trimtab.server.chat import Answer, Message, Turn
 from trimtab.server.dialogue import Dialogue
@@ -63,6 +64,10 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
     @api.exception_handler(TrimtabError)
     async def refuse(request: Request, error: TrimtabError) -> Response:
         return refusal(error)
+
+    @api.exception_handler(HTTPException)
+    async def refuse_unread(request: Request, error: HTTPException) -> Response:
+        return refusal(HttpError(error.status_code, f"{error.detail}. Bodies are JSON in UTF-8; see /docs."))
 
     @api.exception_handler(RequestValidationError)
     async def refuse_invalid(request: Request, error: RequestValidationError) -> Response:

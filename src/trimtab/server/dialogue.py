@@ -24,9 +24,14 @@ class Dialogue:
         row = context.log.conversation(conversation.id)
         if row is None or not (head := row.state.get("chat")):
             return cls(conversation, 0, [], None, None)
-        history = LoggedCall(context.log, row, head["call"]).history()
-        reply = {"role": "assistant", "content": head["reply"]}
-        return cls(conversation, head["call"], [*history, reply], head["system"], head["model"])
+        answered = LoggedCall(context.log, row, head["call"])
+        messages = [*answered.history(), {"role": "assistant", "content": head["reply"]}]
+        later = context.log.manifests(row.id, range(answered.number + 1, row.calls + 1))
+        # `trimtab rollback` logs an unsent call with an earlier history. That goes on from its reply, if it had one.
+        if unsent := [number for number, manifest in later.items() if manifest.get("unsent")]:
+            earlier = LoggedCall(context.log, row, max(unsent)).history()
+            messages = messages[: len(earlier) + 1] if messages[: len(earlier)] == earlier else earlier[:-1]
+        return cls(conversation, answered.number, messages, head["system"], head["model"])
 
     def extend(self, call: int, reply: str, system: str | None, model: str | None) -> None:
         """Make this call and its reply the next turn, unless another turn got there first."""
