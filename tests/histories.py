@@ -98,7 +98,7 @@ class History:
         return self
 
     def _content(self, text, image):
-        if image is None:
+        if image is None or not text:
             return text
         data = base64.b64encode(image).decode()
         url = f"data:image/png;base64,{data}"

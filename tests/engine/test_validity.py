@@ -84,6 +84,26 @@ def test_a_result_without_a_call_becomes_quoted_data(wire):
 
 
 @each_wire
+def test_any_order_of_calls_and_results_is_repaired(wire):
+    for seed in range(25):
+        rng, context = random.Random(seed), Context(window=900, session="s")
+        history = History(wire).user("Go.") if seed % 4 else History(wire).results([("lost", "ok")])
+        for turn in range(10):
+            kind, text = rng.randrange(5), log_text(rng, rng.choice([1, 12]))
+            if kind == 0:
+                history.user(prose(rng, 30))
+            elif kind < 3:
+                history.calls([("lookup", {"turn": turn}, rng.choice([text, None])) for _ in range(kind)])
+            else:
+                history.results([(f"call_{history.ids - rng.choice([1, 2])}", text)])
+            if kind == 4 and wire == "anthropic":
+                history.messages[-1]["content"].append({"type": "text", "text": "Also check the seals."})
+            if rng.random() < 0.5:
+                with suppress(BudgetError):
+                    check_fit(history.fit(context))
+
+
+@each_wire
 def test_a_pending_call_survives_compaction_and_takes_its_answer(wire):
     context = Context(window=2000, session="s")
     history = History(wire).chatter(30).user("Pay it.").call("request_approval", {"amount": 1200}, None)

@@ -153,6 +153,13 @@ class Transcript:
             self.itemised and record.seq > 0 and record.message.role == self[record.seq - 1].message.role == "assistant"
         )
 
+    def keeps_calls_open(self, record: Record) -> bool:
+        """Whether the calls before it can still be answered. No result may follow the user's own words."""
+        if not record.seq or record.message.role != "tool":
+            return self.continues_turn(record)
+        last = self[record.seq - 1].message
+        return not (last.role == "tool" and last.text)
+
     def append(self, arrival: Arrival, link: str, time: float) -> None:
         message, seq = arrival.message, len(self.records)
         last = self.records[-1] if self.records else None
@@ -160,7 +167,7 @@ class Transcript:
             self.requests.append(seq)
         record = Record(seq, arrival, link, time, len(self.requests), seq, last.step_number + 1 if last else 0)
         waiting: list[Source] = []
-        if last and (message.role == "tool" or self.continues_turn(record)):
+        if last and self.keeps_calls_open(record):
             waiting = list(last.open_calls)
         if last and (message.role == "tool" or message.glued or self.continues_turn(record)):
             record.step, record.step_number = last.step, last.step_number

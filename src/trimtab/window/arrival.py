@@ -18,10 +18,12 @@ def admit(draft: Draft) -> None:
     transcript, arrivals = draft.transcript, draft.situation.arrivals
     if not arrivals:
         return
-    _withdraw_placeholders(draft, arrivals[0].step)
+    first = transcript[-len(arrivals)]
+    if transcript.keeps_calls_open(first) and transcript[first.seq - 1].open_calls:
+        _withdraw_placeholders(draft)
     start, strays = len(draft.entries), []
     for record, entry in zip(transcript.records[-len(arrivals) :], arrivals, strict=True):
-        if record.seq and record.message.role != "tool" and not transcript.continues_turn(record):
+        if record.seq and not transcript.keeps_calls_open(record):
             _close_calls(draft, transcript[record.seq - 1])
         orphans = [source for source in record.results if not source.asked_by]
         strays += orphans
@@ -39,29 +41,32 @@ def admit(draft: Draft) -> None:
         _quote_strays(draft, strays)
 
 
-def _withdraw_placeholders(draft: Draft, step: int) -> None:
+def _answers_start(draft: Draft) -> int:
+    """Where the messages after the assistant's last one begin."""
+    at = len(draft.entries)
+    while at and draft.entries[at - 1].message.role != "assistant":
+        at -= 1
+    return at
+
+
+def _withdraw_placeholders(draft: Draft) -> None:
     """The last request ended on calls still pending, and their step now goes on."""
-    if not draft.entries or draft.entries[-1].step != step:
-        return
-    kept = [e for e in draft.entries if not (e.step == step and e.seq is None and e.message.results)]
-    if len(kept) < len(draft.entries):
-        draft.entries = kept
-        draft.causes.append("a pending call was answered")
+    at = _answers_start(draft)
+    draft.entries[at:] = [entry for entry in draft.entries[at:] if entry.seq is not None]
+    draft.causes.append("a pending call was answered")
 
 
 def _close_calls(draft: Draft, last: Record) -> None:
     waiting = last.open_calls
     if not waiting:
         return
-    at = len(draft.entries)
-    while at and draft.entries[at - 1].message.role == "tool":
-        at -= 1
+    at = _answers_start(draft)
     if any(entry.seq is None for entry in draft.entries[at:]):
         return
     asked_in = [draft.transcript[source.seq].arrival.raw for source in waiting]
     answers = draft.editor.wire.answers([source.call for source in waiting if source.call], asked_in, NO_RESULT)
     # Results must come before any prose that shares a message with the others.
-    at = at if last.message.role == "tool" and last.message.text else len(draft.entries)
+    at = len(draft.entries) - bool(last.message.role == "tool" and last.message.text)
     draft.entries[at:at] = [draft.editor.made(raw, last.step) for raw in answers]
     for source in waiting:
         draft.decide("repaired", "the call had no result, so its outcome is marked unknown", source)
@@ -75,10 +80,10 @@ def _quote_strays(draft: Draft, strays: list[Source]) -> None:
     if len(strays) > 1:
         blocks.append(Block("recall", f"{len(strays) - 1} more, omitted", f"{strays[0].handle}..{strays[-2].handle}"))
     host = draft.last_host()
-    if host is None:
-        draft.entries.insert(
-            0, draft.editor.made(draft.editor.wire.user_message(draft.insert("stray", blocks).text), -1)
-        )
+    # A history that opened with a stray result must still open with the user.
+    if host is None or (not strays[0].seq and draft.entries[0].message.role != "user"):
+        quoted = draft.editor.wire.user_message(draft.insert("stray", blocks).text)
+        draft.entries.insert(0, draft.editor.made(quoted, 0))
     else:
         draft.attach(draft.insert("stray", blocks), host)
     draft.causes.append("a result matched no call")

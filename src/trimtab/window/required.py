@@ -28,7 +28,7 @@ def required_steps(draft: Draft) -> dict[int, str]:
     own = [
         entry for entry in asked if entry.seq is not None and (prose := transcript[entry.seq].prose) and prose.sentences
     ]
-    turns = [entry for entry in asked if entry.message.role == "user"]
+    turns = [entry for entry in asked if entry.seq in transcript.requests[-1:]]
     last_turn = turns[-1].step if turns else -1
     return required | {
         entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]
