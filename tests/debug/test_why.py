@@ -95,6 +95,16 @@ def test_additions_and_prompts_that_left():
     assert why(first, "cats").verdict == "rejected"
 
 
+def test_reasoning_that_left():
+    history = History("anthropic").user("Go.").call("lookup", {}, "ok", thinking="An early thought.")
+    context = Context(3000)
+    while not history.fit(context).report.compacted:
+        history.call("lookup", {}, log_text(random.Random(history.ids), 9), thinking=f"Thought {history.ids}.")
+    version = Debugger(context).call()
+    assert why(version, "early thought").verdict == "archived"
+    assert why(version, f"Thought {history.ids - 1}.").verdict == "removed"
+
+
 def test_a_tool_of_a_skill_that_is_not_loaded():
     policy = {"skills": {"refunds": {"tools": ["refund"], "keywords": ["refund"]}}}
     history = History(tools=[tool("chat", "lookup"), tool("chat", "refund", "Pays money back.")]).user("Hello.")

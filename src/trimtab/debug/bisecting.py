@@ -142,7 +142,7 @@ class _Requests:
                 if not members:
                     continue
             if gap and (role := _missing_role(last, members[0].message.role)):
-                yield editor.made({"role": role, "content": OMITTED}, step)
+                yield editor.made(self._wire.identity({"role": role, "content": OMITTED}), step)
             yield from members
             last, gap = members[-1].message.role, cut
 

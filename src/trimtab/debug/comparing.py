@@ -68,8 +68,7 @@ def diff(old: Version, new: Version) -> Diff:
     was, now = (dict(_flattened({**v.policy, **v.manifest["limits"]})) for v in (old, new))
     settings = {key: (was.get(key), now.get(key)) for key in {**was, **now} if was.get(key) != now.get(key)}
     shared, broken = _prefix(old, new, between)
-    sizes = (sum(block.tokens for block in version.blocks) for version in (old, new))
-    return Diff(old.number, new.number, next(sizes), next(sizes), shared, broken, settings, changes)
+    return Diff(old.number, new.number, old.tokens, new.tokens, shared, broken, settings, changes)
 
 
 def _prefix(old: Version, new: Version, between: list[int]) -> tuple[int, PrefixBreak | None]:

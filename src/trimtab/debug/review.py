@@ -85,7 +85,7 @@ def rules(version: Version) -> list[Rule]:
 
 def _drowned(reading: _Reading) -> Iterator[Flag]:
     blocks = reading.version.blocks
-    total, output, after = sum(block.tokens for block in blocks), 0, {}
+    total, output, after = reading.version.tokens, 0, {}
     for block in reversed(blocks):
         after[block.id] = output
         output += block.tokens if block.kind in ("result", "document") else 0
@@ -190,7 +190,7 @@ def halve(version: Version) -> list[Shown]:
             terms = term_set(" ".join(block.text for block in own))
             worth = len(terms & wanted) / (len(terms) or 1) + age / len(units) / 2
             ranked.append((flagged.isdisjoint(block.id for block in own), worth, age, own))
-    excess, going = sum(block.tokens for block in blocks) / 2, set()
+    excess, going = version.tokens / 2, set()
     for *_, own in sorted(ranked, key=lambda item: item[:3]):
         if excess > 0:
             going |= {block.id for block in own}

@@ -19,6 +19,8 @@ from trimtab.messages import Json
 MAX_TEXT_CHARS = 100_000
 _MOST_LISTED = 50
 _AROUND = 60
+_REASONING = -1
+"""The part of a source that stands for text which no handle points to."""
 _LOOK_ALIKES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\ufeff", ""), ("\u200b", ""))
 _ESCAPES = (("\\\\", "\0"), ("\\n", " "), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\0", "\\"))
 
@@ -152,7 +154,8 @@ def _losses(version: Version, needle: _Needle) -> Iterator[Loss]:
 def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
     hits: dict[int, list[tuple[Source, str]]] = {}
     for record in version.transcript.records:
-        for source in record.sources:
+        reasoning = [Source(record.seq, _REASONING, "assistant", text, "") for text in record.message.fixed]
+        for source in (*record.sources, *reasoning):
             if excerpt := needle.find(source.original) or (source.kind == "call" and needle.find(source.tool)):
                 hits.setdefault(record.seq, []).append((source, excerpt))
     lost: dict[Source, Loss] = {}
@@ -166,6 +169,8 @@ def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> It
                     lost.pop(source, None)
                     continue
                 action, reason = _cause(delta, about, source)
+                if source.part == _REASONING and seq in now:
+                    action, reason = "removed", "an edit before this reasoning invalidated its signature"
                 # A densified result is still readable, so what happens to it later is the loss.
                 if source not in lost or (lost[source].action == "densified" and (action or seq not in now)):
                     reason = reason or delta.manifest.get("reason") or "no reason was logged"
@@ -177,6 +182,8 @@ def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> It
 
 def _shows(entry: Json, source: Source, needle: _Needle) -> bool:
     patch = entry.get("patch", {})
+    if source.part == _REASONING:
+        return not patch.get("drop_reasoning")
     if source.kind == "call":
         return source.call is None or source.call.id not in patch.get("dropped_calls", ())
     if source.kind == "result":

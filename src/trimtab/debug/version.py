@@ -55,6 +55,11 @@ class Version:
         return self.timeline.summaries([self.number])[0]
 
     @property
+    def tokens(self) -> int:
+        """The size of the request that was sent."""
+        return sum(block.tokens for block in self.blocks) if self.observed else int(self.manifest["tokens"])
+
+    @property
     def policy(self) -> Json:
         """The settings that made it."""
         return self.logged.policy()

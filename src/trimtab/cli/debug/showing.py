@@ -91,7 +91,7 @@ def _half(version: "Version", as_json: bool) -> None:
     if as_json:
         print_json([asdict(block) for block in going])
         return
-    freed, total = (sum(block.tokens for block in blocks) for blocks in (going, version.blocks))
+    freed, total = sum(block.tokens for block in going), version.tokens
     say(f"{len(going)} blocks would go: {freed:,} of {total:,} tokens.")
     if freed * 2 < total:
         say("The rest is instructions, the live request and the newest step.")
@@ -108,7 +108,7 @@ def _call(version: "Version", as_json: bool) -> None:
         print_json(about | listed | {"decisions": version.decisions, "outcome": version.outcome})
         return
     name = version.timeline.row.owner.session or version.conversation
-    total = sum(block.tokens for block in version.blocks)
+    total = version.tokens
     say(f"Call {call.number} of {len(version.timeline.calls)} in {name}, policy {call.policy}")
     if call.status == "observed":
         say(f"{total:,} tokens. Observed only: the caller's own request was sent. Fitted, it takes {call.tokens:,}.")

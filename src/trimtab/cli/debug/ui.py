@@ -1,5 +1,6 @@
 """`trimtab ui`."""
 
+import gc
 import os
 from typing import Annotated
 
@@ -25,4 +26,7 @@ def ui(
     from trimtab.server.inspector import inspector
 
     with opened([file] if file else [], store, case, user, tenant, window, policy, most_calls=0) as source:
-        access.run(inspector(source.debugger), host, port, os.environ.get("TRIMTAB_TOKEN") or None)
+        app = inspector(source.debugger)
+        # Reading thousands of manifests sets off full collections, which need not walk all that is loaded by now.
+        gc.freeze()
+        access.run(app, host, port, os.environ.get("TRIMTAB_TOKEN") or None)
