@@ -201,6 +201,13 @@ def test_a_request_fits_by_the_callers_tokenizer():
     assert sum(len(message["content"] or "") for message in fitted.messages) <= fitted.tokens <= 5000
 
 
+def test_a_result_that_nearly_fills_the_window_leaves_room_for_the_note():
+    context = Context(1500, output_reserve=0, watermark=1, tokenizer=len, policy={"capture_rules": False})
+    for size in range(1000, 1500, 20):
+        history = History().chatter(2).user("Read it.").call("read_file", {"path": "a"}, words(400)[:size])
+        assert history.fit(context).tokens <= 1500
+
+
 def test_recorded_usage_corrects_the_next_count():
     context, history = Context(window=8000, session="s"), History().chatter(10).user("Go on.")
     first = history.fit(context)

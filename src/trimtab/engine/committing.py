@@ -8,7 +8,8 @@ from trimtab.engine.setup import Setup
 from trimtab.engine.thread import Thread
 from trimtab.jsonio import compact, encode
 from trimtab.store.log import CallRow
-from trimtab.window.planner import Plan, common_length
+from trimtab.window.planner import Plan
+from trimtab.window.view import common_length
 
 
 def commit(

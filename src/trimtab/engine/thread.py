@@ -14,9 +14,8 @@ from trimtab.memory.archive import Archive
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow
 from trimtab.window.editor import Editor
-from trimtab.window.planner import common_length
 from trimtab.window.sight import Sight
-from trimtab.window.view import Entry, View
+from trimtab.window.view import Entry, View, common_length
 from trimtab.wire.base import without_markers
 
 

@@ -2,18 +2,20 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from trimtab.errors import NotFoundError
 from trimtab.intake.passages import names
 from trimtab.intake.prose import own_sentences
 from trimtab.intake.reducers import densify
 from trimtab.jsonio import compact, mend
+from trimtab.lazy import lazy
 from trimtab.messages import Call, Json, Message
 from trimtab.policy import Policy
 
+T = TypeVar("T")
 SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
 
 HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
@@ -59,19 +61,27 @@ class Source:
     """For a result, the source of its call."""
     flagged: bool = False
     may_densify: bool = False
+    _derived: dict[Any, Any] = field(default_factory=dict)
+
+    def derived(self, make: Callable[["Source"], T]) -> T:
+        """What a function makes of this text, worked out once for all the branches that share it."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        made: T = self._derived[make]
+        return made
 
     @property
     def tool(self) -> str:
         return self.call.name if self.call else ""
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         """The form that is quoted: dense JSON where that is lossless, and a call's strings without their escapes."""
         if self.kind == "call" and self.arguments:
             return mend("\n".join(f"{k}: {v if isinstance(v, str) else compact(v)}" for k, v in self.arguments.items()))
         return (self.may_densify and len(self.original) in _DENSE_CHARS and densify(self.original)) or self.original
 
-    @cached_property
+    @lazy
     def arguments(self) -> dict[str, Any]:
         if self.asked_by:
             return self.asked_by.arguments
@@ -81,15 +91,15 @@ class Source:
             return {}
         return parsed if isinstance(parsed, dict) else {}
 
-    @cached_property
+    @lazy
     def failed(self) -> bool:
         return self.kind == "result" and (self.flagged or bool(_FAILURE.match(self.original[:200])))
 
-    @cached_property
+    @lazy
     def names(self) -> frozenset[str]:
         return names(self.text[:200_000])
 
-    @cached_property
+    @lazy
     def sentences(self) -> list[tuple[int, int]]:
         """The user's own sentences in it."""
         return own_sentences(self.original) if self.kind == "user" else []

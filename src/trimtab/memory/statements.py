@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from trimtab.intake.passages import numbers
 from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source, Transcript
-from trimtab.memory.facts import facts_in_sentence
+from trimtab.memory.facts import Fact, facts_in_sentence
 from trimtab.memory.scorer import Scores, score
 
 LIKELY = 0.5
@@ -24,6 +24,7 @@ class Statement:
     turn: int
     scores: Scores
     terms: frozenset[str]
+    facts: list[Fact]
     worth: float
     needs: list["Statement"] = field(default_factory=list)
     """Sentences without which it would mislead: its corrections, or what it corrects."""
@@ -37,6 +38,14 @@ class Statement:
     @property
     def one_off(self) -> bool:
         return self.scores.one_off > LIKELY
+
+
+def _read_sentences(source: Source) -> list[tuple[int, int, Scores, frozenset[str], list[Fact]]]:
+    spans = [(start, end) for start, end in source.sentences if end - start <= _LONGEST_SENTENCE]
+    if len(spans) > _MOST_SENTENCES:
+        spans = spans[: _MOST_SENTENCES // 2] + spans[-_MOST_SENTENCES // 2 :]
+    texts = [source.original[start:end] for start, end in spans]
+    return [(*span, score(t), term_set(t), facts_in_sentence(t)) for span, t in zip(spans, texts, strict=True)]
 
 
 class Statements:
@@ -56,14 +65,10 @@ class Statements:
         self._read = len(self._transcript)
 
     def _add_message(self, source: Source, turn: int) -> None:
-        spans = [(start, end) for start, end in source.sentences if end - start <= _LONGEST_SENTENCE]
-        if len(spans) > _MOST_SENTENCES:
-            spans = spans[: _MOST_SENTENCES // 2] + spans[-_MOST_SENTENCES // 2 :]
-        added = []
-        for start, end in spans:
-            text = source.original[start:end]
-            scores = score(text)
-            added.append(Statement(source, start, end, turn, scores, term_set(text), scores.rule))
+        added = [
+            Statement(source, start, end, turn, scores, terms, facts, scores.rule)
+            for start, end, scores, terms, facts in source.derived(_read_sentences)
+        ]
         if self._opens_task(added, source):
             self.task_starts.append(source.seq)
         for index, statement in enumerate(added):
@@ -93,7 +98,7 @@ class Statements:
         return len(asked & known) * 3 <= len(asked)
 
     def _link_to_earlier(self, new: Statement) -> None:
-        for fact in facts_in_sentence(new.text):
+        for fact in new.facts:
             value, old = self._by_fact.get(fact.key, (fact.value, new))
             if value != fact.value:
                 old.changed_in = new.turn

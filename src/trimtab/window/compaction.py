@@ -28,9 +28,9 @@ def compact(draft: Draft, wanted: int) -> None:
     standing = standing_inserts(draft)
     taken = sum(draft.count(insert.text) + 1 for insert in standing)
     required = required_steps(draft)
-    for_rules = _least_for_rules(draft, required)
-    aim = min(draft.span * _MOST_WITH_RULES, draft.budget.room - taken - _SMALLEST_NOTE - for_rules)
-    shrink_required(draft, required, taken + _SMALLEST_NOTE, aim)
+    smallest, for_rules = _smallest_note(draft), _least_for_rules(draft, required)
+    aim = min(draft.span * _MOST_WITH_RULES, draft.budget.room - taken - smallest - for_rules)
+    shrink_required(draft, required, taken + smallest, aim)
     steps = {step[0].step: step for step in steps_of(draft.entries)}
     kept = [entry for number in sorted(required) for entry in steps[number]]
     used = tokens_of(kept) + taken
@@ -39,11 +39,11 @@ def compact(draft: Draft, wanted: int) -> None:
     most = int(max(draft.span * _MOST_WITH_RULES, used + (draft.budget.room - used) / 2)) - wanted
 
     note = Note(draft, kept)
-    left = draft.budget.room - used - _SMALLEST_NOTE
-    note.add_instructions(max(most - used - _SMALLEST_NOTE, min(for_rules, left)), taken)
+    left = draft.budget.room - used - smallest
+    note.add_instructions(max(most - used - smallest, min(for_rules, left)), taken)
     note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
     free = max(target - used - note.used, min(max(span, 1000) // 8, draft.span // 8, (most - used - note.used) // 2))
-    kept = _with_tail(draft, required, free, wanted)
+    kept = _with_tail(draft, required, min(free, left - note.used), wanted)
     note.see(kept)
     note.add_the_rest(_segments(draft, kept, required), free - (tokens_of(kept) + taken - used))
 
@@ -100,6 +100,13 @@ def _take_off_notes(draft: Draft) -> None:
         for entry in draft.entries
         if entry.step >= 0
     ]
+
+
+def _smallest_note(draft: Draft) -> int:
+    """The room for a bare record of everything, which no note can do without."""
+    label = Segment(0, len(draft.transcript) - 1, (), ()).label(draft.transcript)
+    record = draft.insert("background", [Block("summary", "archived", label)])
+    return max(draft.count(record.text) + 8, _SMALLEST_NOTE)
 
 
 def _least_for_rules(draft: Draft, required: dict[int, str]) -> int:

@@ -1,8 +1,6 @@
 """From the previous view and the new messages to the next view. Read `plan` from top to bottom."""
 
 from dataclasses import dataclass
-from itertools import compress, count
-from operator import is_not
 
 from trimtab.blocks import Decision
 from trimtab.window import promises
@@ -13,7 +11,7 @@ from trimtab.window.documents import shrink_unused
 from trimtab.window.draft import Draft, Situation
 from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
 from trimtab.window.media import limit_bytes
-from trimtab.window.view import Entry, View, zones_of
+from trimtab.window.view import View, common_length, zones_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +34,10 @@ class Plan:
 def plan(situation: Situation) -> Plan:
     draft = Draft(situation)
     admit(draft)
-    if any(entry.message.role == "user" for entry in situation.arrivals):
+    if turn_ended := any(entry.message.role == "user" for entry in situation.arrivals):
         fold_finished_turn(draft)
     shrink_unused(draft)
-    retire_while_cheap(draft)
+    retire_while_cheap(draft, turn_ended)
     _show_pins(draft)
     limit_bytes(draft)
 
@@ -73,10 +71,6 @@ def plan(situation: Situation) -> Plan:
         draft.decisions,
         draft.warnings,
     )
-
-
-def common_length(first: list[Entry], second: list[Entry]) -> int:
-    return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
 
 
 def _free(draft: Draft) -> int:

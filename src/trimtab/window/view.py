@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import is_not
 from typing import Literal, TypeAlias
 
 from trimtab.blocks import ZONES, Block, Zone
@@ -82,6 +84,10 @@ class View:
 
     def blocks(self) -> Iterator[Block]:
         return (block for entry in self.entries for insert in entry.inserts for block in insert.blocks)
+
+
+def common_length(first: list[Entry], second: list[Entry]) -> int:
+    return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
 
 
 def tokens_of(entries: list[Entry]) -> int:
