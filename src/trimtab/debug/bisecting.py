@@ -13,8 +13,7 @@ from trimtab.errors import InputError
 from trimtab.evaluation.cases import Case
 from trimtab.jsonio import plain
 from trimtab.messages import Json
-from trimtab.window.planner import common_length
-from trimtab.window.view import Entry, Insert
+from trimtab.window.view import Entry, Insert, common_length
 
 Judge: TypeAlias = Callable[[Json], object]
 """True if this request shows the misbehaviour."""

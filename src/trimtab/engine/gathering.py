@@ -16,7 +16,7 @@ from trimtab.intake.passages import numbers
 from trimtab.intake.prose import sentence_spans
 from trimtab.jsonio import digest, mend
 from trimtab.memory.archive import Archive
-from trimtab.memory.facts import facts_in_result, facts_in_sentence
+from trimtab.memory.facts import facts_in_result
 from trimtab.memory.statements import LIKELY, Statement
 from trimtab.store.search import stocked
 from trimtab.window.draft import Situation
@@ -69,7 +69,7 @@ class Gatherer:
             label = f"user, turn {record.turn}"
             said = [s for s in statements.by_turn.get(record.turn, ()) if s.source.seq == record.seq]
             for statement in said:
-                facts = facts_in_sentence(statement.text)
+                facts = statement.facts
                 for fact in facts:
                     yield Observation("fact", fact.key, fact.value, label, fact.confidence, record.link)
                 yield from (

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from math import log
 
-from trimtab.blocks import Span
 from trimtab.intake.passages import names, passage_spans
 from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source, Transcript
@@ -16,11 +15,11 @@ _LENGTH_WEIGHT = 0.3
 
 
 class Passage:
-    __slots__ = ("_names", "end", "number", "source", "start", "term_count")
+    __slots__ = ("_names", "end", "source", "start", "terms")
 
-    def __init__(self, number: int, source: Source, start: int, end: int) -> None:
-        self.number, self.source, self.start, self.end = number, source, start, end
-        self.term_count = 0
+    def __init__(self, source: Source, start: int, end: int) -> None:
+        self.source, self.start, self.end = source, start, end
+        self.terms: tuple[str, ...] = ()
         self._names: tuple[str, ...] | None = None
 
     @property
@@ -28,8 +27,8 @@ class Passage:
         return self.source.text[self.start : self.end]
 
     @property
-    def span(self) -> Span:
-        return Span(self.source.seq, self.source.part, self.start, self.end)
+    def place(self) -> tuple[int, int, int]:
+        return self.source.seq, self.source.part, self.start
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -39,26 +38,26 @@ class Passage:
         return self._names
 
 
+def passages_of(source: Source) -> list[Passage]:
+    return source.derived(_split)
+
+
+def _split(source: Source) -> list[Passage]:
+    spans = [] if source.kind == "system" else _tiled(source) if source.kind == "user" else passage_spans(source.text)
+    return [Passage(source, start, end) for start, end in spans]
+
+
 class Index:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self.passages: list[Passage] = []
-        self._firsts = [0]
         self._by_term: dict[str, list[Passage]] = defaultdict(list)
         self._by_name: dict[str, list[Passage]] = defaultdict(list)
-        self._termed = self._named = self._term_total = 0
+        self._termed = self._named = self._term_total = self._passage_total = 0
 
     def between(self, first_seq: int, end_seq: int) -> list[Passage]:
         """The passages of these messages, in order."""
-        end_seq = min(end_seq, len(self._transcript))
-        for record in self._transcript.records[len(self._firsts) - 1 : end_seq]:
-            for source in record.sources:
-                if source.kind != "system":
-                    spans = _tiled(source) if source.kind == "user" else passage_spans(source.text)
-                    first = len(self.passages)
-                    self.passages += [Passage(first + at, source, *span) for at, span in enumerate(spans)]
-            self._firsts.append(len(self.passages))
-        return self.passages[self._firsts[min(first_seq, end_seq)] : self._firsts[end_seq]]
+        records = self._transcript.records[first_seq:end_seq]
+        return [passage for record in records for source in record.sources for passage in source.derived(_split)]
 
     def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
         """Each identifier's places, in order. It covers at least the messages before `end_seq`."""
@@ -71,12 +70,12 @@ class Index:
     def rarities(self, terms: Iterable[str], before_seq: int) -> dict[str, float]:
         """From 0 to 1, the inverse frequency of the rarest of these terms that occur before a message."""
         for passage in self.between(self._termed, len(self._transcript)):
-            found = term_set(passage.text)
-            passage.term_count = len(found)
-            self._term_total += len(found)
-            for term in found:
+            passage.terms = passage.terms or tuple(term_set(passage.text))
+            self._term_total += len(passage.terms)
+            self._passage_total += 1
+            for term in passage.terms:
                 self._by_term[term].append(passage)
-        self._termed, total = len(self._transcript), len(self.passages)
+        self._termed, total = len(self._transcript), self._passage_total
         postings = ((term, self._by_term.get(term)) for term in terms)
         counts = sorted((len(uses), term) for term, uses in postings if uses and uses[0].source.seq < before_seq)
         most = log(1 + (total + 0.5) / 1.5)
@@ -92,9 +91,9 @@ class Index:
         for term, weight in weights.items():
             for passage in self._by_term[term][-_POSTINGS_SCANNED:]:
                 scores[passage] = known(passage, 0.0) + weight
-        per_term = _LENGTH_WEIGHT * len(self.passages) / max(self._term_total, 1)
+        per_term = _LENGTH_WEIGHT * self._passage_total / max(self._term_total, 1)
         return {
-            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * p.term_count)
+            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * len(p.terms))
             for p, score in scores.items()
         }
 

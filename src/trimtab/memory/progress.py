@@ -13,7 +13,7 @@ from trimtab.memory.freshness import may_have_happened
 from trimtab.memory.quoting import call_label
 
 _CALLS_CONSIDERED = 60
-_MESSAGES_CONSIDERED = 2000
+_MESSAGES_CONSIDERED = 1000
 _FILES_NAMED = 12
 _VALUES_CONSIDERED, _LONGEST_VALUE = 100, 200
 UNKNOWN_OUTCOME = "outcome unknown"
@@ -50,15 +50,15 @@ def values(archive: Archive, in_view: Container[int]) -> list[Block]:
     first, blocks = archive.hidden_before, list[Block]()
     for result in sorted(archive.freshness.current(), key=lambda result: -result.seq)[:_VALUES_CONSIDERED]:
         if result.seq >= first and result.seq not in in_view:
-            value = result.text.strip() if len(result.text) <= _LONGEST_VALUE else describe(result.original)
+            value = result.text.strip() if len(result.text) <= _LONGEST_VALUE else result.derived(_described)
             label = f"{result.handle} latest {call_label(result)}{_confidence(archive, result)}"
             blocks.append(Block("fact", value, label, score=1 / (1 + len(blocks))))
     return blocks
 
 
-def account(archive: Archive, in_view: Container[int]) -> list[Block]:
+def account(archive: Archive, in_view: Container[int], most: int) -> list[Block]:
     """The files used, the steps done and the next ones, in the order in which they are shown."""
-    return [*files(archive), *steps(archive, in_view), *_plans(archive, in_view)]
+    return [*files(archive), *steps(archive, in_view, most=most), *_plans(archive, in_view)]
 
 
 def _plans(archive: Archive, in_view: Container[int]) -> Iterator[Block]:
@@ -68,7 +68,9 @@ def _plans(archive: Archive, in_view: Container[int]) -> Iterator[Block]:
         yield Block("progress", clip(" ".join(planned), 200), f"{said.handle} planned next", score=1.2)
 
 
-def steps(archive: Archive, in_view: Container[int], with_values: bool = False) -> list[Block]:
+def steps(
+    archive: Archive, in_view: Container[int], with_values: bool = False, most: int = _CALLS_CONSIDERED
+) -> list[Block]:
     """Calls with their outcomes, in order. Failures that nothing resolved and unknown outcomes rank first."""
     freshness, folded, transcript = archive.freshness, archive.lessons.by_source, archive.transcript
     task_start, first, current = archive.task_start, archive.hidden_before, set(freshness.current())
@@ -87,7 +89,7 @@ def steps(archive: Archive, in_view: Container[int], with_values: bool = False) 
             unresolved = unknown or (source.failed and (call.tool, call.original) not in succeeded)
             if (source.seq < first and not unknown) or (source in current and not with_values):
                 continue
-            if (len(blocks) >= _CALLS_CONSIDERED and not unresolved) or len(blocks) > 2 * _CALLS_CONSIDERED:
+            if (len(blocks) >= most and not unresolved) or len(blocks) > 2 * _CALLS_CONSIDERED:
                 continue
             if not unresolved and (
                 source.failed or source in freshness.uses or transcript.policy.tool(call.tool).read_only
@@ -111,7 +113,11 @@ def outcome(archive: Archive, source: Source) -> str:
         return f"{wording.get(fate.kind, 'stale since')} {fate.by.handle}"
     if source.failed and "\n" not in source.original:
         return clip(source.original, 120) + (f" ({UNKNOWN_OUTCOME})" if may_have_happened(source) else "")
-    return describe(source.original) + _confidence(archive, source)
+    return source.derived(_described) + _confidence(archive, source)
+
+
+def _described(result: Source) -> str:
+    return describe(result.original)
 
 
 def _confidence(archive: Archive, result: Source) -> str:

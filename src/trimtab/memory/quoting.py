@@ -1,6 +1,7 @@
 """Turning archived passages and statements into offers that carry their labels and their corrections."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,7 @@ from trimtab.intake.counting import Count
 from trimtab.intake.passages import clip, numbers
 from trimtab.intake.transcript import Source
 from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage
+from trimtab.memory.index import Passage, passages_of
 from trimtab.memory.statements import LIKELY, Statement
 
 _GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
@@ -96,14 +97,14 @@ class Quoter:
         source = passage.source
         if source.kind == "result" and source.text is not source.original:
             # A row of a table means nothing without its header.
-            header = max((found.start() for found in _TABLE_HEADER.finditer(source.text, 0, passage.start)), default=-1)
-            earlier = (
-                self._archive.index.passages[max(passage.number - 2000, 0) : passage.number] if header >= 0 else []
-            )
-            return [self.passage(p) for p in earlier if p.source is source and p.start <= header < p.end]
+            headers = source.derived(_table_headers)
+            at = bisect_right(headers, passage.start, key=lambda header: header.start) - 1
+            return [self.passage(headers[at])] if at >= 0 and headers[at] is not passage else []
         turn = self._archive.transcript[source.seq].turn
         if turn not in self._corrections:
             self._corrections[turn] = [said for said in self._statements.by_turn.get(turn, ()) if said.needs]
+        if not self._corrections[turn]:
+            return []
         needed = [
             later
             for said in self._corrections[turn]
@@ -127,7 +128,7 @@ class Quoter:
 
     def _describe(self, source: Source) -> str:
         fate = self._freshness.fates.get(source)
-        remark = " (before later edits; changed lines omitted)" if fate and fate.by is not source else ""
+        remark = " (stale lines omitted)" if fate and fate.by is not source else ""
         if source.kind == "result":
             confidence = self._archive.transcript.policy.tool(source.tool).confidence
             return call_label(source, _LABEL_CHARS) + (f" (confidence: {confidence})" if confidence else "") + remark
@@ -143,6 +144,10 @@ class Quoter:
             return self._label(statement.source)[0]
         same_message = [other for other in statement.needs if other.source is statement.source]
         return f"turn {statement.turn}" + _remarks([statement, *(other for other in same_message if other.one_off)])
+
+
+def _table_headers(source: Source) -> list[Passage]:
+    return [passage for passage in passages_of(source) if _TABLE_HEADER.search(passage.text)]
 
 
 def _remarks(statements: list[Statement]) -> str:

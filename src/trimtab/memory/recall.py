@@ -80,7 +80,7 @@ class Query:
             score = own.get(passage, 0.0) + _NEARBY_WEIGHT * around[seq] * weight
             score *= _QUESTION_WEIGHT if passage.text.rstrip().endswith(("?", "？")) else 1
             found.append(Match(score, [passage], terms_in.get(seq, ())))
-        return sorted((match for match in found if match.score), key=lambda match: (-match.score, -match.run[0].number))
+        return sorted((m for m in found if m.score), key=lambda match: (match.score, match.run[0].place), reverse=True)
 
     def _nearby(self, seq: int, terms_in: dict[int, list[str]]) -> float:
         closeness: dict[str, float] = {}
@@ -138,5 +138,5 @@ def mentions(
         places = [passage for passage in by_name[name][: _COMMON_NAME + 1] if passage.source.seq < end_seq]
         for passage in places if len(places) <= _COMMON_NAME else ():
             scores[passage] = scores.get(passage, 0.0) + 2 * weights[name] / len(places) ** 0.5
-    best = nlargest(_MENTIONS, scores, key=lambda passage: (scores[passage], passage.number))
+    best = nlargest(_MENTIONS, scores, key=lambda passage: (scores[passage], passage.place))
     return [Match(scores[passage], [passage]) for passage in best if eligible(passage)]

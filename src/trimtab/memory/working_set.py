@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from trimtab.blocks import Offer
 from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage
+from trimtab.memory.index import Passage, passages_of
 from trimtab.memory.quoting import Quoter
 
 _HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
@@ -63,5 +63,4 @@ def _open_items(archive: Archive) -> Iterator[Passage]:
     for file in archive.freshness.files.values():
         if transcript[-1].step_number - transcript[file.last_use].step_number < _PLAN_STEPS:
             for source in (source for source in file.snapshots if _OPEN_ITEM in source.text):
-                passages = archive.index.between(source.seq, source.seq + 1)
-                yield from (passage for passage in passages if passage.source is source and _OPEN_ITEM in passage.text)
+                yield from (passage for passage in passages_of(source) if _OPEN_ITEM in passage.text)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 
 from trimtab.blocks import Action, Block, Decision, Document
 from trimtab.intake.terms import is_chinese
 from trimtab.intake.transcript import Source
+from trimtab.lazy import lazy
 from trimtab.memory.archive import Archive
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
@@ -71,7 +71,7 @@ class Draft:
     def data_room(self) -> int:
         return min(self.span, self.policy.caps.data or self.span)
 
-    @cached_property
+    @lazy
     def chinese(self) -> bool:
         recent = (self.transcript[seq].message.text[:300] for seq in self.transcript.requests[-3:])
         return is_chinese(" ".join(recent))

@@ -7,10 +7,12 @@ from trimtab.intake.transcript import Source
 from trimtab.memory.lessons import Lesson
 from trimtab.memory.progress import outcome
 from trimtab.window.draft import Draft
-from trimtab.window.view import Entry, tokens_of
+from trimtab.window.view import Entry, common_length, tokens_of
 
 _NEAR_THE_END = 60
 _CALLS_TO_PAY_BACK = 3
+# Providers cache nothing shorter than about a thousand tokens, so that much counts as nearly free in any window.
+_NEARLY_FREE, _NEARLY_FREE_TOKENS = 0.03, 1024
 
 
 def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal["superseded", "expired"], str] | None:
@@ -44,18 +46,27 @@ def one_line(draft: Draft, at: int, source: Source, why: str) -> str | None:
     return line if draft.count(line) < draft.count(shown) else None
 
 
-def retire_while_cheap(draft: Draft) -> None:
-    """Apply the lifetimes that the user declared as soon as the saving outweighs the lost cache."""
-    prices, sent = draft.policy.prices, len(draft.situation.previous.entries)
-    if not draft.policy.tools or not draft.situation.arrivals:
+def retire_while_cheap(draft: Draft, turn_ended: bool) -> None:
+    """Apply declared lifetimes once the saving outweighs the lost cache.
+
+    When a turn ends, a value that a newer read has contradicted goes too, if little or no cache goes with it.
+    """
+    prices, previous = draft.policy.prices, draft.situation.previous
+    if not draft.situation.arrivals or not (draft.policy.tools or turn_ended):
         return
-    for at, source in draft.results(max(sent - _NEAR_THE_END, 0)):
-        if at >= sent or source.tool not in draft.policy.tools or not (retired := retirement(draft, source, False)):
+    cached = common_length(previous.entries, draft.entries)
+    fates = draft.archive.freshness.fates
+    for at, source in draft.results(max(len(previous.entries) - _NEAR_THE_END, 0)):
+        fate = fates.get(source) if turn_ended else None
+        contradicted = bool(fate and fate.kind == "superseded" and fate.by.original != source.original)
+        if source.seq >= previous.length or not (contradicted or source.tool in draft.policy.tools):
             continue
-        if line := one_line(draft, at, source, retired[0]):
+        if (retired := retirement(draft, source, False)) and (line := one_line(draft, at, source, retired[0])):
             saved = draft.count(draft.shown(at, source)) - draft.count(line)
-            lost = tokens_of(draft.entries[at:sent]) - saved
-            if lost * (prices.cache_write - prices.cache_read) <= saved * prices.cache_read * _CALLS_TO_PAY_BACK:
+            lost = max(tokens_of(draft.entries[at:cached]) - saved, 0)
+            pays = lost * (prices.cache_write - prices.cache_read) <= saved * prices.cache_read * _CALLS_TO_PAY_BACK
+            if pays or (contradicted and lost <= max(draft.span * _NEARLY_FREE, _NEARLY_FREE_TOKENS)):
+                cached = min(cached, at)
                 draft.show(at, source, line)
                 draft.decide(*retired, source)
                 draft.causes.append("a result's lifetime ended")

@@ -20,6 +20,7 @@ RULES_SHARE, GOAL_SHARE, SUMMARY_SHARE, PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
 MODEL_SUMMARY_SHARE = 0.16
 WORTH_A_PLACE = 0.2
 _RULE_THRIFT = 0.4
+_PROGRESS_LINE_TOKENS = 12
 _MOST_STATEMENTS, _FEWEST_TERMS = 3000, 2
 _FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
 _FENCES: dict[Kind, Fence] = {
@@ -125,9 +126,10 @@ class Note:
         self.segments = roll_up(segments, draft.transcript, int(min(room, share)), draft.count)
         room -= sum(draft.count(block.source) + draft.count(block.text) + 3 for block in self._summaries())
         room -= self._add_opening_material(min(room / 2, draft.span * GOAL_SHARE))
-        done = progress.account(archive, self._in_view)
+        share = min(room / 2, max(draft.span * PROGRESS_SHARE, 110))
+        done = progress.account(archive, self._in_view, most=int(share // _PROGRESS_LINE_TOKENS))
         self._order = {block: at for at, block in enumerate(done)}
-        room -= selector.admit(offered(done, draft.count), min(room / 2, max(draft.span * PROGRESS_SHARE, 110)), 0)
+        room -= selector.admit(offered(done, draft.count), share, 0)
         room -= selector.admit(offered(progress.values(archive, self._in_view), draft.count), room / 3, 0)
         room -= carry_chunks(draft, self._kept, selector, room / 2)
         spare = min(room * (1 - agentic), draft.span * RULES_SHARE - self.used, self._state_cap)

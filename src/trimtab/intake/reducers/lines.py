@@ -5,11 +5,11 @@ import io
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, islice
 
 from trimtab.intake.reducers.kinds import OUTLINE, Kind, kind_of
 from trimtab.intake.reducers.search import Parts
+from trimtab.lazy import lazy
 
 # About what a marker costs, in characters of ordinary text. A shorter gap is shown instead of marked.
 MARKER_CHARS = 48
@@ -181,14 +181,14 @@ class LineExcerpts:
             if radius < reach:
                 heapq.heappush(queue, ((rank + 1) * (radius + 1.5), rank, radius + 1))
 
-    @cached_property
+    @lazy
     def _outline(self) -> list[int]:
         """Definitions and headings; in a diff, hunk headers."""
         if self._kind is Kind.DIFF:
             return [index for index, line in enumerate(self._parts) if line.startswith("@@")]
         return [index for index, line in enumerate(self._parts) if OUTLINE.match(line)]
 
-    @cached_property
+    @lazy
     def _files(self) -> list[int]:
         """Where each file of a diff is named: at its `diff` line, or else at its `---` line."""
         named = [index for index, line in enumerate(self._parts) if line.startswith("diff ")]

@@ -4,11 +4,11 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate, chain, islice
 from math import log
 
 from trimtab.intake.terms import terms
+from trimtab.lazy import lazy
 
 _QUERY_CHARS = 2000
 _QUERY_TERMS = 40
@@ -59,12 +59,12 @@ class Parts:
         self.parts = parts
         self.starts = [0, *accumulate(map(len, parts))]
 
-    @cached_property
+    @lazy
     def _lowered(self) -> str:
         # U+0130 is the one letter that lower() makes longer, which would shift every offset.
         return "".join([part.replace("\u0130", "i").lower() for part in self.parts])
 
-    @cached_property
+    @lazy
     def skeletons(self) -> list[bytes]:
         """Each part without its digits and hex, so that near-repeats are equal."""
         return [part.encode(errors="replace").translate(None, _VARYING) for part in self.parts]
