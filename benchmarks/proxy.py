@@ -95,7 +95,8 @@ async def metrics(http, proxy):
 
 
 def spread(times):
-    return f"median {statistics.median(times):.2f} ms, p95 {statistics.quantiles(times, n=20)[-1]:.2f} ms"
+    cuts = statistics.quantiles(times, n=20)
+    return f"median {cuts[9]:.2f} ms (p5 {cuts[0]:.2f}, p95 {cuts[-1]:.2f})"
 
 
 async def added_latency(http, upstream, proxy, label, pairs, chars, length, named):

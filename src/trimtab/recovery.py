@@ -127,15 +127,14 @@ class Exchange:
 
     def answered(self, reply: Any, status: int | None = None) -> Json | None:
         """Record a whole reply or an exception. A body comes back if the call deserves a second attempt."""
-        outcome = read_outcome(reply, status)
+        outcome = reply if isinstance(reply, Outcome) else read_outcome(reply, status)
         self._record(outcome)
         if status == 400 and isinstance(reply, bytes) and _THINKING_MISSING.search(reply):
             return self._retry(lambda: _without_thinking(self._sent) if self._sent is not self.body else None)
         return self._retry(self._smaller) if outcome.overflow else None
 
-    def accepted(self, reply: bytes) -> bool:
+    def accepted(self, outcome: Outcome) -> bool:
         """Take a reply without blocking, unless the next call depends on it. If true, call `store` once it is sent."""
-        outcome = read_outcome(reply)
         if self.fitted and self.fitted.teaches(outcome):
             return False
         self._note(outcome)

@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import parse_qsl, quote, urlencode
 
 from trimtab.errors import ConfigError, needs_extra
@@ -26,6 +27,7 @@ _SHUTDOWN_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 75
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

@@ -9,13 +9,14 @@ import aiohttp
 from yarl import URL
 
 from trimtab.context import CallOptions
-from trimtab.messages import Json
+from trimtab.messages import Json, Outcome
 from trimtab.recovery import Exchange, Recovery
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, HttpError, to_bytes
 from trimtab.server.caller import Caller
 from trimtab.server.models import Models
 from trimtab.server.monitoring import Monitor
 from trimtab.server.upstream import Headers, Upstream
+from trimtab.wire.outcome import read_outcome
 
 _LONGEST_HOLD_SECONDS = 1
 
@@ -64,8 +65,9 @@ class Gateway:
                                 yield Reply(response, self._chunks(exchange, response))
                             continue
                         whole, status = await response.read(), response.status
-                        unstored = status == 200 and len(whole) < ON_THE_LOOP_BYTES and exchange.accepted(whole)
-                        content = None if unstored else await off_loop(encoded, exchange.answered, whole, status)
+                        said = read_outcome(whole) if status == 200 and len(whole) < ON_THE_LOOP_BYTES else whole
+                        unstored = isinstance(said, Outcome) and exchange.accepted(said)
+                        content = None if unstored else await off_loop(encoded, exchange.answered, said, status)
                         if content is None:
                             yield Reply(response, whole)
             except BaseException as error:
