@@ -176,7 +176,7 @@ def check_refusal(history, error, pins):
         whole = item.get("type") in ("function", "tool_use", "function_call", "thinking", "reasoning")
         least += size(item) + 40 if whole else 90 * ("image" in item.get("type", "")) + 5
         least += sum(min(size(item.get(key)), 80) for key in ("content", "text", "output", "reasoning_content"))
-    assert sum(error.parts.values()) > error.limit
+    assert sum(error.parts.values()) > error.limit, error
     assert least > error.limit, f"about {least} tokens would have done: {error}"
 
 

@@ -57,6 +57,13 @@ def test_what_cannot_be_cut_is_named_with_its_size():
     assert sum(raised.value.parts.values()) > raised.value.limit
 
 
+def test_a_request_that_fits_as_it_is_is_never_refused():
+    history = History().user("Hi.").say("Hello.").user("Is it late?").say("No.").user("Thanks.")
+    full = history.fit(Context(window=1000)).tokens
+    for window in range(full, full + 60, 6):
+        assert history.fit(Context(window, output_reserve=0)).tokens <= window
+
+
 def test_a_refused_request_leaves_the_conversation_usable():
     context, history = Context(window=2000, session="s"), History().chatter(2).user("Write it.")
     before = history.fit(context)

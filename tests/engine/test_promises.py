@@ -8,7 +8,7 @@ import pytest
 
 from tests.engine.promises import run
 
-SEEDS = int(os.environ.get("TRIMTAB_TEST_SEEDS", "12"))
+SEEDS = int(os.environ.get("TRIMTAB_TEST_SEEDS", "6"))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

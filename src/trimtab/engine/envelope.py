@@ -41,7 +41,7 @@ class Envelope:
     def of(cls, request: Request, wire: Wire, last: "Envelope | None") -> "Envelope":
         """Only the fields that changed since the last call cost any work."""
         # The history's own field keeps its place in the order, and its value where that is just a string.
-        values = {k: v if k != wire.history_key or isinstance(v, str) else [] for k, v in request.body.items()}
+        values: Json = {k: v if k != wire.history_key or isinstance(v, str) else [] for k, v in request.body.items()}
         values[_LEAD] = request.lead
         if last and last.snapshot == values:
             return last

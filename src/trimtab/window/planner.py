@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from trimtab.blocks import Decision
+from trimtab.errors import BudgetError
 from trimtab.window import promises
 from trimtab.window.additions import add
 from trimtab.window.arrival import admit
@@ -49,8 +50,17 @@ def plan(situation: Situation) -> Plan:
     if cause:
         wanted = max(draft.tokens - size, 0)
         draft.entries, draft.decisions, draft.causes = bare, draft.decisions[:decided], [cause, *draft.causes[:caused]]
-        compact(draft, wanted)
-        add(draft, lambda: _free(draft))
+        try:
+            compact(draft, wanted)
+        except BudgetError:
+            # A note can be larger than the little that it replaces, and then the request may fit as it is.
+            draft.entries, draft.decisions, draft.causes = bare, draft.decisions[:decided], draft.causes[1 : caused + 1]
+            cause = draft.stretch = None
+            add(draft, lambda: _free(draft))
+            if situation.demand or draft.tokens > draft.budget.room or _zone_over_cap(draft):
+                raise
+        else:
+            add(draft, lambda: _free(draft))
     _drop_invalid_reasoning(draft)
 
     previous = situation.previous.entries
@@ -79,17 +89,22 @@ def _free(draft: Draft) -> int:
     return min(free, cap - zones_of(draft.entries)["data"]) if cap else free
 
 
+def _zone_over_cap(draft: Draft) -> str | None:
+    caps = draft.policy.caps
+    if not (caps.data or caps.state or caps.history):
+        return None
+    zones = zones_of(draft.entries).items()
+    return next((zone for zone, size in zones if zone != "system" and size > (getattr(caps, zone) or size)), None)
+
+
 def _reason_to_compact(draft: Draft) -> str | None:
     situation, policy, transcript, memo = draft.situation, draft.policy, draft.transcript, draft.memo
     if draft.tokens > draft.budget.trigger(memo.floor):
         return situation.demand or "the input passed the watermark"
     if situation.demand:
         return situation.demand
-    caps = policy.caps
-    if caps.data or caps.state or caps.history:
-        for zone, tokens in zones_of(draft.entries).items():
-            if zone != "system" and tokens > (getattr(caps, zone) or tokens):
-                return f"the {zone} zone passed its cap"
+    if zone := _zone_over_cap(draft):
+        return f"the {zone} zone passed its cap"
     if not situation.arrivals or transcript[-1].message.role != "user":
         return None
     if memo.rules_crowded_out:
