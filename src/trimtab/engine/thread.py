@@ -75,6 +75,9 @@ class Thread:
 
     def follow(self, history: list[Any], offset: int) -> tuple[int, bool] | None:
         """How much of a request is this branch, and whether as our own output; None if it is something else."""
+        # What the caller last got is not this view, so only the log can tell our messages from theirs.
+        if self.unsent_reason:
+            return None
         entries = self.view.entries
         # The longer reading first: a placeholder that we added must not be taken for a new message.
         for fed_back in (len(entries) > len(self.received), len(entries) <= len(self.received)):
