@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from trimtab.intake.terms import CJK
 
-PASSAGE_CHARS = 150
+PASSAGE_CHARS = 135
 _LARGE_TEXT = 100_000
 
 
@@ -44,6 +44,11 @@ def _names_in(token: str) -> tuple[str, ...]:
 def names(text: str) -> frozenset[str]:
     """Identifiers: paths, symbols, codes, dates and other things that a later call might have to repeat."""
     return frozenset().union(*map(_names_in, _TOKEN.findall(text)))
+
+
+def lines(text: str) -> frozenset[str]:
+    """Lines that are long enough to tell apart and short enough to be written again. Each ends in a newline."""
+    return frozenset(f"{line}\n" for line in map(str.strip, text.split("\n")) if 20 < len(line) < 160)
 
 
 def numbers(text: str) -> frozenset[str]:

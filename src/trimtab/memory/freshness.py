@@ -192,14 +192,28 @@ def _values(text: str) -> frozenset[str]:
 
 
 def _removed_spans(text: str, replaced: tuple[tuple[str, str], ...]) -> list[tuple[int, int]]:
-    """Where the lines that an edit took out stand in an earlier snapshot, which may have line numbers."""
+    """Where the lines that an edit took out stand in an earlier snapshot, which may have line numbers.
+
+    A line that the file has in several places went only where the rest of the edit is, if that can be told.
+    """
     spans = []
     for old, new in replaced:
-        gone = {line.strip() for line in old.splitlines()} - {line.strip() for line in new.splitlines()}
-        gone = {line for line in gone if _WORD.search(line)}
-        for line in {line for line in gone if len(line) >= _SHORTEST_TELLING_LINE} or gone:
-            at = text.find(line)
-            while at >= 0:
-                spans.append((at, at + len(line)))
-                at = text.find(line, at + len(line))
+        lines = {line for line in map(str.strip, old.splitlines()) if _WORD.search(line)}
+        gone = lines - {line.strip() for line in new.splitlines()}
+        telling = {line for line in lines if len(line) >= _SHORTEST_TELLING_LINE}
+        places = {line: _places(text, line) for line in (gone & telling) or gone}
+        regions = [(at, at + len(old)) for at in _places(text, old)]
+        if not regions and any(len(found) > 1 for found in places.values()):
+            anchors = (found[0] for line in telling if len(found := _places(text, line)) == 1)
+            regions = [(at - 2 * len(old), at + 2 * len(old)) for at in anchors]
+        for line, found in places.items():
+            near = [at for at in found if any(start <= at < end for start, end in regions)]
+            spans += [(at, at + len(line)) for at in (near if regions and len(found) > 1 else found)]
     return spans
+
+
+def _places(text: str, part: str) -> list[int]:
+    places = [text.find(part)]
+    while places[-1] >= 0:
+        places.append(text.find(part, places[-1] + len(part)))
+    return places[:-1]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from math import log
 
-from trimtab.intake.passages import names, passage_spans
+from trimtab.intake.passages import lines, names, passage_spans
 from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source, Transcript
 
@@ -32,9 +32,10 @@ class Passage:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Its identifiers and its lines."""
         if self._names is None:
             # Sorted, so that sums over them do not depend on the process's hash seed.
-            self._names = tuple(sorted(names(self.text)))
+            self._names = tuple(sorted(names(self.text) | lines(self.text)))
         return self._names
 
 

@@ -5,6 +5,8 @@ from collections.abc import Container, Iterator
 from heapq import nlargest
 
 from trimtab.blocks import Offer
+from trimtab.intake.passages import lines
+from trimtab.intake.transcript import Source
 from trimtab.memory.archive import Archive
 from trimtab.memory.index import Passage, passages_of
 from trimtab.memory.quoting import Quoter
@@ -12,7 +14,8 @@ from trimtab.memory.quoting import Quoter
 _HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
 _HALF_LIFE, _STEPS_REMEMBERED = 40, 600
 _OLD_TASK = 0.5
-_PATH_WEIGHT = 2.0
+_LINE_HEAT = 0.35
+_PATH_WEIGHT, _FOLDER_SHARE, _MOST_FROM_FOLDER = 2.0, 0.1, 0.5
 _SATURATION, _CROWDING = 0.6, 0.5
 _PLACES, _TOKENS_PER_NAME = 2, 8
 _OPEN_ITEM, _OPEN_ITEM_WORTH, _PLAN_STEPS = "[ ] ", 3.0, 100
@@ -22,7 +25,8 @@ def heat(archive: Archive) -> dict[str, float]:
     """How much each identifier has been used lately.
 
     One use among few counts for more than one among hundreds. A path counts double, since a call can seldom do
-    without it or guess it. What belongs to an earlier task counts half, so it is the first to go.
+    without it or guess it, and it shares in the heat of its folder. Whole lines count where the agent wrote them, since
+    an edit quotes them. What belongs to an earlier task counts half, so it is the first to go.
     """
     transcript = archive.transcript
     task_start = max(archive.statements.task_starts, default=0)
@@ -33,10 +37,23 @@ def heat(archive: Archive) -> dict[str, float]:
             break
         weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
         for source in record.sources:
-            gain = _HEAT[source.kind] * weight * (10 / max(len(source.names), 3)) ** _CROWDING
-            for name in source.names:
-                total[name] += gain
-    return {name: value**_SATURATION * (_PATH_WEIGHT if "/" in name else 1) for name, value in total.items()}
+            for used, worth in ((source.names, _HEAT[source.kind]), (source.derived(_written_lines), _LINE_HEAT)):
+                gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING
+                for name in used:
+                    total[name] += gain
+    paths = {
+        name: name.rpartition("/")[0] for name in sorted(name for name in total if "/" in name and name[-1] != "\n")
+    }
+    folders: dict[str, float] = defaultdict(float)
+    for path, folder in paths.items():
+        folders[folder] += total[path] * _FOLDER_SHARE
+    for path, folder in paths.items():
+        total[path] += min(folders[folder], _MOST_FROM_FOLDER)
+    return {name: value**_SATURATION * (_PATH_WEIGHT if name in paths else 1) for name, value in total.items()}
+
+
+def _written_lines(source: Source) -> frozenset[str]:
+    return lines(source.text[:100_000] if source.kind == "call" else "")
 
 
 def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Container[int], room: int) -> list[Offer]:

@@ -12,8 +12,7 @@ from trimtab.window.note import Note
 from trimtab.window.required import required_steps, shrink_required, sizes_by_name
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
-TAIL_SHARE = 0.25
-TURNS_SHARE = 0.5
+_TURNS_SHARE, _TAIL_SHARE = 0.75, 0.15
 _MOST_WITH_RULES = 0.85
 _SMALLEST_NOTE = 70
 _KEPT_FENCES = ("documents", "memory", "stray")
@@ -42,7 +41,7 @@ def compact(draft: Draft, wanted: int) -> None:
     left = draft.budget.room - used - smallest
     note.add_instructions(max(most - used - smallest, min(for_rules, left)), taken)
     note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
-    free = max(target - used - note.used, min(max(span, 1000) // 8, draft.span // 8, (most - used - note.used) // 2))
+    free = max(target - used - note.used, min(max(span, 1000) // 5, draft.span // 5, (most - used - note.used) // 2))
     kept = _with_tail(draft, required, min(free, left - note.used), wanted)
     note.see(kept)
     note.add_the_rest(_segments(draft, kept, required), free - (tokens_of(kept) + taken - used))
@@ -127,8 +126,8 @@ def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -
         first = max(first, transcript[starts[-1]].step)
     first = max(first, draft.memo.horizon)
     recent = [entry for entry in draft.entries if entry.step >= first and entry.step not in required]
-    turns_fit = tokens_of(recent) <= free * TURNS_SHARE * 1.5
-    room = tokens_of(recent) if turns_fit else int(free * TAIL_SHARE)
+    turns_fit = tokens_of(recent) <= free * _TURNS_SHARE
+    room = tokens_of(recent) if turns_fit else int(free * _TAIL_SHARE)
     if cap := draft.policy.caps.data:
         taken = tokens_of([entry for entry in draft.entries if entry.step in required])
         room = min(room, int(cap * draft.policy.keep_after_compaction) - taken - wanted)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trimtab.blocks import Block, Kind, Offer
-from trimtab.intake.passages import names
+from trimtab.intake.passages import lines, names
 from trimtab.intake.transcript import Source
 from trimtab.memory import progress, working_set
 from trimtab.memory.open_files import files_to_keep_whole
@@ -16,9 +16,9 @@ from trimtab.window.selector import Selector, offered
 from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry, Fence, Insert
 
-RULES_SHARE, GOAL_SHARE, SUMMARY_SHARE, PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
-MODEL_SUMMARY_SHARE = 0.16
-WORTH_A_PLACE = 0.2
+_RULES_SHARE, _GOAL_SHARE, _SUMMARY_SHARE, _PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
+_MODEL_SUMMARY_SHARE = 0.16
+_WORTH_A_PLACE = 0.2
 _RULE_THRIFT = 0.4
 _PROGRESS_LINE_TOKENS = 12
 _MOST_STATEMENTS, _FEWEST_TERMS = 3000, 2
@@ -74,14 +74,14 @@ class Note:
         opening = [self._quoter.statement(s, "rule") for seq in goals for s in hidden if s.source.seq == seq]
         for at, offer in enumerate(opening):
             offer.score = 1 / (1 + at)
-        used = self._selector.admit(opening, min(room / 2, draft.span * GOAL_SHARE), thrift=0)
+        used = self._selector.admit(opening, min(room / 2, draft.span * _GOAL_SHARE), thrift=0)
         self._unlikely: list[Offer] = []
         if draft.policy.capture_rules:
             likely = []
             for statement in sorted(hidden, key=lambda s: (s.worth, s.turn))[::-1][:_MOST_STATEMENTS]:
                 offer = self._quoter.statement(statement, "rule")
                 offer.score = statement.worth
-                if statement.worth > WORTH_A_PLACE:
+                if statement.worth > _WORTH_A_PLACE:
                     likely.append(offer)
                 # A bare "Go ahead." out of its context would read as standing approval.
                 elif (
@@ -90,10 +90,10 @@ class Note:
                     and len(statement.terms) > _FEWEST_TERMS
                 ):
                     self._unlikely.append(offer)
-            used += self._selector.admit(likely, min(room - used, draft.span * RULES_SHARE), _RULE_THRIFT)
+            used += self._selector.admit(likely, min(room - used, draft.span * _RULES_SHARE), _RULE_THRIFT)
         used += _FENCE_TOKENS["user-said"] if used else 0
         lessons = offered(progress.lessons(self._archive, self._in_view), draft.count)
-        if learned := self._selector.admit(lessons, min(room - used - 24, max(draft.span * PROGRESS_SHARE, 120)), 0):
+        if learned := self._selector.admit(lessons, min(room - used - 24, max(draft.span * _PROGRESS_SHARE, 120)), 0):
             used += learned + 24
         self._state_cap -= used
         self.used += used
@@ -122,24 +122,24 @@ class Note:
         recent = draft.transcript.records[-200:]
         agentic = min(sum(record.message.role == "tool" for record in recent) / len(recent) * 8, 1)
         by_model = any(segment.by_model for segment in segments)
-        share = draft.span * (MODEL_SUMMARY_SHARE if by_model else SUMMARY_SHARE * (2 - agentic))
+        share = draft.span * (_MODEL_SUMMARY_SHARE if by_model else _SUMMARY_SHARE * (2 - agentic))
         self.segments = roll_up(segments, draft.transcript, int(min(room, share)), draft.count)
         room -= sum(draft.count(block.source) + draft.count(block.text) + 3 for block in self._summaries())
-        room -= self._add_opening_material(min(room / 2, draft.span * GOAL_SHARE))
-        share = min(room / 2, max(draft.span * PROGRESS_SHARE, 110))
+        room -= self._add_opening_material(min(room / 2, draft.span * _GOAL_SHARE))
+        share = min(room / 2, max(draft.span * _PROGRESS_SHARE, 110))
         done = progress.account(archive, self._in_view, most=int(share // _PROGRESS_LINE_TOKENS))
         self._order = {block: at for at, block in enumerate(done)}
         room -= selector.admit(offered(done, draft.count), share, 0)
         room -= selector.admit(offered(progress.values(archive, self._in_view), draft.count), room / 3, 0)
         room -= carry_chunks(draft, self._kept, selector, room / 2)
-        spare = min(room * (1 - agentic), draft.span * RULES_SHARE - self.used, self._state_cap)
+        spare = min(room * (1 - agentic), draft.span * _RULES_SHARE - self.used, self._state_cap)
         room -= selector.admit(self._unlikely, spare, _RULE_THRIFT) + _FENCE_TOKENS["data"]
         room = int(room * max(agentic, 0.25))
         if room > 0:
             selector.worth = working_set.heat(archive)
             shown = [block.text for block in selector.blocks if block.span]
             shown += [text for entry in self._kept for text in _texts_of(entry)]
-            selector.cover(names("\n".join(shown)))
+            selector.cover(names("\n".join(shown)) | lines("\n".join(shown)))
             offers = working_set.offers(archive, self._quoter, selector.worth, self._whole, room)
             selector.admit(offers, room)
 

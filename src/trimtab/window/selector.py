@@ -10,7 +10,7 @@ from trimtab.intake.counting import Count
 from trimtab.window.draft import Draft
 from trimtab.window.view import Fence, Insert
 
-REPEAT_WORTH = 0.15
+_REPEAT_WORTH = 0.15
 """What an identifier is still worth each time that it is shown again."""
 _SMALLEST_OFFER, _FENCE_TOKENS = 8, 24
 
@@ -54,11 +54,12 @@ class Selector:
     def cover(self, names: Iterable[str]) -> None:
         for name in names:
             if name in self.worth:
-                self.worth[name] *= REPEAT_WORTH
+                self.worth[name] *= _REPEAT_WORTH
 
     def _merit(self, offer: Offer, thrift: float) -> float:
         worth = offer.score + sum(filter(None, map(self.worth.get, offer.covers)))
-        tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 2
+        # Others of the group will probably share the label.
+        tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
         return float(worth / tokens**thrift)
 
     def _bundle(self, offer: Offer) -> list[Offer]:
