@@ -21,7 +21,8 @@ from trimtab import Context
 from trimtab.evaluation.synthetic import conversation
 
 ROUNDS = 5
-SETTLED = "body[aria-busy=false]"
+# Checked on each frame. A locator backs off to half a second between checks, which would be timed too.
+SETTLED = "() => document.body?.ariaBusy === 'false'"
 
 
 def fill(store, calls, window):
@@ -63,7 +64,7 @@ def main():
                     address = server.stdout.readline().split()[-1]
                     start = time.perf_counter()
                     for step in visit(page, address):
-                        page.locator(SETTLED).wait_for()
+                        page.wait_for_function(SETTLED)
                         page.evaluate("new Promise(requestAnimationFrame)")
                         timings[step].append(time.perf_counter() - start)
                         assert not page.locator("[role=alert]").count(), page.inner_text("#panel")
