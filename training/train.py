@@ -18,9 +18,12 @@ from trimtab.memory.scorer import WEIGHT_SCALE, WEIGHTS_FILE, Scores, WordClasse
 
 HERE = Path(__file__).parent
 LABELS = Scores._fields
-COPIES = 3  # altered copies of each sentence
+COPIES = 5  # altered copies of each sentence
 FILLINGS = 12  # sentences made from each frame
-INVERSE_PENALTY = 3.0
+INVERSE_PENALTY = 1.0
+DROPOUT = 0.25  # share of each training sentence's features that is hidden, so that no single word decides
+RARE_LABEL_WEIGHT = 4  # for the sentences of every label but `rule`, which are outnumbered ten to one or more
+SMALLEST_WEIGHT = 3  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
@@ -82,7 +85,7 @@ def filled_frames(language: str, chance: random.Random) -> Iterator[Example]:
 
 
 def altered(example: Example, asides: list[str], chance: random.Random) -> Example:
-    """Say the same thing the way people type: with filler, a typo, no punctuation, or after an aside."""
+    """Say the same thing the way people type: with filler, a typo, no punctuation, or beside an aside."""
     text, language = example.text, example.language
     space = " " if language == "en" else ""
     if "small_talk" not in example.labels:
@@ -91,7 +94,9 @@ def altered(example: Example, asides: list[str], chance: random.Random) -> Examp
             text = chance.choice(OPENERS[language].split("|")) + space + text
         elif roll < 0.5:
             text = chance.choice(asides).rstrip(".。") + "," + space + text
-        elif roll < 0.6:
+        elif roll < 0.58 and text[-1] in ".。":
+            text = text[:-1] + "," + space + chance.choice(asides)
+        elif roll < 0.68:
             text = text.rstrip(".。") + chance.choice(CLOSERS[language].split("|"))
     if chance.random() < 0.25:
         text = text.translate(str.maketrans("", "", ",?，？"))
@@ -121,11 +126,16 @@ def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, 
     vectorizer = DictVectorizer().fit([{name: 1 for name, count in uses.items() if count >= FEWEST_USES}])
     examples = augmented(examples)
     matrix = vectorizer.transform(vectors(examples, classes))
+    matrix.data *= (np.random.default_rng(0).random(matrix.nnz) >= DROPOUT) / (1 - DROPOUT)
+    matrix.eliminate_zeros()
     models = [
-        LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(matrix, [label in e.labels for e in examples])
+        LogisticRegression(
+            C=INVERSE_PENALTY, class_weight={True: 1 if label == "rule" else RARE_LABEL_WEIGHT}, max_iter=1000
+        ).fit(matrix, [label in e.labels for e in examples])
         for label in LABELS
     ]
     weights = np.rint(np.array([model.coef_[0] for model in models]).T * WEIGHT_SCALE).astype(int)
+    weights[np.abs(weights).max(axis=1) < SMALLEST_WEIGHT] = 0
     return vectorizer, weights, np.rint([model.intercept_[0] * WEIGHT_SCALE for model in models]).astype(int)
 
 

@@ -15,6 +15,14 @@ RULES = [
     "我不能吃太咸的东西。",
     "以后邮件里别用感叹号。",
 ]
+UNMARKED_RULES = [
+    "Catering orders go through Imogen.",
+    "Sailing and my stomach are old enemies.",
+    "The last outside caterer was a disaster and we learned our lesson.",
+    "Paper tickets, thanks, my phone is ancient.",
+    "订餐的事老郑说了算。",
+    "我跟过山车这辈子没缘分。",
+]
 CHATTER = [
     "Can you recommend a few novels set in Venice?",
     "I think I'll try the soup recipe on Sunday.",
@@ -29,13 +37,18 @@ KINDS = {
     "amendment": ["Sorry, make that 6,500.", "Forget what I said about semicolons.", "改成8000", "刚才那条规则作废"],
     "one_off": ["You can skip the review just this once.", "这次破例，不用签字。"],
     "task": ["Now let's fix the checkout bug.", "帮我订一张去广州的票"],
-    "small_talk": ["Thanks, great!", "好的，谢谢你"],
+    "small_talk": ["Thanks, great!", "好的，谢谢你", "Okay, go ahead and proceed.", "嗯，那你继续吧"],
 }
 
 
 @pytest.mark.parametrize("sentence", RULES)
 def test_rules_score_high(sentence):
     assert score(sentence).rule > 0.9
+
+
+@pytest.mark.parametrize("sentence", UNMARKED_RULES)
+def test_rules_without_cue_words_outrank_chatter(sentence):
+    assert score(sentence).rule > max(score(other).rule for other in CHATTER)
 
 
 @pytest.mark.parametrize("sentence", CHATTER)
@@ -56,7 +69,7 @@ def test_a_one_off_permission_is_no_standing_rule():
 def test_the_sentences_above_are_not_training_text():
     files = (Path(__file__).parents[2] / "training" / "text").glob("*.txt")
     lines = {line.rstrip(".。") for file in files for line in file.read_text(encoding="utf-8").splitlines()}
-    tested = RULES + CHATTER + [sentence for sentences in KINDS.values() for sentence in sentences]
+    tested = RULES + UNMARKED_RULES + CHATTER + [sentence for sentences in KINDS.values() for sentence in sentences]
     assert lines
     assert lines.isdisjoint(sentence.rstrip(".。") for sentence in tested)
 
