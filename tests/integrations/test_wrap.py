@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 import anthropic
 import openai
@@ -115,6 +116,59 @@ def test_a_short_call_is_sent_as_the_plain_client_sends_it(upstream, kind):
     assert upstream.calls[2].body["messages"] == history(50)
     (row,) = wrapper_of(wrapped).context.log.conversations()
     assert tuple(row.owner) == ("", "u", "会话")
+
+
+KEYWORD_SURFACES = [
+    *(
+        (kind, path, {"input" if "responses" in path else "messages": history(1), "model": "m"})
+        for kind in (openai.OpenAI, openai.AsyncOpenAI)
+        for path in (
+            "chat.completions.create",
+            "chat.completions.parse",
+            "chat.completions.stream",
+            "with_raw_response.chat.completions.create",
+            "responses.create",
+            "responses.stream",
+        )
+    ),
+    *(
+        (kind, path, {"messages": history(1), **ANTHROPIC})
+        for kind in (anthropic.Anthropic, anthropic.AsyncAnthropic)
+        for path in (
+            "messages.create",
+            "messages.stream",
+            "beta.messages.create",
+            "messages.with_streaming_response.create",
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize(("kind", "path", "fields"), KEYWORD_SURFACES)
+def test_a_call_names_its_session_user_and_documents(upstream, kind, path, fields):
+    client = wrap(client_of(upstream, kind), window=8000, session="other", user="other").with_options(timeout=9)
+    ours = {"session": "票-81", "user": "mei", "documents": iter([{"id": "faq-3", "text": "Refunds take 14 days."}])}
+
+    async def use():
+        await read_all(attrgetter(path)(client)(**fields, **ours, extra_headers={"a": "b"}, extra_body={"novel": 1}))
+        if inspect.isawaitable(closing := client.close()):
+            await closing
+
+    asyncio.run(use())
+    (row,), (sent,) = wrapper_of(client).context.log.conversations(), upstream.calls
+    assert tuple(row.owner) == ("", "mei", "票-81")
+    assert sent.body.keys() - {"stream"} == {*fields, "novel"} and sent.text.count("Refunds take 14 days.") == 1
+    assert sent.headers["a"] == "b" and not any("trimtab" in name for name in sent.headers)
+
+
+def test_openais_own_user_field_pools_nobodys_memory(upstream):
+    client = wrap(client_of(upstream), window=8000)
+    for names, remembered in (({"user": "my-app"}, False), ({"user": "mei", "session": None}, True)):
+        for text in ("I live in Cork.", "Where do I live?"):
+            chat(client, [{"role": "user", "content": text}], **names)
+        assert ("Cork" in upstream.calls[-1].text, "user" not in upstream.calls[-1].body) == (remembered, remembered)
+    with pytest.raises(trimtab.InputError, match="session="):
+        chat(wrap(client_of(upstream), window=8000, user="mei"), history(0), user="bob")
 
 
 def test_an_azure_client_keeps_its_routing(upstream):

@@ -10,6 +10,7 @@ from trimtab.engine.arguments import checked_name, checked_size
 from trimtab.engine.conversation import Conversation
 from trimtab.errors import ConfigError
 from trimtab.integrations import wrap_calls
+from trimtab.integrations.wrap_keywords import accept_keywords
 from trimtab.recovery import SESSION_HEADER, USER_HEADER, Recovery, is_credential, tenant_of
 
 Client = TypeVar("Client")
@@ -63,6 +64,7 @@ class Wrapper:
         client.request = hook(client, self._recovery, self._options)
         client.copy = client.with_options = lambda **given: replace(self, _client=kind.copy(client, **given))._install()
         client._trimtab = self
+        accept_keywords(client, self._defaults["user"])
         return client
 
 
@@ -80,8 +82,8 @@ def wrap(
 ) -> Client:
     """A copy of the client that fits each request, records each reply, and retries once after an overflow.
 
-    `settings` go to a new `Context`, unless `context` is one to share. A call names its own session and user with
-    `extra_headers={"X-Trimtab-Session": ..., "X-Trimtab-User": ...}`.
+    `settings` go to a new `Context`, unless `context` is one to share. Its `create`, `parse` and `stream` also take
+    `session=`, `user=` and `documents=`.
     """
     given: Any = client
     if not wrap_calls.sdk_of(client) or not hasattr(client, "request"):

@@ -14,6 +14,7 @@ from trimtab.messages import Json
 from trimtab.recovery import SESSION_HEADER, USER_HEADER, Exchange, Recovery, error_body, wire_at
 
 OptionsFor = Callable[[dict[str, Any]], CallOptions]
+DOCUMENTS_FIELD = "trimtab_documents"
 _SENTINELS = ("Omit", "NotGiven")
 
 
@@ -21,9 +22,11 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
     def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
         if not (wire := _wire_of(options)):
             return type(client).request(client, cast_to, _unnamed(client, options), **how)
+        options, documents = _without_documents(options)
         if hasattr(client, "_copy_and_prepare"):
             options = client._copy_and_prepare(options)
-        exchange = Exchange(recovery, _body_of(options), {**options_for(options.headers or {}), "wire": wire})
+        call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
+        exchange = Exchange(recovery, _body_of(options), call)
         with _refusal_as_400(client):
             body: Json | None = exchange.begin()
         while body is not None:
@@ -47,9 +50,10 @@ def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> C
     async def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
         if not (wire := _wire_of(options)):
             return await type(client).request(client, cast_to, _unnamed(client, options), **how)
+        options, documents = _without_documents(options)
         if hasattr(client, "_copy_and_prepare"):
             options = await client._copy_and_prepare(options)
-        call: CallOptions = {**options_for(options.headers or {}), "wire": wire}
+        call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
         exchange = Exchange(recovery, _body_of(options), call, asyncio.get_running_loop())
         with _refusal_as_400(client):
             body: Json | None = await recovery.off_loop(exchange.begin)
@@ -138,6 +142,12 @@ async def _async_watch(recovery: Recovery, exchange: Exchange, response: Any) ->
 def _wire_of(options: Any) -> str | None:
     is_json_post = options.method.lower() == "post" and isinstance(options.json_data, Mapping)
     return wire_at(options.url.partition("?")[0]) if is_json_post else None
+
+
+def _without_documents(options: Any) -> tuple[Any, Any]:
+    options = copy.copy(options)
+    options.extra_json = dict(options.extra_json or {})
+    return options, options.extra_json.pop(DOCUMENTS_FIELD, None)
 
 
 def _body_of(options: Any) -> Json:
