@@ -1,5 +1,8 @@
 """Every error that Trimtab raises on purpose."""
 
+import re
+import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -61,4 +64,16 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(f'{error.name} is not installed. Run: pip install "trimtab[{extra}]"') from error
+        raise MissingExtraError(
+            f"{error.name} is not installed. To add the extra trimtab[{extra}], run: {_install_command(extra)}"
+        ) from error
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's own packages, since the name "trimtab" in a registry may be someone else's."""
+    from importlib.metadata import distributions
+
+    marker = re.compile(rf"(?:;| and) extra == ['\"]{extra}['\"]$")
+    listed = (line for found in distributions(name="trimtab") for line in found.requires or ())
+    wanted = dict.fromkeys(marker.sub("", line) for line in listed if marker.search(line)) or [f".[{extra}]"]
+    return " ".join([shlex.quote(sys.executable), "-m pip install", *(f'"{line}"' for line in wanted)])

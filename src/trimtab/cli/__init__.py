@@ -1,6 +1,7 @@
 """The `trimtab` command. Each module imports what is heavy only when its command runs."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -11,6 +12,7 @@ app = typer.Typer(
     help="Decide what each call to a model sees, lose nothing, and show why.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
@@ -21,6 +23,21 @@ app.command()(mcp.mcp)
 app.add_typer(debug.app)
 app.add_typer(memory.app, name="memory")
 app.add_typer(evaluate.app, name="eval")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"trimtab {version('trimtab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Options that come before any command."""
 
 
 def main() -> None:
