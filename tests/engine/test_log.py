@@ -249,3 +249,20 @@ def test_a_file_that_is_not_a_store_is_refused_and_left_alone(tmp_path):
     with pytest.raises(StoreError, match=r"notes\.txt"):
         Context(window=2000, store=path)
     assert path.read_text() == "my notes\n" * 100
+
+
+@pytest.mark.parametrize("then", ["recall", "compaction", "time"])
+def test_an_edit_in_place_far_back_in_a_very_long_history_is_never_quoted_in_its_old_form(then):
+    context = Context(window=4000, session="long")
+    history = [{"role": role, "content": f"Line {at}."} for at in range(1500) for role in ("user", "assistant")]
+    history[1401]["content"] = "The vault code for ZK-7731 is 1111."
+    history.append({"role": "user", "content": "Carry on."})
+    assert "is 1111" not in str(context.fit(history).messages)
+    history[1401]["content"] = "The vault code for ZK-7731 is 2222."
+    said = {"recall": "What is the code for ZK-7731?", "compaction": "word " * 2000, "time": "Go on."}[then]
+    for _ in range(16 if then == "time" else 1):
+        history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": said}]
+        fitted = context.fit(history)
+    assert ("2222" in str(fitted.messages)) or then != "recall"
+    assert "is 1111" not in str(fitted.messages)
+    assert "2222" in context.conversation().recall("The vault code")[0].text

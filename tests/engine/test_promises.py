@@ -23,7 +23,7 @@ def test_random_conversations_keep_every_promise_on_postgres(postgres_store):
 def test_a_process_with_another_hash_seed_sends_the_same_requests(tmp_path):
     script = (
         "import json, sys; from tests.engine.promises import run; "
-        "print(json.dumps([run(seed, sys.argv[1], calls=14) for seed in range(3)]))"
+        "print(json.dumps([run(seed, sys.argv[1], calls=14) for seed in (7, 11, 12)]))"
     )
     children = [
         subprocess.Popen(

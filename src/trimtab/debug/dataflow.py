@@ -174,7 +174,7 @@ def _add_scopes(graph: _Graph, version: Version) -> None:
     public: set[str] = set()
     for source in (source for record in version.transcript.records if events for source in record.sources):
         if source.kind == "result":
-            for name in source.names - public:
+            for name in set(source.names) - public:
                 printed.setdefault(name, set()).add(source.tool)
         else:
             public.update(name for name in source.names if name not in printed)

@@ -97,6 +97,7 @@ class Fitter:
             prompt_changed=thread.routed not in (None, routed),
         )
         planned = plan(situation)
+        thread.confirm(history, planned)
         if planned.evicted and setup.before_compaction and not order.preview:
             gatherer.announce(report_on(thread, envelope, planned, budget, calibration, order))
         if not order.preview and (summarised := gatherer.with_summaries(situation, planned)):

@@ -1,6 +1,6 @@
 """A branch of a conversation as one process holds it between calls, so that only new messages cost work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
@@ -12,11 +12,14 @@ from trimtab.intake.transcript import Arrival, Transcript
 from trimtab.jsonio import digest, plain
 from trimtab.memory.archive import Archive
 from trimtab.messages import Json
-from trimtab.store.log import ConversationRow
+from trimtab.store.log import ConflictError, ConversationRow
 from trimtab.window.editor import Editor
+from trimtab.window.planner import Plan
 from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, View, common_length
 from trimtab.wire.base import without_markers
+
+_ALWAYS_READ_WHOLE, _READ_IN_TURN = 2000, 200
 
 
 @dataclass(eq=False)
@@ -44,6 +47,7 @@ class Thread:
     """The entries as the log has them. The view's differ where the caller has since moved a cache marker."""
     logged_length: int = 0
     chars: int = 0
+    _objects: list[Any] | None = None
     _links: list[str] = field(default_factory=list)
     _linked: list[Entry] = field(default_factory=list)
 
@@ -90,7 +94,7 @@ class Thread:
         # Comparing in full, not by identity, catches a message that was edited in place.
         fresh = history[len(known) :]
         del history[len(known) :]
-        equal = known == history
+        equal = (not fed_back and self._same_objects(history)) or known == history
         history += fresh
         if equal:
             return True
@@ -106,6 +110,31 @@ class Thread:
         for at, _, snapshot in () if fed_back else changed:
             self.received[at] = snapshot
         return True
+
+    def _same_objects(self, history: list[Any]) -> bool:
+        """A short cut for a long history made of the very objects that the last call got.
+
+        It reads each message that the view shows or quotes, and the others a slice a call. `confirm` reads those
+        that a plan is about to quote.
+        """
+        if not self._objects or self._objects != history:
+            return False
+        start = self.row.calls * _READ_IN_TURN % len(history)
+        shown = [entry.seq for entry in self.view.entries if entry.seq is not None]
+        quoted = {block.span.seq for block in self.view.blocks() if block.span}
+        turn = slice(start, start + _READ_IN_TURN)
+        return self.received[turn] == history[turn] and self._unedited(history, (*shown, *quoted))
+
+    def _unedited(self, history: list[Any], seqs: Iterable[int]) -> bool:
+        return all(self.received[seq] == history[seq] for seq in seqs)
+
+    def confirm(self, history: list[Any] | None, planned: Plan) -> None:
+        """Refuse a plan that draws on a message edited in place, which the short cut had not come to."""
+        if self._objects and history:
+            recalled = (seq for decision in planned.decisions if decision.action == "recalled" for seq in decision.seqs)
+            if not (self.received == history if planned.evicted else self._unedited(history, recalled)):
+                raise ConflictError("The history was changed while it was being fitted.")
+        self._objects = history if history and len(history) > _ALWAYS_READ_WHOLE else None
 
     def respell(self, arrivals: Mapping[int | None, Arrival]) -> None:
         """Follow changes that leave a message the same message, such as a moved cache marker."""

@@ -35,6 +35,11 @@ class ThreadCache:
             alike = list(self._by_ending.get((seed, length), {}).get(identity, ()))[-_MOST_ALIKE:]
         return filter(None, map(self.take, reversed(alike)))
 
+    def latest_of(self, family: str) -> Thread | None:
+        """A thread that opens alike, to borrow its reading of the messages. It stays in the cache."""
+        with self._lock:
+            return next((thread for thread, *_ in reversed(self._idle.values()) if thread.row.family == family), None)
+
     def take(self, conversation: str) -> Thread | None:
         with self._lock:
             return self._remove(conversation)

@@ -46,6 +46,8 @@ class Threads(ThreadCache):
             donor = thread
             if not owner.session:
                 self.put(thread)
+        if not donor and not owner.session:
+            donor = self.latest_of(digest(seed + digest(seed + receiver.receive(history[0], offset)[0].identity)))
         return self._from_log(owner, seed, receiver, history, offset, now, donor)
 
     def _candidates(

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from sys import intern
 
 from trimtab.intake.terms import CJK
 
@@ -48,7 +49,7 @@ def names(text: str) -> frozenset[str]:
 
 def lines(text: str) -> frozenset[str]:
     """Lines that are long enough to tell apart and short enough to be written again. Each ends in a newline."""
-    return frozenset(f"{line}\n" for line in map(str.strip, text.split("\n")) if 20 < len(line) < 160)
+    return frozenset(intern(f"{line}\n") for line in map(str.strip, text.split("\n")) if 20 < len(line) < 160)
 
 
 def numbers(text: str) -> frozenset[str]:

@@ -96,8 +96,8 @@ class Source:
         return self.kind == "result" and (self.flagged or bool(_FAILURE.match(self.original[:200])))
 
     @lazy
-    def names(self) -> frozenset[str]:
-        return names(self.text[:200_000])
+    def names(self) -> tuple[str, ...]:
+        return tuple(names(self.text[:200_000]))
 
     @lazy
     def sentences(self) -> list[tuple[int, int]]:

@@ -15,10 +15,11 @@ _LENGTH_WEIGHT = 0.3
 
 
 class Passage:
-    __slots__ = ("_names", "end", "source", "start", "terms")
+    __slots__ = ("_names", "end", "source", "start", "term_count", "terms")
 
     def __init__(self, source: Source, start: int, end: int) -> None:
         self.source, self.start, self.end = source, start, end
+        self.term_count = 0
         self.terms: tuple[str, ...] = ()
         self._names: tuple[str, ...] | None = None
 
@@ -32,10 +33,10 @@ class Passage:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its identifiers and its lines."""
+        """Its identifiers, and its lines if the agent wrote them."""
         if self._names is None:
             # Sorted, so that sums over them do not depend on the process's hash seed.
-            self._names = tuple(sorted(names(self.text) | lines(self.text)))
+            self._names = tuple(sorted(names(self.text) | lines(self.text if self.source.kind == "call" else "")))
         return self._names
 
 
@@ -71,10 +72,12 @@ class Index:
     def rarities(self, terms: Iterable[str], before_seq: int) -> dict[str, float]:
         """From 0 to 1, the inverse frequency of the rarest of these terms that occur before a message."""
         for passage in self.between(self._termed, len(self._transcript)):
-            passage.terms = passage.terms or tuple(term_set(passage.text))
-            self._term_total += len(passage.terms)
+            found = passage.terms or term_set(passage.text)
+            # A branch reuses the terms of prose. Those of tool text, the bulk, are not worth the memory.
+            passage.terms, passage.term_count = () if passage.source.call else tuple(found), len(found)
+            self._term_total += len(found)
             self._passage_total += 1
-            for term in passage.terms:
+            for term in found:
                 self._by_term[term].append(passage)
         self._termed, total = len(self._transcript), self._passage_total
         postings = ((term, self._by_term.get(term)) for term in terms)
@@ -94,7 +97,7 @@ class Index:
                 scores[passage] = known(passage, 0.0) + weight
         per_term = _LENGTH_WEIGHT * self._passage_total / max(self._term_total, 1)
         return {
-            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * len(p.terms))
+            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * p.term_count)
             for p, score in scores.items()
         }
 

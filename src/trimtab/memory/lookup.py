@@ -11,7 +11,7 @@ from trimtab.memory.index import Passage
 from trimtab.memory.quoting import Quoter
 from trimtab.memory.recall import Query
 
-_LITERAL_BONUS = 10.0
+_LITERAL_BONUS = 1000.0
 _LONGEST_LITERAL = 200
 
 
@@ -47,7 +47,7 @@ class Page:
 
 
 def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools: tuple[str, ...]) -> list[Recalled]:
-    """The best passages of the whole branch, each followed by any correction of it. Outdated ones rank last."""
+    """The best passages of the branch, each with any correction. Exact matches lead; outdated ones trail their like."""
     transcript, holds = archive.transcript, archive.freshness.holds
 
     def eligible(passage: Passage) -> bool:
@@ -56,8 +56,10 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
     runs = [
         (score + _LITERAL_BONUS, run) for score, run in _literal(archive, query.strip(), limit * 4) if eligible(run[0])
     ]
-    runs += [(m.score, m.run) for m in Query(archive, query, len(transcript)).matches(eligible, limit * 5)]
-    runs.sort(key=lambda run: (not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0]))
+    runs += [(m.score, m.run) for m in Query(archive, query, len(transcript)).matches(eligible, limit * 5) if m.terms]
+    runs.sort(
+        key=lambda run: (run[0] < _LITERAL_BONUS, not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0])
+    )
     quoter = Quoter(archive, count, "recall", lambda source, text: False)
     found: dict[tuple[str, str], Recalled] = {}
     for score, run in runs:

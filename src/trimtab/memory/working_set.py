@@ -37,7 +37,8 @@ def heat(archive: Archive) -> dict[str, float]:
             break
         weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
         for source in record.sources:
-            for used, worth in ((source.names, _HEAT[source.kind]), (source.derived(_written_lines), _LINE_HEAT)):
+            written = source.derived(_lines) if source.kind == "call" else ()
+            for used, worth in ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT)):
                 gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING
                 for name in used:
                     total[name] += gain
@@ -52,8 +53,8 @@ def heat(archive: Archive) -> dict[str, float]:
     return {name: value**_SATURATION * (_PATH_WEIGHT if name in paths else 1) for name, value in total.items()}
 
 
-def _written_lines(source: Source) -> frozenset[str]:
-    return lines(source.text[:100_000] if source.kind == "call" else "")
+def _lines(call: Source) -> tuple[str, ...]:
+    return tuple(lines(call.text[:100_000]))
 
 
 def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Container[int], room: int) -> list[Offer]:

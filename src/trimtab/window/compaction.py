@@ -199,6 +199,10 @@ def _report(draft: Draft, was_shown: set[int | None], previous: list[Block]) -> 
     if gone := sorted(seq for seq in was_shown - shown if seq is not None):
         handle = transcript.range_handle(gone[0], gone[-1])
         draft.decisions.append(Decision("archived", "older than the steps that stay", tuple(gone), handle))
+        retired = {decision.handle for decision in draft.decisions}
+        for source in (source for seq in gone for source in transcript[seq].results if source.handle not in retired):
+            if (ended := retirement(draft, source, may_expire=False)) and ended[0] == "superseded":
+                draft.decide(*ended, source)
     quoted = {block.text for block in draft.blocks("user-said")}
     before = {block.span for block in previous}
     statements = draft.archive.statements

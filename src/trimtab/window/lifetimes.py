@@ -27,7 +27,7 @@ def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal[
     now = transcript[-1].step_number
     if now - transcript[source.seq].step_number < lifetime:
         return None
-    own = source.names | (source.asked_by.names if source.asked_by else frozenset())
+    own = {*source.names, *(source.asked_by.names if source.asked_by else ())}
     for record in reversed(transcript.records[source.seq + 1 :][-_NEAR_THE_END:]):
         if now - record.step_number >= lifetime:
             break

@@ -21,7 +21,7 @@ _MODEL_SUMMARY_SHARE = 0.16
 _WORTH_A_PLACE = 0.2
 _RULE_THRIFT = 0.4
 _PROGRESS_LINE_TOKENS = 12
-_MOST_STATEMENTS, _FEWEST_TERMS = 3000, 2
+_CONSIDERED, _FEWEST_TERMS = 2, 2
 _FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
 _FENCES: dict[Kind, Fence] = {
     "goal": "user-said",
@@ -78,8 +78,11 @@ class Note:
         self._unlikely: list[Offer] = []
         if draft.policy.capture_rules:
             likely = []
-            for statement in sorted(hidden, key=lambda s: (s.worth, s.turn))[::-1][:_MOST_STATEMENTS]:
+            considered = 0
+            for statement in sorted(hidden, key=lambda s: (s.worth, s.turn))[::-1]:
                 offer = self._quoter.statement(statement, "rule")
+                if (considered := considered + min(offer.tokens, 40)) > draft.span * _RULES_SHARE * _CONSIDERED:
+                    break
                 offer.score = statement.worth
                 if statement.worth > _WORTH_A_PLACE:
                     likely.append(offer)

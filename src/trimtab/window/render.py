@@ -96,7 +96,8 @@ def _gap(text: str, start: int, end: int, in_quotes: bool) -> str:
 
 
 def _joined(pieces: list[str | Block]) -> Iterator[str | Block]:
-    for is_text, run in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
+    for is_text, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
+        run = list(group)
         yield from ["".join(map(str, run))] if is_text else run
 
 
