@@ -41,6 +41,8 @@ class Thread:
     """The view was changed between calls, which the next call must report."""
     sight: Sight = field(default_factory=Sight)
     unstored: dict[str, bytes] = field(default_factory=dict)
+    respelled: dict[int, Arrival] = field(default_factory=dict)
+    """The messages that the caller has spelt differently since the last call."""
     stored: set[str] = field(default_factory=set)
     """The bodies besides new messages that this conversation is known to own."""
     logged: list[Entry] = field(default_factory=list)
@@ -107,8 +109,8 @@ class Thread:
             changed.append((at, arrival, kept.snapshot))
         seqs = [entry.seq for entry in self.view.entries] if fed_back else range(len(known))
         self.respell({seqs[at]: arrival for at, arrival, _ in changed})
-        for at, _, snapshot in () if fed_back else changed:
-            self.received[at] = snapshot
+        for at, arrival, snapshot in () if fed_back else changed:
+            self.received[at], self.respelled[at] = snapshot, arrival
         return True
 
     def _same_objects(self, history: list[Any]) -> bool:
@@ -117,7 +119,7 @@ class Thread:
         It reads each message that the view shows or quotes, and the others a slice a call. `confirm` reads those
         that a plan is about to quote.
         """
-        if not self._objects or self._objects != history:
+        if not self._objects or len(self.view.entries) * 4 > len(history) or self._objects != history:
             return False
         start = self.row.calls * _READ_IN_TURN % len(history)
         shown = [entry.seq for entry in self.view.entries if entry.seq is not None]
@@ -147,7 +149,7 @@ class Thread:
             if arrival.identity != self.transcript[entry.seq].arrival.identity:
                 arrival, _ = self.receiver.receive(without_markers(entry.raw), at)
             entries[at] = self.editor.respelled(entry, arrival.body, arrival.raw)
-            self.received[entry.seq] = arrival.raw
+            self.received[entry.seq], self.respelled[entry.seq] = arrival.raw, arrival
         self.view = View(entries, self.view.length, self.view.memo)
 
     def outgoing(self, entries: list[Entry], history: list[Any] | None) -> list[Json]:

@@ -19,6 +19,8 @@ T = TypeVar("T")
 SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
 
 HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
+NAMED_CHARS = 200_000
+"""Identifiers are read from this much of a text. A search by terms covers all of it."""
 _DENSE_CHARS = range(80, 2_000_000)
 _FAILURE = re.compile(
     r"""(?ix) ^\W{0,3}(?:<\w+>\s*)?
@@ -97,7 +99,7 @@ class Source:
 
     @lazy
     def names(self) -> tuple[str, ...]:
-        return tuple(names(self.text[:200_000]))
+        return tuple(names(self.text[:NAMED_CHARS]))
 
     @lazy
     def sentences(self) -> list[tuple[int, int]]:

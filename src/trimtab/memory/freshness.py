@@ -34,6 +34,8 @@ class FileHistory:
     last_use: int = 0
     rereads: int = 0
     """Reads that returned what an earlier one had, with no write between them."""
+    fetches: int = 0
+    """Reads of the whole file."""
     changed: bool = False
 
 
@@ -162,6 +164,7 @@ class Freshness:
         if use.action == "read":
             file.rereads += any(old.original == result.original for old in file.snapshots)
             if use.whole:
+                file.fetches += 1
                 for old in file.snapshots:
                     self.fates[old] = Fate("superseded", result)
                 file.snapshots.clear()

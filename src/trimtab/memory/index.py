@@ -6,7 +6,7 @@ from math import log
 
 from trimtab.intake.passages import lines, names, passage_spans
 from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Source, Transcript
+from trimtab.intake.transcript import NAMED_CHARS, Source, Transcript
 
 # Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
 _POSTINGS_SCANNED = 200
@@ -64,7 +64,7 @@ class Index:
     def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
         """Each identifier's places, in order. It covers at least the messages before `end_seq`."""
         for passage in self.between(self._named, end_seq):
-            for name in passage.names:
+            for name in passage.names if passage.start < NAMED_CHARS else ():
                 self._by_name[name].append(passage)
         self._named = max(self._named, end_seq)
         return self._by_name

@@ -4,19 +4,24 @@ from collections.abc import Container
 
 from trimtab.blocks import Offer
 from trimtab.memory.archive import Archive
+from trimtab.memory.freshness import FileHistory
 from trimtab.memory.quoting import Quoter
 
 _LIFETIMES_IN_USE = 3
 
 
-def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int]) -> list[Offer]:
-    """Every line that still holds of each such file. A file stays or goes whole."""
+def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int], small_chars: int) -> list[Offer]:
+    """Every line that still holds of each such file. A file stays or goes whole.
+
+    Fetching the same text again shows that a file is needed. Fetching it after a change may be only a check, so that
+    protects a small file alone.
+    """
     transcript, freshness, first = archive.transcript, archive.freshness, archive.hidden_before
     lifetimes, now = transcript.policy.lifetimes, transcript[-1].step_number
     in_use = [
         file
         for file in freshness.files.values()
-        if (file.rereads or lifetimes.keep_files)
+        if (file.rereads or lifetimes.keep_files or (file.fetches > 1 and _chars(file) <= small_chars))
         and file.last_use > first
         and now - transcript[file.last_use].step_number <= lifetimes.tool_result_steps * _LIFETIMES_IN_USE
     ]
@@ -34,3 +39,7 @@ def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int])
             parts[0].score, parts[0].needs = 1 / (1 + rank), parts[1:]
             made.append(parts[0])
     return made
+
+
+def _chars(file: FileHistory) -> int:
+    return sum(len(source.text) for source in file.snapshots)

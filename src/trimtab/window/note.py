@@ -20,6 +20,8 @@ _RULES_SHARE, _GOAL_SHARE, _SUMMARY_SHARE, _PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.0
 _MODEL_SUMMARY_SHARE = 0.16
 _WORTH_A_PLACE = 0.2
 _RULE_THRIFT = 0.4
+_SMALL_FILE_CHARS_A_TOKEN = 0.6
+"""A small file takes up to about a sixth of the room."""
 _PROGRESS_LINE_TOKENS = 12
 _CONSIDERED, _FEWEST_TERMS = 2, 2
 _FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
@@ -113,7 +115,9 @@ class Note:
         return self._selector.admit(offers, room, thrift=0)
 
     def add_files_in_use(self, room: int) -> None:
-        offers = files_to_keep_whole(self._archive, self._quoter, self._whole)
+        offers = files_to_keep_whole(
+            self._archive, self._quoter, self._whole, int(self._draft.span * _SMALL_FILE_CHARS_A_TOKEN)
+        )
         used = self._selector.admit(offers, min(room, self._history_cap), thrift=0)
         self._history_cap -= used
         self.used += used
