@@ -2,11 +2,8 @@
 
 import asyncio
 import time
-import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
@@ -20,6 +17,7 @@ from trimtab.engine.order import Order
 from trimtab.engine.receiving import Redact
 from trimtab.engine.setup import Hook, Setup
 from trimtab.engine.threads import session_id
+from trimtab.engine.workers import Workers
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.intake.counting import TokenizerSource, load_tokenizer
 from trimtab.intake.models import model_limits
@@ -33,7 +31,6 @@ from trimtab.store.erasure import erase_idle, erase_user
 from trimtab.store.log import Log, Owner
 from trimtab.wire import wire_named
 
-_WORKERS = 64
 _LONGEST_SWEEP_INTERVAL = 3600
 
 
@@ -114,9 +111,8 @@ class Context:
             after_compaction=after_compaction,
         )
         self._fitter = Fitter(self._setup)
-        self._workers = ThreadPoolExecutor(_WORKERS, "trimtab")
+        self._workers = Workers("trimtab")
         self._next_sweep = float("-inf")
-        self._close_store = weakref.finalize(self._fitter, self.log.database.close)
 
     def fit(
         self,
@@ -146,8 +142,8 @@ class Context:
         return self._fit(body, options, None)
 
     async def afit_request(self, body: Mapping[str, Any], **options: Unpack[CallOptions]) -> Fitted:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._workers, partial(self._fit, body, options, loop))
+        self.log.database.require_usable()
+        return await self._workers.run(self._fit, body, options, asyncio.get_running_loop())
 
     def _fit(self, body: Mapping[str, Any], options: CallOptions, loop: asyncio.AbstractEventLoop | None) -> Fitted:
         if unknown := options.keys() - CallOptions.__optional_keys__:
@@ -215,7 +211,7 @@ class Context:
     def close(self) -> None:
         self._workers.shutdown()
         self._fitter.threads.release_idle(0)
-        self._close_store()
+        self.log.database.close()
 
     def __enter__(self) -> Self:
         return self

@@ -4,19 +4,18 @@ Nothing here touches the network. A way in sends what an `Exchange` gives it, an
 """
 
 import asyncio
-import contextvars
 import logging
 import re
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from trimtab.context import CallOptions, Context
 from trimtab.engine.fitted import Fitted
+from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
 from trimtab.intake.counting import message_tokens, value_tokens
 from trimtab.jsonio import MAX_DEPTH, compact, digest, plain
@@ -36,7 +35,6 @@ _PREAMBLE = re.compile(rb'"type": ?"response\.(?:created|in_progress)"')
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 _SMALLEST_HELD_TOKENS, _MOST_HELD_BYTES = 1000, 1 << 20
-_WORKERS = 64
 
 
 def wire_at(path: str) -> str | None:
@@ -70,7 +68,7 @@ class Recovery:
         self.context, self.observe, self.on_error = context, observe, on_error
         self.window = context._setup.window
         self.counts: Counter[str] = Counter()
-        self.workers = ThreadPoolExecutor(_WORKERS, "trimtab-call")
+        self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()
 
     def count(self, **amounts: int | None) -> None:
@@ -79,9 +77,7 @@ class Recovery:
                 self.counts[name] += amount or 0
 
     def off_loop(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-        return asyncio.get_running_loop().run_in_executor(
-            self.workers, contextvars.copy_context().run, work, *arguments
-        )
+        return self._workers.run(work, *arguments)
 
 
 class Exchange:

@@ -85,7 +85,8 @@ class Version:
         """Each message as the caller last spelt it: cache markers move between calls."""
         digests = [body for body, _ in self.logged.digests()]
         for number in self.branch:
-            for entry in self.timeline.manifests[number]["entries"]:
+            manifest = self.timeline.manifests[number]
+            for entry in (*manifest["entries"], *manifest.get("respelled", ())):
                 if entry["seq"] is not None:
                     digests[entry["seq"]] = entry["body"]
         bodies = self.timeline.log.bodies(self.timeline.row.family, digests)

@@ -28,9 +28,12 @@ def commit(
     keep = common_length(thread.logged, entries)
     records = thread.transcript.records[thread.logged_length :]
     bodies = thread.unstored
+    # An observed call sends the whole history, so even a message that is not an entry must be logged as it was.
+    respelled = thread.respelled if order.observed else {}
     for digest, raw in [
         *((r.arrival.body, r.arrival.raw) for r in records),
         *((e.body, e.raw) for e in entries[keep:]),
+        *((arrival.body, arrival.raw) for arrival in respelled.values()),
     ]:
         if digest not in bodies and (thread.number is None or digest not in thread.stored):
             bodies[digest] = encode(compact(receiver.redacted(raw)))
@@ -54,6 +57,7 @@ def commit(
         "model": order.model,
         "unsent": bool(order.demand),
         "observed": order.observed,
+        "respelled": [{"seq": seq, "body": arrival.body} for seq, arrival in respelled.items()],
         "times": [record.time for record in records] if thread.row.forked_at and thread.number is None else None,
     }
     manifest |= {key: value for key, value in optional.items() if value}
@@ -64,4 +68,4 @@ def commit(
     thread.stored.update(bodies)
     thread.view, thread.number, thread.envelope, thread.routed = planned.view, report.call, envelope, routed
     thread.logged, thread.logged_length, thread.unstored = entries, len(thread.transcript), {}
-    thread.unsent_reason = order.demand or None
+    thread.unsent_reason, thread.respelled = order.demand or None, {}

@@ -242,7 +242,7 @@ class Conversation:
         """Erase it everywhere: originals, calls, summaries, memories, and copies in other conversations."""
         self._handle.require_own("forget it")
         self._handle.fitter.threads.take(self.id)
-        if not erase_conversation(self._setup.log.database, self.id):
+        if not erase_conversation(self._setup.log.database, self.id, self._handle.owner):
             raise NotFoundError("This conversation has made no call, or has been forgotten.")
 
     def _state(self) -> Json:

@@ -71,7 +71,8 @@ class Fitted:
         reply = setup.redact(outcome.reply) if setup.redact else outcome.reply
         stored = sparse(replace(outcome, reply=reply[:_REPLY_CHARS]))
         stored |= {"overflow": sparse(outcome.overflow)} if outcome.overflow else {}
-        setup.log.set_outcome(made.row.id, made.report.call, stored | ({"warning": warning} if warning else {}))
+        stored |= {"warning": warning} if warning else {}
+        setup.log.set_outcome(made.row.id, made.report.call, made.tip, stored)
         if learned != made.calibration:
             with suppress(NotFoundError):
                 self._handle().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)

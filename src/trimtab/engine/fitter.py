@@ -105,6 +105,7 @@ class Fitter:
         report = report_on(thread, envelope, planned, budget, calibration, order)
         report.decisions[:0] = routing
         report.warnings += gatherer.warnings
+        report.summarizer_tokens = gatherer.summarizer_tokens
         lowered = budget.reserve if budget.lowered else None
         entries = planned.view.entries
         body = envelope.assemble(thread.outgoing(entries, history), routed, lowered, request)

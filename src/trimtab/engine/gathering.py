@@ -15,6 +15,7 @@ from trimtab.errors import ModelError
 from trimtab.intake.passages import numbers
 from trimtab.intake.prose import sentence_spans
 from trimtab.jsonio import digest, mend
+from trimtab.llm.summarizer import Summarizer
 from trimtab.memory.archive import Archive
 from trimtab.memory.facts import facts_in_result
 from trimtab.memory.statements import LIKELY, Statement
@@ -32,11 +33,17 @@ class Gatherer:
 
     def __init__(self, setup: Setup, now: float, loop: asyncio.AbstractEventLoop | None) -> None:
         self._setup, self._now, self._loop = setup, now, loop
+        # Its own, so that it counts this call's tokens alone.
+        self._summarizer = setup.summarizer and Summarizer(setup.summarizer.source, setup.count)
         self._end: float | None = None
         self._written: dict[str, str] = {}
         self._facts: dict[str, list[tuple[str, str]]] = {}
         self._asked = self._announced = False
         self.warnings: list[str] = []
+
+    @property
+    def summarizer_tokens(self) -> int:
+        return sum(self._summarizer.spent) if self._summarizer else 0
 
     def consult(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Under an explicit user, remember what the new messages said. Then fetch what bears on a new turn."""
@@ -80,7 +87,7 @@ class Gatherer:
                     yield Observation("fact", *pair, "summariser", _MODEL_CONFIDENCE, record.link)
 
     def _facts_by_model(self, words: str) -> list[tuple[str, str]]:
-        summarizer = self._setup.summarizer
+        summarizer = self._summarizer
         if summarizer and self._setup.policy.summaries.extract_facts and words not in self._facts:
             self._facts[words] = []
             try:
@@ -114,7 +121,7 @@ class Gatherer:
 
     def with_summaries(self, situation: Situation, plan: Plan) -> Situation | None:
         """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""
-        summarizer, settings, archive = self._setup.summarizer, self._setup.policy.summaries, situation.archive
+        summarizer, settings, archive = self._summarizer, self._setup.policy.summaries, situation.archive
         last = situation.memo.summarised_at
         if summarizer is None or (last is not None and self._now - last < settings.min_interval):
             return None

@@ -95,7 +95,7 @@ class Memory:
     def forget(self, id_or_key: str) -> int:
         """Erase a record with its history, the episodes that quote it, and its copies. Returns the records erased."""
         named = or_(memories.c.id == storable(id_or_key), memories.c.slot == self._slot(storable(id_or_key)))
-        with self._database.write() as connection:
+        with self._database.erasing() as connection:
             lock(connection, self._owner)
             slots = {row.slot for row in self._rows(connection, named)}
             if not slots:
@@ -199,8 +199,7 @@ class Memory:
             connection.execute(change.values(state="superseded"))
             index.remove(connection, [old.row])
         values = {field.name: getattr(record, field.name) for field in fields(record)}
-        values |= {"tenant": digest(self._tenant), "owner": self._owner, "slot": slot}
-        values |= {"conversation": conversation, "message": message}
+        values |= {"owner": self._owner, "slot": slot, "conversation": conversation, "message": message}
         row = connection.execute(insert(memories).returning(memories.c.row), values).scalar_one()
         terms = index_terms(record.text)
         if record.kind == "fact":

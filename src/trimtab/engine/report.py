@@ -26,6 +26,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     dead_handles: list[str] = field(default_factory=list)
     """Handles in a note that we did not recognise as ours."""
+    summarizer_tokens: int = 0
+    """Sent to and received from the summariser for this call, in our own count."""
 
     @property
     def compacted(self) -> bool:

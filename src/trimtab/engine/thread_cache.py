@@ -4,8 +4,10 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 from trimtab.engine.thread import Thread
+from trimtab.store import forking
 
 MOST_THREADS, MOST_CHARS, IDLE_SECONDS = 1000, 32_000_000, 900
 _MOST_ALIKE = 50
@@ -19,6 +21,10 @@ class ThreadCache:
         self._idle: OrderedDict[str, tuple[Thread, float, int, set[tuple[str, int, str]]]] = OrderedDict()
         self._by_ending: dict[tuple[str, int], dict[str, dict[str, None]]] = {}
         self._chars = 0
+        forking.guard(self)
+
+    def while_forking(self) -> AbstractContextManager[object]:
+        return self._lock
 
     def __len__(self) -> int:
         return len(self._idle)

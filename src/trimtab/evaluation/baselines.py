@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 
 from trimtab.context import Context
 from trimtab.errors import ConfigError
-from trimtab.evaluation.metering import Meter
 from trimtab.evaluation.parts import Reader, step_starts
 from trimtab.intake.counting import BUNDLED
 from trimtab.llm.endpoint import Endpoint
@@ -143,7 +142,7 @@ class Engine(Manager):
 
     def __init__(self, wire: Wire, window: int, policy: Policy, summarizer: SummarizerSource = None) -> None:
         super().__init__(wire, window)
-        self._meter, self._calls = Meter(), 0
+        self._summarizer_tokens = self._calls = 0
         self.context = Context(
             window,
             output_reserve=0,
@@ -151,7 +150,7 @@ class Engine(Manager):
             # Naming the tokenizer switches off the allowance for a model's own, which the baselines do not make.
             tokenizer=BUNDLED[0],
             policy=policy,
-            summarizer=summarizer and self._meter.around(summarizer),
+            summarizer=summarizer,
             session="replay",
             clock=lambda: _START + self._calls * _SECONDS_A_CALL,
         )
@@ -159,11 +158,13 @@ class Engine(Manager):
     def fit(self, body: Json, *, aside: bool = False) -> Json:
         self._calls += 1
         window = self.window + (self.wire.parse(body).max_tokens or 0)
-        return self.context.fit_request(body, wire=self.wire.name, window=window).request
+        fitted = self.context.fit_request(body, wire=self.wire.name, window=window)
+        self._summarizer_tokens += fitted.report.summarizer_tokens
+        return fitted.request
 
     @property
     def summarizer_tokens(self) -> int:
-        return self._meter.tokens
+        return self._summarizer_tokens
 
     def close(self) -> None:
         self.context.close()

@@ -74,10 +74,13 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
     history, length = case.messages[lead:], 0
     envelopes: dict[str, Envelope] = {}
     shown: list[Json] = []
+    summarised = 0
     for call, manifest in zip(last.ancestry, manifests, strict=True):
         tick()
         length += len(call.added)
         shown[manifest["keep"] :] = [load_entry(e, bodies[e["body"]], editor).sent for e in manifest["entries"]]
+        # What `compact()` spent is billed to the call that sends its result.
+        summarised += manifest.get("summarizer_tokens", 0)
         if manifest.get("unsent"):
             continue
         if manifest["envelope"] not in envelopes:
@@ -91,7 +94,9 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
             ModelCall(whole, lead + length),
             whole if manifest.get("observed") else request,
             _room(manifest),
+            summarizer_tokens=summarised,
             outcome=outcome,
             problem="the model found it too long" if stored and "overflow" in stored else None,
             counted_elsewhere=True,
         )
+        summarised = 0

@@ -42,6 +42,8 @@ class Summarizer:
         if not (isinstance(source, Endpoint) or callable(source)):
             raise ConfigError(f"A summarizer is an Endpoint or a function of a prompt, not {type(source).__name__}.")
         self.source, self.count = source, count
+        self.spent: list[int] = []
+        """The tokens of each prompt and reply."""
         self.window: int = getattr(source, "window", DEFAULT_WINDOW)
         if type(self.window) is not int or self.window < MIN_WINDOW:
             raise ConfigError(f"A summarizer's window must be at least {MIN_WINDOW:,} tokens, not {self.window!r}.")
@@ -159,6 +161,7 @@ class _Job:
         source, timeout = self.owner.source, seconds_until(self.end)
         if next(self.tickets, None) is None:
             raise ModelError(f"The summarizer reached its limit of {MAX_CALLS} calls.")
+        self.owner.spent.append(self.owner.count(prompt))
         if isinstance(source, Endpoint):
             reply: object = source.complete(prompt, max_tokens=self.output, timeout=timeout)
         else:
@@ -168,7 +171,10 @@ class _Job:
             except Exception as error:
                 # Its text may quote a credential, and this message is logged.
                 raise ModelError(f"The summarizer raised {type(error).__name__}.") from error
-        return mend(reply) if isinstance(reply, str) else reply
+        if isinstance(reply, str):
+            reply = mend(reply)
+            self.owner.spent.append(self.owner.count(reply))
+        return reply
 
 
 def _pieces(text: str, most: int, count: Callable[[str], int]) -> Iterator[tuple[str, int]]:

@@ -1,39 +1,48 @@
 """Opening a database, and short transactions on it."""
 
+import json
+import logging
 import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, QueuePool, StaticPool, Table, create_engine, make_url
+from sqlalchemy import Connection, QueuePool, Table, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from trimtab.errors import ConfigError, StoreError, needs_extra
+from trimtab.errors import ConfigError, StoreError
+from trimtab.store import engines, forking
 from trimtab.store.migrations import FORMAT_VERSION, migrate, stored_version
 
 StoreLocation = str | os.PathLike[str] | None
-MEMORY_BOUND_BYTES = 1 << 30
-LOCK_WAIT_SECONDS = 15
-_PAGE_BYTES = 4096
+logger = logging.getLogger("trimtab")
+_FAILURES = (SQLAlchemyError, sqlite3.Error, OSError, json.JSONDecodeError, UnicodeDecodeError)
+_ERASURE_LOCK = 0x74726965
+_SCRUB_ATTEMPTS, _SCRUB_WAIT_MS = 20, 100
 
 
 class Database:
-    """A SQLite file, SQLite in memory (None), or a PostgreSQL URL. Safe to share between threads."""
+    """A SQLite file, SQLite in memory (None), or a PostgreSQL URL. Safe to share between threads, and to fork."""
 
     def __init__(self, location: StoreLocation) -> None:
-        target = ":memory:" if location is None else os.fspath(location)
-        self.in_memory, self._closed = target == ":memory:", False
-        self.is_sqlite = "://" not in target
+        if not isinstance(location, str | os.PathLike | None) or location == "":
+            raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {location!r}.")
+        target = engines.IN_MEMORY if location is None else os.fspath(location)
+        self.in_memory, self.is_sqlite = target == engines.IN_MEMORY, "://" not in target
         self.name = target if self.is_sqlite else "PostgreSQL"
         # SQLite's own lock is polled with sleeps, so threads of one process queue here instead.
         self._writing: AbstractContextManager[Any] = threading.RLock() if self.is_sqlite else nullcontext()
         self._reading = self._writing if self.in_memory else nullcontext()
+        self._connecting: AbstractContextManager[Any] = threading.RLock() if self.is_sqlite else nullcontext()
+        self._unusable, self._locked_out = "", 0.0
         with self._errors():
-            self._engine = _sqlite_engine(target) if self.is_sqlite else _postgres_engine(target)
+            self._engine = engines.sqlite_engine(target) if self.is_sqlite else engines.postgres_engine(target)
+        self._dispose = weakref.finalize(self, self._engine.dispose)
+        forking.guard(self)
         with self.read() as connection:
             current = stored_version(connection) == FORMAT_VERSION
         if not current:
@@ -42,14 +51,32 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._reading, self._errors(), self._engine.connect() as connection:
+        with self._reading, self._errors(), self._connect() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction. On SQLite it takes the write lock at its first write, so write before you read."""
-        with self._writing, self._errors(), self._engine.begin() as connection:
+        asked = time.monotonic()
+        with self._writing:
+            # Otherwise each thread in the queue would wait out the same lock in turn.
+            if self._locked_out > asked:
+                raise self._failure(_locked())
+            with self._errors(), self._connect() as connection, connection.begin():
+                yield connection
+
+    @contextmanager
+    def erasing(self) -> Iterator[Connection]:
+        """A transaction that deletes across conversations. One runs at a time, so that they cannot deadlock."""
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(_ERASURE_LOCK)))
             yield connection
+
+    def hold_off_erasure(self, connection: Connection) -> None:
+        """Until this transaction ends. On SQLite every write does so."""
+        if not self.is_sqlite:
+            connection.execute(select(func.pg_advisory_xact_lock_shared(_ERASURE_LOCK)))
 
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -63,69 +90,73 @@ class Database:
 
     def scrub(self) -> None:
         """After a deletion, empty SQLite's write-ahead log, which still holds the deleted pages."""
-        if self.is_sqlite:
+        if not self.is_sqlite or self.in_memory:
+            return
+        # A checkpoint keeps writers out while it waits for readers, so it waits briefly and tries again.
+        for _ in range(_SCRUB_ATTEMPTS):
             with self.write() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+                try:
+                    if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                        return
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {engines.LOCK_WAIT_SECONDS * 1000:.0f}")
+            time.sleep(0.02)
+        logger.warning(
+            "%s is in use, so its files hold the erased text until the next erasure or its close.", self.name
+        )
+
+    def require_usable(self) -> None:
+        if self._unusable:
+            raise self._failure(self._unusable)
 
     def close(self) -> None:
-        self._closed = True
-        self._engine.dispose()
+        with self._writing, self._connecting:
+            self._unusable = "its Context has been closed"
+            self._dispose()
+
+    @contextmanager
+    def while_forking(self) -> Iterator[None]:
+        """A child that inherits an open SQLite file believes that it holds the parent's locks, and loses writes."""
+        parent, pool, busy = os.getpid(), self._engine.pool, False
+        with self._writing, self._connecting:
+            if self.is_sqlite and isinstance(pool, QueuePool):
+                deadline = time.monotonic() + engines.LOCK_WAIT_SECONDS
+                while (busy := pool.checkedout() > 0) and time.monotonic() < deadline:
+                    time.sleep(0.001)
+                pool.dispose()
+            yield
+            if os.getpid() != parent and busy:
+                self._unusable = "this process was forked in the middle of a read"
+            elif os.getpid() != parent and not self.is_sqlite:
+                self._engine.dispose(close=False)
+
+    def _connect(self) -> Connection:
+        with self._connecting:
+            self.require_usable()
+            return self._engine.connect()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+        except _FAILURES as error:
             # SQLAlchemy's own text would quote the statement's parameters, which are the user's messages.
-            cause = str(getattr(error, "orig", None) or error).strip()
-            if self.in_memory and self._closed:
-                cause = "its Context has been closed"
-            elif self.in_memory and "full" in cause:
-                cause = f"it holds its limit of {MEMORY_BOUND_BYTES >> 20} MiB; pass store= or retention="
-            raise StoreError(f"The store ({self.name}) failed: {cause}") from None
+            original = getattr(error, "orig", None) or error
+            cause, code = str(original).strip(), getattr(original, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                cause, self._locked_out = _locked(), time.monotonic()
+            elif code == sqlite3.SQLITE_FULL and self.in_memory:
+                cause = f"it holds its limit of {engines.MEMORY_BOUND_BYTES >> 20} MiB; pass store= or retention="
+            elif code == sqlite3.SQLITE_IOERR:
+                cause += "; the disk may be full, or the file at a limit of size"
+            elif isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+                cause = "a stored record is damaged"
+            raise self._failure(cause) from None
+
+    def _failure(self, cause: str) -> StoreError:
+        return StoreError(f"The store ({self.name}) failed: {cause}")
 
 
-def _sqlite_engine(target: str) -> Engine:
-    if target != ":memory:":
-        path = Path(target).expanduser().absolute()
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        # Closing any descriptor on an open database would drop this process's locks on it.
-        if not path.exists():
-            path.touch(mode=0o600)
-        target = str(path)
-
-    def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(target, LOCK_WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False)
-        connection.execute("PRAGMA secure_delete = ON")
-        if target == ":memory:":
-            connection.execute(f"PRAGMA max_page_count = {MEMORY_BOUND_BYTES // _PAGE_BYTES}")
-        else:
-            _use_wal(connection)
-        return connection
-
-    if target == ":memory:":
-        return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
-    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True)
-
-
-def _use_wal(connection: sqlite3.Connection) -> None:
-    # Switching a new file to WAL ignores the busy timeout when two processes try at once.
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("PRAGMA synchronous = NORMAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-
-
-def _postgres_engine(target: str) -> Engine:
-    if not target.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {target.partition('://')[0]}://.")
-    url = make_url(target).set(drivername="postgresql+psycopg")
-    url = url.update_query_dict({"connect_timeout": str(LOCK_WAIT_SECONDS)} | dict(url.query))
-    with needs_extra("postgres"):
-        return create_engine(url, pool_pre_ping=True, pool_size=10, hide_parameters=True)
+def _locked() -> str:
+    return f"another program has kept it locked for {engines.LOCK_WAIT_SECONDS} seconds"

@@ -11,46 +11,66 @@ from sqlalchemy import Connection, delete, func, select, update
 from trimtab.jsonio import DIGEST_CHARS, compact, encode
 from trimtab.store import memories
 from trimtab.store.database import Database
-from trimtab.store.log import batches
+from trimtab.store.log import Owner, batches
 from trimtab.store.schema import bodies, calls, conversations, events
 
 ERASED = "[erased]"
 
 
-def erase_conversation(database: Database, conversation: str) -> int:
-    return _erase(database, conversations.c.id == conversation)
+def erase_conversation(database: Database, conversation: str, owner: Owner) -> bool:
+    """Whether there was anything. A first call that was refused leaves memories, though no conversation."""
+    with database.erasing() as connection:
+        found = _erase(connection, conversations.c.id == conversation)
+        if owner.user and memories.erase_conversation(connection, conversation):
+            erase_copies(connection, owner.tenant, owner.user, origins=[conversation])
+            found = 1
+    database.scrub()
+    return bool(found)
 
 
 def erase_user(database: Database, tenant: str, user: str) -> int:
-    with database.write() as connection:
+    with database.erasing() as connection:
         memories.erase_user(connection, tenant, user)
-    return _erase(database, conversations.c.tenant == tenant, conversations.c.user == user)
+        count = _erase(connection, conversations.c.tenant == tenant, conversations.c.user == user)
+    database.scrub()
+    return count
 
 
 def erase_idle(database: Database, since: float) -> int:
-    return _erase(database, conversations.c.updated < since)
+    """A few at a time, so that a large backlog does not keep other writers out."""
+    idle, count = conversations.c.updated < since, 0
+    with database.read() as connection:
+        expired = connection.scalars(select(conversations.c.id).where(idle).order_by(conversations.c.family)).all()
+        orphans = memories.orphans(connection, since)
+    for batch in batches(expired):
+        with database.erasing() as connection:
+            count += _erase(connection, idle, conversations.c.id.in_(batch))
+    for batch in batches(orphans):
+        with database.erasing() as connection:
+            memories.erase_conversation(connection, *batch)
+    if count or orphans:
+        database.scrub()
+    return count
 
 
-def _erase(database: Database, *conditions: Any) -> int:
+def _erase(connection: Connection, *conditions: Any) -> int:
     """Returns how many conversations went."""
     columns = conversations.c
-    with database.write() as connection:
-        gone = connection.execute(
-            delete(conversations).where(*conditions).returning(columns.id, columns.family, columns.tenant, columns.user)
-        ).all()
-        for batch in batches(row.id for row in gone):
-            connection.execute(delete(calls).where(calls.c.conversation.in_(batch)))
-            connection.execute(delete(events).where(events.c.conversation.in_(batch)))
-        for family in {row.family for row in gone}:
-            _erase_unowned_bodies(connection, family)
-        by_user = defaultdict(list)
-        for row in gone:
-            if row.user:
-                memories.erase_conversation(connection, row.id)
-                by_user[row.tenant, row.user].append(row.id)
-        for (tenant, user), origins in by_user.items():
-            erase_copies(connection, tenant, user, origins=origins)
-    database.scrub()
+    gone = connection.execute(
+        delete(conversations).where(*conditions).returning(columns.id, columns.family, columns.tenant, columns.user)
+    ).all()
+    for batch in batches(row.id for row in gone):
+        connection.execute(delete(calls).where(calls.c.conversation.in_(batch)))
+        connection.execute(delete(events).where(events.c.conversation.in_(batch)))
+        memories.erase_conversation(connection, *batch)
+    for family in {row.family for row in gone}:
+        _erase_unowned_bodies(connection, family)
+    by_user = defaultdict(set)
+    for row in gone:
+        if row.user:
+            by_user[row.tenant, row.user].add(row.id)
+    for (tenant, user), origins in by_user.items():
+        erase_copies(connection, tenant, user, origins=origins)
     return len(gone)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
 
-from trimtab.errors import StoreError
+from trimtab.errors import NotFoundError, StoreError
 from trimtab.jsonio import DIGEST_CHARS, compact, encode
 from trimtab.messages import Json
 from trimtab.store.database import Database
@@ -65,7 +65,9 @@ class ConflictError(StoreError):
 
 _SWAP = update(conversations).where(conversations.c.id == bindparam("key"), conversations.c.version == bindparam("was"))
 _ADD_CALL = insert(calls)
-_SET_OUTCOME = update(calls).where(calls.c.conversation == bindparam("key"), calls.c.number == bindparam("call"))
+_SET_OUTCOME = update(calls).where(
+    calls.c.conversation == bindparam("key"), calls.c.number == bindparam("call"), calls.c.tip == bindparam("history")
+)
 
 
 class Log:
@@ -85,9 +87,13 @@ class Log:
             "manifest": encode(compact(manifest)),
         }
         with self.database.write() as connection:
+            # An erasure cannot see a relative that is still being added, and would take the bodies that they share.
+            if not row.version and not row.owner.session:
+                self.database.hold_off_erasure(connection)
             row = self._swap(connection, row, row.state, call.number, call.time)
             if new_bodies:
-                rows = [{"family": row.family, "digest": key, "json": body} for key, body in new_bodies.items()]
+                # In one order, so that relatives which add the same bodies cannot deadlock.
+                rows = [{"family": row.family, "digest": key, "json": new_bodies[key]} for key in sorted(new_bodies)]
                 connection.execute(self._add_bodies, rows)
             connection.execute(_ADD_CALL, record)
         return row
@@ -96,9 +102,11 @@ class Log:
         with self.database.write() as connection:
             return self._swap(connection, row, state, row.calls, now)
 
-    def set_outcome(self, conversation: str, number: int, outcome: Json) -> None:
+    def set_outcome(self, conversation: str, number: int, tip: str, outcome: Json) -> None:
+        """The tip keeps a late reply out of a session that has since been erased and begun again."""
+        call = {"key": conversation, "call": number, "history": tip}
         with self.database.write() as connection:
-            connection.execute(_SET_OUTCOME, {"key": conversation, "call": number, "outcome": encode(compact(outcome))})
+            connection.execute(_SET_OUTCOME, {**call, "outcome": encode(compact(outcome))})
 
     def _swap(
         self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float
@@ -175,7 +183,10 @@ class Log:
             return connection.execute(forks.union_all(twins).limit(1)).first() is not None
 
     def add_event(self, conversation: str, time: float, event: Json) -> None:
+        hold = update(conversations).where(conversations.c.id == conversation).values(calls=conversations.c.calls)
         with self.database.write() as connection:
+            if not connection.execute(hold).rowcount:
+                raise NotFoundError("This conversation has been forgotten.")
             connection.execute(
                 insert(events), {"conversation": conversation, "time": time, "json": encode(compact(event))}
             )

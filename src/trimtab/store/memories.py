@@ -1,10 +1,11 @@
-"""Erasing long-term memory, inside the caller's transaction. Each function returns how many records went."""
+"""Erasing long-term memory, inside the caller's transaction. Each erasure returns how many records went."""
 
 from typing import Any
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from trimtab.jsonio import compact, digest
+from trimtab.store.schema import conversations
 from trimtab.store.search import SearchIndex, lock
 from trimtab.store.search_schema import memories, memory_tokens, shelves
 
@@ -20,8 +21,17 @@ def episode_shelf(owner: str) -> str:
     return f"{owner}-episodes"
 
 
-def erase_conversation(connection: Connection, conversation: str) -> int:
-    return erase(connection, memories.c.conversation == conversation, memories.c.conversation != "")
+def erase_conversation(connection: Connection, *ids: str) -> int:
+    return erase(connection, memories.c.conversation.in_(ids), memories.c.conversation != "")
+
+
+def orphans(connection: Connection, before: float) -> list[str]:
+    """The conversations that left memories before this time, and were refused before their first call was logged."""
+    logged = select(conversations.c.id).where(conversations.c.id == memories.c.conversation).exists()
+    origins = select(memories.c.conversation).where(memories.c.conversation != "", ~logged)
+    return list(
+        connection.scalars(origins.group_by(memories.c.conversation).having(func.max(memories.c.time) < before))
+    )
 
 
 def erase_user(connection: Connection, tenant: str, user: str) -> int:

@@ -5,18 +5,10 @@ from collections.abc import Callable
 from sqlalchemy import Connection, func, insert, inspect, select
 
 from trimtab.errors import StoreError
-from trimtab.store import postings, schema, search_schema
+from trimtab.store import format_1, schema
 
 _POSTGRES_LOCK = 0x7472696D
-
-
-def _create_tables(connection: Connection) -> None:
-    schema.metadata.create_all(connection)
-    postings.create(connection, search_schema.memory_tokens)
-    postings.create(connection, search_schema.chunk_tokens)
-
-
-MIGRATIONS: tuple[Callable[[Connection], None], ...] = (_create_tables,)
+MIGRATIONS: tuple[Callable[[Connection], None], ...] = (format_1.create_tables,)
 FORMAT_VERSION = len(MIGRATIONS)
 
 
@@ -25,7 +17,9 @@ def stored_version(connection: Connection) -> int:
         return 0
     version = connection.scalar(select(func.max(schema.migrations.c.version))) or 0
     if version > FORMAT_VERSION:
-        raise StoreError(f"The store has format {version}, and this Trimtab reads up to {FORMAT_VERSION}. Upgrade it.")
+        raise StoreError(
+            f"The store has format {version}, and this Trimtab reads up to {FORMAT_VERSION}. Upgrade Trimtab."
+        )
     return version
 
 

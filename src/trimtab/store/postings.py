@@ -5,24 +5,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Table
 
+# Spelt as in the index, or PostgreSQL would not use it.
 _TOKEN_ARRAY = "string_to_array(tokens, ' ') COLLATE \"C\""
-
-
-def create(connection: Connection, table: Table) -> None:
-    name = table.name
-    if connection.dialect.name != "sqlite":
-        connection.exec_driver_sql(
-            f"CREATE INDEX {name}_gin ON {name} USING gin (({_TOKEN_ARRAY})) WITH (gin_pending_list_limit = 1024)"
-        )
-        return
-    for statement in (
-        f"CREATE VIRTUAL TABLE {name}_fts USING fts5(tokens, content='', detail=none, columnsize=0, tokenize=ascii)",
-        f"CREATE TRIGGER {name}_added AFTER INSERT ON {name} BEGIN "
-        f"INSERT INTO {name}_fts(rowid, tokens) VALUES (new.entry, new.tokens); END",
-        f"CREATE TRIGGER {name}_removed AFTER DELETE ON {name} BEGIN "
-        f"INSERT INTO {name}_fts({name}_fts, rowid, tokens) VALUES ('delete', old.entry, old.tokens); END",
-    ):
-        connection.exec_driver_sql(statement)
 
 
 def holding(

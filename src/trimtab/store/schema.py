@@ -1,4 +1,4 @@
-"""The tables of the log."""
+"""The tables of the log, as the latest migration leaves them."""
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 

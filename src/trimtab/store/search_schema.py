@@ -12,8 +12,7 @@ memories = Table(
     metadata,
     Column("row", _RowId, primary_key=True),
     Column("id", Text, nullable=False),
-    # Digests of the tenant, and of the tenant with the user.
-    Column("tenant", Text, nullable=False),
+    # A digest of the tenant and the user.
     Column("owner", Text, nullable=False),
     # A digest of the owner and the key: all the values of one fact share it.
     Column("slot", Text, nullable=False, index=True),
@@ -28,7 +27,6 @@ memories = Table(
     Column("conversation", Text, nullable=False, index=True),
     Column("message", Text, nullable=False),
     Index("trimtab_memories_owner", "owner", "id"),
-    Index("trimtab_memories_age", "tenant", "time"),
 )
 
 # A digest of each observation ever made. They outlive the records, so that resent history brings nothing back.
