@@ -1,4 +1,4 @@
-"""What someone meets in their first minutes: help, the version, and an extra that is not installed."""
+"""What someone meets in their first minutes: help, the version, a missing extra, and looking up an id."""
 
 import shlex
 import subprocess
@@ -9,8 +9,9 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from trimtab import MissingExtraError
+from trimtab import Context, MissingExtraError
 from trimtab.cli import app
+from trimtab.debug import Debugger, why
 from trimtab.errors import needs_extra
 
 
@@ -89,3 +90,15 @@ def test_the_command_names_the_extras_own_packages_or_else_the_checkout(tmp_path
     with pytest.raises(MissingExtraError) as caught, needs_extra(extra):
         raise ModuleNotFoundError(name="left")
     assert shlex.split(str(caught.value).partition("pip install")[2]) == wanted
+
+
+def test_an_id_is_not_taken_for_a_longer_one_that_starts_alike():
+    ctx, messages = Context(2000, session="s"), [{"role": "user", "content": "List the orders."}]
+    for number in range(4, 480):
+        messages += [{"role": "assistant", "content": f"ORD-{number} left."}, {"role": "user", "content": "Next."}]
+    conversation, call = ctx.fit(messages).conversation, Debugger(ctx).call()
+    assert conversation.recall("ORD-4")[0].text == "ORD-4 left."
+    assert why(call, "ORD-479").seen and why(call, "ORD-4").verdict == "archived"
+    assert why(call, "79 left").verdict == "archived" and why(call, "RD-0").verdict == "never arrived"
+    ctx.fit([*messages, {"role": "assistant", "content": "See a3f91c."}, {"role": "user", "content": "Next."}])
+    assert why(Debugger(ctx).call(), "a3f9").seen and "a3f91c" in conversation.recall("a3f9")[0].text

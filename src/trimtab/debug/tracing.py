@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +12,7 @@ from trimtab.debug.blocks import EDITS, REMOVALS, Decided, Shown, decided, label
 from trimtab.debug.timeline import Delta, added_blocks, inserts_of
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
+from trimtab.intake.terms import find_whole
 from trimtab.intake.transcript import Source
 from trimtab.jsonio import compact
 from trimtab.messages import Json
@@ -69,13 +70,13 @@ class Why:
 class _Needle:
     """Matches whatever the case, the spacing, the width of characters and JSON's escapes."""
 
-    def __init__(self, text: str) -> None:
-        self.text = _flat(text).lower()
+    def __init__(self, text: str, find: Callable[[str, str], int]) -> None:
+        self.text, self._find = _flat(text).lower(), find
 
     def find(self, text: str) -> str:
         """An excerpt around the match, or nothing."""
         for form in _forms(text):
-            if (at := form.lower().find(self.text)) >= 0:
+            if (at := self._find(form.lower(), self.text)) >= 0:
                 start, end = max(at - _AROUND, 0), at + len(self.text) + _AROUND
                 return "…" * (start > 0) + form[start:end] + "…" * (end < len(form))
         return ""
@@ -101,7 +102,15 @@ def _forms(text: str) -> Iterator[str]:
 def why(version: Version, text: str) -> Why:
     if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS or not _flat(text):
         raise InputError(f"The text to look for has 1 to {MAX_TEXT_CHARS:,} characters.")
-    needle, number = _Needle(text), version.number
+    found = _trace(version, text, _Needle(text, find_whole))
+    if found.verdict == "never arrived" and _flat(text).strip("0123456789") != _flat(text):
+        # It may be meant as a part, such as the start of a hash.
+        return _trace(version, text, _Needle(text, str.find))
+    return found
+
+
+def _trace(version: Version, text: str, needle: _Needle) -> Why:
+    number = version.number
     places = list(_places(version, needle))
     # An observed call sent the whole history, whatever the policy would have done to it.
     lost = _lost_prompts(version, needle) if version.observed else _losses(version, needle)

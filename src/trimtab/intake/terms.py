@@ -49,3 +49,12 @@ def term_set(text: str) -> frozenset[str]:
 def is_chinese(text: str) -> bool:
     """Whether CJK characters outnumber the other words."""
     return sum(map(len, _CJK_RUN.findall(text))) > len(_WORD.findall(text))
+
+
+def find_whole(text: str, wanted: str) -> int:
+    """As `text.find`, but no figure is cut: ORD-4 is not found in ORD-42, nor 200 euros in 1200 euros."""
+    if (at := text.find(wanted)) < 0:
+        return at
+    before, after = r"(?<!\d)" * wanted[0].isdigit(), r"(?!\d)" * wanted[-1].isdigit()
+    found = re.compile(before + re.escape(wanted) + after).search(text, at)
+    return found.start() if found else -1

@@ -1,10 +1,11 @@
 """Reading the archive on request: by query, and by handle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from trimtab.errors import InputError
 from trimtab.intake.counting import Count
+from trimtab.intake.terms import find_whole
 from trimtab.intake.transcript import Source, Transcript
 from trimtab.memory.archive import Archive
 from trimtab.memory.index import Passage
@@ -53,9 +54,11 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
     def eligible(passage: Passage) -> bool:
         return not passage.source.tool.endswith(skipped_tools)
 
-    runs = [
-        (score + _LITERAL_BONUS, run) for score, run in _literal(archive, query.strip(), limit * 4) if eligible(run[0])
-    ]
+    def exact(find: Callable[[str, str], int]) -> list[tuple[float, list[Passage]]]:
+        found = _literal(archive, query.strip(), limit * 4, find)
+        return [(score + _LITERAL_BONUS, run) for score, run in found if eligible(run[0])]
+
+    runs = exact(find_whole) or exact(str.find)
     runs += [(m.score, m.run) for m in Query(archive, query, len(transcript)).matches(eligible, limit * 5) if m.terms]
     runs.sort(
         key=lambda run: (run[0] < _LITERAL_BONUS, not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0])
@@ -89,13 +92,15 @@ def _joined(spans: list[tuple[Source, int, int]]) -> list[tuple[Source, int, int
     return joined
 
 
-def _literal(archive: Archive, query: str, most: int) -> Iterator[tuple[float, list[Passage]]]:
+def _literal(
+    archive: Archive, query: str, most: int, find: Callable[[str, str], int]
+) -> Iterator[tuple[float, list[Passage]]]:
     """Passages that hold the query just as it was typed, punctuation and all, the newest first."""
     if not 0 < len(query) <= _LONGEST_LITERAL:
         return
     for record in reversed(archive.transcript.records):
         for source in record.sources:
-            if source.kind != "system" and (at := source.text.find(query)) >= 0:
+            if source.kind != "system" and (at := find(source.text, query)) >= 0:
                 passages = archive.index.between(record.seq, record.seq + 1)
                 if run := [p for p in passages if p.source is source and p.start < at + len(query) and at < p.end]:
                     yield float(source.kind == "user"), run
