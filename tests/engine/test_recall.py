@@ -192,3 +192,12 @@ def test_the_dispatcher_answers_a_models_mistakes_in_text(searchable):
     assert "chars 7-" in searchable.dispatch("trimtab_expand", {"handle": handle, "offset": "7"})
     with pytest.raises(NotFoundError):
         searchable.dispatch("lookup", {})
+
+
+def test_a_recalled_value_comes_with_its_correction_even_where_the_note_has_that():
+    history = (
+        History().user("Cap any single transfer at 3,000 euros.").say("Each transfer is now capped at 3,000 euros.")
+    )
+    history.user("Actually, make that 5,000.").say("Understood.").chatter(80).user("What was the transfer cap again?")
+    recalled = history.fit(Context(window=4000)).messages[-1]["content"].partition("<trimtab-recall>")[2]
+    assert recalled.index("3,000") < recalled.index("make that 5,000")

@@ -87,6 +87,9 @@ class Quoter:
         return self._offers[statement]
 
     def _unseen(self, statements: list[Statement]) -> list[Statement]:
+        # Recalled text stands last in a request, so its correction must come with it even if that is in view above.
+        if self._kind == "recall":
+            return statements
         return [statement for statement in statements if not self._shown(statement.source, statement.text)]
 
     def _block(self, kind: Kind, text: str, label: str, span: Span) -> Block:
