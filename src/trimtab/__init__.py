@@ -57,3 +57,5 @@ __all__ = [
     "wrap",
     "wrapper_of",
 ]
+
+__version__ = "0.1.0"

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from trimtab import __version__
 from trimtab.cli import debug, demo, evaluate, fit, forget, mcp, memory, serve
 from trimtab.errors import TrimtabError
 
@@ -27,9 +28,7 @@ app.add_typer(evaluate.app, name="eval")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"trimtab {version('trimtab')}")
+        typer.echo(f"trimtab {__version__}")
         raise typer.Exit
 
 
