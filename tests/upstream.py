@@ -13,6 +13,8 @@ from tests.validators import check_anthropic, check_chat, check_responses
 from trimtab.intake.counting import load_tokenizer
 
 count = load_tokenizer(None)
+PATIENCE = 30
+"""Seconds to wait for what must happen. Only a failing test waits this long."""
 CHECKS = {"completions": check_chat, "messages": check_anthropic, "responses": check_responses}
 
 
@@ -210,8 +212,8 @@ def history(turns, topic="parcel"):
     return messages
 
 
-def eventually(condition, seconds=10):
-    deadline = time.monotonic() + seconds
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.01)

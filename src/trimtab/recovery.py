@@ -30,7 +30,12 @@ logger = logging.getLogger("trimtab")
 
 SESSION_HEADER, USER_HEADER = "x-trimtab-session", "x-trimtab-user"
 _PATHS = re.compile(r"(?P<chat>.*/chat/completions)|(?P<responses>.*/responses)|(?P<anthropic>(?:.*/v1)?/messages)")
-_CREDENTIAL = re.compile(r"authorization|api[-_]?key|subscription-key|^key$", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"authorization|secret|password|^(?:key|token)$"
+    r"|(?:api|access|auth|security|session|subscription|virtual)[-_]?(?:key|token)",
+    re.IGNORECASE,
+)
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error"}
 _PREAMBLE = re.compile(rb'"type": ?"response\.(?:created|in_progress)"')
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
@@ -55,7 +60,7 @@ def tenant_of(credentials: Iterable[str]) -> str | None:
 
 def error_body(message: str, status: int, code: str | None = None) -> Json:
     """An error that both OpenAI's and Anthropic's clients can read."""
-    kind = "not_found_error" if status == 404 else "invalid_request_error" if status < 500 else "api_error"
+    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error", "error": {"type": kind, "code": code, "param": None, "message": f"trimtab: {message}"}}
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from typer.testing import CliRunner
 
-from tests.upstream import RULE, chat_reply, eventually, history, size_of, sse
+from tests.upstream import PATIENCE, RULE, chat_reply, eventually, history, size_of, sse
 from trimtab.cli import app
 
 
@@ -70,11 +70,26 @@ def test_a_turn_that_fails_is_not_part_of_the_history(serve, upstream):
     assert contents(server) == ["One", "Noted.", "Four", "Noted."]
 
 
+def test_a_redirect_is_an_error_that_names_its_status(serve, upstream):
+    upstream.answer_next(chat_reply("Moved.", 5)[0], 308, {"location": upstream.url})
+    response = say(serve(), "Hi")
+    assert response.status_code == 502 and "308" in response.text
+
+
+def test_a_crash_has_the_shape_of_every_other_error(serve):
+    def redact(text):
+        raise RuntimeError(text)
+
+    response = serve(settings={"redact": redact}).http.post("/chat/s/pins", json={"text": "private"})
+    assert response.status_code == 500 and "RuntimeError" in response.json()["error"]["message"]
+    assert "private" not in response.text
+
+
 def test_a_client_that_leaves_closes_the_upstream_call(serve, upstream):
     server, closed = serve(), upstream.stream_next(sse(chat_reply("Hello", 5)[1][0]), threading.Event())
     with server.http.stream("POST", "/chat/s", json={"user_message": "Hi", "stream": True}) as response:
         assert b"Hel" in next(response.iter_raw())
-    assert closed.wait(5)
+    assert closed.wait(PATIENCE)
     assert say(server, "Again").status_code == 200
 
 

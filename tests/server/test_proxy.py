@@ -309,6 +309,15 @@ def test_with_a_broken_store_only_what_fits_passes(serve, upstream, caplog):
     assert len(upstream.calls) == 1
 
 
+def test_a_timeout_inside_is_not_taken_for_a_client_that_left(serve, caplog):
+    def redact(text):
+        raise TimeoutError("The filter is slow.")
+
+    response = chat(serve(on_error="raise", settings={"redact": redact}), history(0))
+    assert response.status_code == 500 and "TimeoutError" in response.json()["error"]["message"]
+    assert "The filter is slow." in caplog.text
+
+
 def test_observing_sends_the_original_and_logs_the_fit(serve, upstream):
     server = serve(window=3000, observe=True)
     fitted = int(chat(server, history(35)).headers["x-trimtab-tokens"])

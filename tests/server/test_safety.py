@@ -2,19 +2,22 @@ import gzip
 import http.client
 import json
 import stat
+import threading
 
 import openai
 import pytest
 from typer.testing import CliRunner
 
 from tests.server.serving import as_command
-from tests.upstream import Upstream, history
+from tests.upstream import PATIENCE, Upstream, history
 from trimtab import ConfigError
 from trimtab.cli import app
+from trimtab.server import models
 from trimtab.server.bodies import MAX_BODY_BYTES
 
 TOKEN = "a-long-enough-access-token"
 CHAT, BODY = "/v1/chat/completions", {"model": "m", "messages": history(0)}
+CLIMBING = ("/v1/%2e%2e/admin", "/v1/%252e%252e/admin", "/v1/..;/admin", "/v1/..%5Cadmin", "/v1/..")
 
 
 def test_other_sites_and_names_are_refused(serve, upstream):
@@ -43,6 +46,84 @@ def test_the_token_is_needed_and_never_travels_on(serve, upstream):
     openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN).chat.completions.create(**BODY)
     assert [call.headers["authorization"] for call in upstream.calls] == ["Bearer own", "Bearer server-key"]
     assert TOKEN not in repr(upstream.calls)
+
+
+def test_the_token_stays_behind_wherever_else_it_is_put(serve, upstream):
+    server = serve(token=TOKEN)
+    headers = {"x-trimtab-token": TOKEN, "api-key": TOKEN}
+    assert server.http.post(f"{CHAT}?a=%7e&token={TOKEN}&b", json=BODY, headers=headers).status_code == 200
+    server.http.get(f"/v1/models?token={TOKEN}", headers=headers)
+    assert [call.path for call in upstream.calls + upstream.gets] == [f"{CHAT}?a=%7e&b", "/v1/models"]
+    assert TOKEN not in repr(upstream.calls + upstream.gets)
+
+
+def test_no_body_is_read_without_the_token(serve):
+    server, packed = serve(token=TOKEN), gzip.compress(b"{}")
+    for method, content in (("POST", packed), ("GET", packed), ("GET", iter([packed]))):
+        response = server.http.request(method, "/health", content=content, headers={"content-encoding": "gzip"})
+        assert response.status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        ("headers", "x-auth-token"),
+        ("headers", "x-amz-security-token"),
+        ("headers", "x-client-secret"),
+        ("headers", "x-portkey-virtual-key"),
+        ("headers", "token"),
+        ("params", "access_token"),
+    ],
+)
+def test_a_gateways_own_kind_of_credential_keeps_callers_apart(serve, place, name):
+    server = serve()
+    server.http.post("/chat/s", json={"user_message": "Hi"}, **{place: {name: "one"}})
+    assert server.http.get("/chat/s", **{place: {name: "one"}}).status_code == 200
+    assert server.http.get("/chat/s", **{place: {name: "two"}}).status_code == 404
+    assert server.http.get("/chat/s").status_code == 404
+
+
+def test_headers_that_change_with_each_call_do_not_part_a_caller_from_its_data(serve):
+    server = serve()
+    server.http.post("/chat/s", json={"user_message": "Hi"}, headers={"idempotency-key": "1", "x-max-tokens": "9"})
+    assert server.http.get("/chat/s?page_token=2").status_code == 200
+
+
+def test_names_that_are_not_utf_8_are_refused_since_they_would_read_alike(serve, upstream):
+    server, said = serve(), {"user_message": "Hi"}
+    for header in ("x-trimtab-user", "x-trimtab-session"):
+        for name in ("José".encode("latin-1"), "张三".encode("gbk")):
+            response = server.http.post(CHAT, json=BODY, headers={header: name})
+            assert response.status_code == 400 and "UTF-8" in response.text
+    assert server.http.post("/chat/Jos%E9", json=said).status_code == 400
+    assert server.http.get("/chat/Jos%E8").status_code == 400
+    assert not upstream.calls
+    assert server.http.post("/chat/José", json=said, headers={"x-trimtab-user": "张三".encode()}).status_code == 200
+
+
+def test_credentials_in_a_body_are_sent_and_not_stored(serve, upstream, tmp_path):
+    server = serve(settings={"store": tmp_path / "s.db"})
+    search = {"type": "azure_search", "parameters": {"authentication": {"type": "api_key", "key": "canary"}}}
+    fields = {
+        "api_key": "canary",
+        "aws_secret_access_key": "canary",
+        "aws_session_token": "canary",
+        "data_sources": [search],
+        "mcp_servers": [{"name": "files", "authorization_token": "canary"}],
+    }
+    assert server.http.post(CHAT, json=BODY | fields).status_code == 200
+    assert upstream.calls[0].body == BODY | fields
+    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"azure_search" in stored and b"canary" not in stored
+
+
+def test_a_model_that_never_loads_does_not_hold_its_connection(serve, upstream, monkeypatch):
+    monkeypatch.setattr(models, "LOAD_SECONDS", 0.1)
+    upstream.pages["/api/ps"] = {"models": []}
+    closed = upstream.stream_next(threading.Event())
+    response = serve(window=None).http.post("/fit", json={"request": BODY})
+    assert response.json()["report"]["window"] == 4096
+    assert not upstream.calls or closed.wait(PATIENCE)
 
 
 def test_a_browser_trades_the_token_for_a_cookie(serve):
@@ -74,7 +155,7 @@ def test_only_the_configured_upstream_is_called(serve, upstream):
         upstream.answer_next({}, 307, {"location": other.url + CHAT})
         assert server.http.post(CHAT, json=BODY).status_code == 307
         host = other.url.removeprefix("http://")
-        for target, status in [(f"{other.url}/x", 404), (f"//{host}/x", 404), ("/v1/%2e%2e/admin", 400)]:
+        for target, status in [(f"{other.url}/x", 404), (f"//{host}/x", 404), *((path, 400) for path in CLIMBING)]:
             connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
             connection.request("GET", target, headers={"host": host})
             assert connection.getresponse().status == status

@@ -13,7 +13,10 @@ from trimtab.window.render import EXPAND_TOOL
 from trimtab.wire.base import Wire
 
 _LEAD = "trimtab:lead"
-_CREDENTIALS = frozenset({"api_key", "authorization", "authorization_token", "headers", "extra_headers"})
+_CREDENTIALS = frozenset(
+    {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
+    | {"authentication", "aws_secret_access_key", "aws_session_token", "azure_ad_token", "vertex_credentials"}
+)
 
 
 @dataclass(frozen=True, slots=True)

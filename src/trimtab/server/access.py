@@ -1,37 +1,32 @@
 """Who may reach a server, and starting one under those rules."""
 
 import hmac
-import ipaddress
 import re
 import socket
 from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import quote, unquote_plus
 
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.jsonio import digest
+from trimtab.llm.addresses import is_loopback
 
 with needs_extra("server"):
     import uvicorn
     from starlette.datastructures import Headers
     from starlette.requests import cookie_parser
-    from starlette.responses import JSONResponse, RedirectResponse, Response
+    from starlette.responses import RedirectResponse, Response
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-TOKEN_HEADER = "x-trimtab-token"
+    from trimtab.server.responses import HttpError, refusal
+
+_NOT_LOOPBACK = "The Host is not a loopback name. To be reached by another, set TRIMTAB_TOKEN."
+_NO_TOKEN = "Send the access token in X-Trimtab-Token, or add ?token= to the address in a browser."
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:/@\[\]]+))(?::\d{1,5})?")
 _SHUTDOWN_SECONDS = 30
 # Longer than the SDKs and common load balancers keep a connection, so that they never reuse one as it closes.
 _KEEP_ALIVE_SECONDS = 75
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.lower() == "localhost"
 
 
 class Access:
@@ -42,7 +37,7 @@ class Access:
     """
 
     def __init__(self, app: ASGIApp, token: str | None = None, open_paths: Collection[str] = ()) -> None:
-        self._app, self._token, self._open_paths = app, token, open_paths
+        self._app, self._token, self._open_paths = app, token or "", open_paths
         # Cookies ignore the port, so two servers on one host need different names.
         self._cookie = f"trimtab-{digest(f'name:{token}')[:8]}"
         self._cookie_value = digest(f"value:{token}")
@@ -56,49 +51,55 @@ class Access:
     def _answer(self, scope: Scope) -> Response | None:
         """The response to give instead of the app's, if any."""
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            return _refusal(403, "Requests from another site's pages are refused.")
-        # An image or a script tag sends no Origin. A link that the user follows is harmless.
-        if headers.get("sec-fetch-site", "").endswith("-site") and headers.get("sec-fetch-dest") != "document":
-            return _refusal(403, "Requests from another site's pages are refused.")
+        if _is_from_another_site(headers):
+            return refusal(HttpError(403, "Requests from another site's pages are refused."))
         if not self._token:
-            name = _HOST.fullmatch(host)
+            name = _HOST.fullmatch(headers.get("host", "").lower())
             if name and is_loopback(name[1] or name[2]):
                 return None
-            return _refusal(403, "The Host is not a loopback name. To be reached by another, set TRIMTAB_TOKEN.")
-        others = [(name, value) for name, value in scope["headers"] if not self._holds_token(name, value)]
-        if len(others) < len(scope["headers"]):
-            scope["headers"] = others
+            return refusal(HttpError(403, _NOT_LOOPBACK))
+        in_header, in_query = self._take_from_headers(scope), self._take_from_query(scope)
+        if in_header:
             return None
-        query = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
-        if scope.get("method") == "GET" and _same(dict(query).get("token", ""), self._token):
-            return self._exchange(scope, [pair for pair in query if pair[0] != "token"])
-        cookie = cookie_parser(headers.get("cookie", "")).get(self._cookie, "")
-        if _same(cookie, self._cookie_value) or scope["path"] in self._open_paths:
+        if in_query and scope.get("method") == "GET":
+            return self._trade_for_cookie(scope)
+        if _same(cookie_parser(headers.get("cookie", "")).get(self._cookie, ""), self._cookie_value):
             return None
-        return _refusal(401, "Send the access token in X-Trimtab-Token, or add ?token= to the address in a browser.")
+        has_body = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+        return None if scope["path"] in self._open_paths and not has_body else refusal(HttpError(401, _NO_TOKEN))
 
-    def _holds_token(self, name: bytes, value: bytes) -> bool:
-        if name not in (TOKEN_HEADER.encode(), b"authorization", b"x-api-key"):
-            return False
-        return _same(value.decode("latin-1").rpartition(" ")[2], self._token or "")
+    def _take_from_headers(self, scope: Scope) -> bool:
+        given = scope["headers"]
+        scope["headers"] = [
+            (name, value) for name, value in given if not _same(value.decode("latin-1").rpartition(" ")[2], self._token)
+        ]
+        return len(scope["headers"]) < len(given)
 
-    def _exchange(self, scope: Scope, query: list[tuple[str, str]]) -> Response:
-        """Take the token out of the address bar."""
-        place = "/" + quote(scope["path"].lstrip("/")) + (f"?{urlencode(query)}" if query else "")
-        response = RedirectResponse(place, 303)
+    def _take_from_query(self, scope: Scope) -> bool:
+        """The other parameters keep their spelling."""
+        given = scope["query_string"].decode("latin-1").split("&")
+        others = [part for part in given if not _same(unquote_plus(part), f"token={self._token}")]
+        scope["query_string"] = "&".join(others).encode("latin-1")
+        return len(others) < len(given)
+
+    def _trade_for_cookie(self, scope: Scope) -> Response:
+        """The redirect takes the token out of the address bar."""
+        query = scope["query_string"].decode("latin-1")
+        response = RedirectResponse("/" + quote(scope["path"].lstrip("/")) + (f"?{query}" if query else ""), 303)
         response.set_cookie(self._cookie, self._cookie_value, httponly=True, secure=scope["scheme"] == "https")
         return response
 
 
+def _is_from_another_site(headers: Headers) -> bool:
+    host, origin = headers.get("host", "").lower(), headers.get("origin")
+    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        return True
+    # An image or a script tag sends no Origin. A link that the user follows is harmless.
+    return headers.get("sec-fetch-site", "").endswith("-site") and headers.get("sec-fetch-dest") != "document"
+
+
 def _same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
-
-
-def _refusal(status: int, message: str) -> Response:
-    kind = "authentication_error" if status == 401 else "permission_error"
-    return JSONResponse({"type": "error", "error": {"type": kind, "message": f"trimtab: {message}"}}, status)
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:

@@ -15,11 +15,11 @@ from starlette.types import Lifespan
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.manifest import LoggedCall
 from trimtab.errors import InputError, NotFoundError, TrimtabError
-from trimtab.server.bodies import HttpError, json_response, refusal
-from trimtab.server.caller import Caller
+from trimtab.server.caller import Caller, decoded_name
 from trimtab.server.chat import Answer, Message, Turn
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
+from trimtab.server.responses import HttpError, json_response, refusal
 from trimtab.wire import detect
 
 
@@ -57,12 +57,13 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
     context, off_loop = gateway.recovery.context, gateway.recovery.off_loop
 
     async def conversation_of(session_id: str, caller: Calling) -> Conversation:
-        return context.conversation(session_id, user=caller.user, tenant=caller.tenant)
+        return context.conversation(decoded_name(session_id, "A session's id"), user=caller.user, tenant=caller.tenant)
 
     named = Depends(conversation_of)
 
+    @api.exception_handler(Exception)
     @api.exception_handler(TrimtabError)
-    async def refuse(request: Request, error: TrimtabError) -> Response:
+    async def refuse(request: Request, error: Exception) -> Response:
         return refusal(error)
 
     @api.exception_handler(HTTPException)
@@ -75,9 +76,9 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
         return refusal(InputError("; ".join(problems)))
 
     @api.post("/chat/{session_id}", response_model=Answer)
-    async def chat(session_id: str, message: Message, caller: Calling) -> Response:
+    async def chat(message: Message, caller: Calling, conversation: Conversation = named) -> Response:
         """Add a message to the session, and get the model's reply."""
-        return Turn(gateway, caller, session_id, message)
+        return Turn(gateway, caller, conversation, message)
 
     @api.get("/chat/{session_id}")
     def inspect(conversation: Conversation = named) -> Response:
@@ -123,10 +124,9 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
     @api.post("/fit")
     async def fit(order: Fit, caller: Calling) -> Response:
         """Fit a request without sending it."""
-        wire, session = order.wire or detect(order.request).name, order.session
-        options = await gateway.options(
-            caller, caller.session if session is None else session, wire, order.request, order.window
-        )
+        wire = order.wire or (await off_loop(detect, order.request)).name
+        session = caller.session if order.session is None else order.session
+        options = await gateway.options(caller, session, wire, order.request, order.window)
         options["documents"] = order.documents
         fitted = await context.afit_request(order.request, **options)
         return await off_loop(lambda: json_response({"request": fitted.request, "report": fitted.report.to_json()}))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from trimtab.context import Context
 from trimtab.errors import TrimtabError, needs_extra
@@ -15,10 +15,11 @@ with needs_extra("server"):
     from starlette.types import Message, Receive, Scope, Send
 
     from trimtab.server.api import create_api
-    from trimtab.server.bodies import ClientGoneError, decompressed, read_body, refusal
+    from trimtab.server.bodies import ClientGoneError, decompressed, read_body
     from trimtab.server.gateway import Gateway
     from trimtab.server.monitoring import start_exporting
     from trimtab.server.proxy import proxy
+    from trimtab.server.responses import refusal
     from trimtab.server.upstream import Upstream
 
 logger = logging.getLogger("trimtab")
@@ -108,10 +109,14 @@ async def _until_disconnect(receive: Receive) -> AsyncIterator[None]:
         await receive()
         deadline.reschedule(0)
 
-    with suppress(TimeoutError):
-        async with asyncio.timeout(None) as deadline:
+    deadline = asyncio.timeout(None)
+    try:
+        async with deadline:
             listening = asyncio.create_task(listen())
             try:
                 yield
             finally:
                 listening.cancel()
+    except TimeoutError:
+        if not deadline.expired():
+            raise

@@ -1,4 +1,4 @@
-"""Reading a request's body within the limits, and refusing a request in the providers' own shape."""
+"""Reading a request's body within the limits."""
 
 import gzip
 import io
@@ -6,55 +6,20 @@ import json
 import zlib
 
 import zstandard
-from starlette.responses import Response
 from starlette.types import Receive
 
-from trimtab.errors import (
-    AmbiguousConversationError,
-    BudgetError,
-    ConfigError,
-    InputError,
-    NotFoundError,
-    TrimtabError,
-)
-from trimtab.jsonio import MAX_DEPTH, compact
+from trimtab.errors import InputError
+from trimtab.jsonio import MAX_DEPTH
 from trimtab.messages import Json
-from trimtab.recovery import error_body
+from trimtab.server.responses import HttpError
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
 ON_THE_LOOP_BYTES = 512 * 1024
 """JSON up to this size is parsed on the event loop, in about the time that other work would wait for a thread."""
-_STATUSES = {NotFoundError: 404, AmbiguousConversationError: 409, InputError: 400, ConfigError: 400, BudgetError: 400}
-
-
-class HttpError(TrimtabError):
-    """A refusal with a status of its own."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class ClientGoneError(Exception):
     """The client closed its connection."""
-
-
-def to_bytes(value: object) -> bytes:
-    """JSON in UTF-8. Half of a surrogate pair is written as its escape."""
-    return compact(value).encode(errors="backslashreplace")
-
-
-def json_response(value: object, status: int = 200) -> Response:
-    return Response(to_bytes(value), status, media_type="application/json")
-
-
-def refusal(error: Exception) -> Response:
-    if not isinstance(error, TrimtabError):
-        return json_response(error_body(f"It failed with {type(error).__name__}. Its log has the cause.", 500), 500)
-    usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    status = error.status if isinstance(error, HttpError) else usual
-    code = "context_length_exceeded" if isinstance(error, BudgetError) else None
-    return json_response(error_body(str(error), status, code), status)
 
 
 async def read_body(receive: Receive, declared_length: str) -> bytes:

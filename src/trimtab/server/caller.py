@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 from starlette.types import Scope
 
 from trimtab.engine.arguments import checked_name
+from trimtab.errors import InputError
 from trimtab.recovery import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
 
 # Claude Code, Codex and OpenCode name their sessions unasked.
@@ -43,20 +44,27 @@ class Caller:
 
     @property
     def user(self) -> str | None:
-        return checked_name(self.headers.get(USER_HEADER), "X-Trimtab-User") or None
+        return decoded_name(self.headers.get(USER_HEADER), "X-Trimtab-User")
 
     @property
     def session(self) -> str | None:
         session = self.headers.get(SESSION_HEADER)
         if session is None and (session := next(filter(None, map(self.headers.get, _AGENT_SESSIONS)), None)):
             session = ":".join(filter(None, (session, self.headers.get(_SUBAGENT))))
-        return checked_name(session, "The session header") or None
+        return decoded_name(session, "The session header")
 
     @property
     def credentials(self) -> list[tuple[str, str]]:
         """The headers for a request that this server makes up on the caller's behalf."""
         kept = ("anthropic-version", "anthropic-beta", "openai-organization", "openai-project")
         return [(name, value) for name, value in self.forwarded if is_credential(name) or name in kept]
+
+
+def decoded_name(name: str | None, what: str) -> str | None:
+    """Bytes that are not UTF-8 all decode to one character, which would give different people the same name."""
+    if name and "\N{REPLACEMENT CHARACTER}" in name:
+        raise InputError(f"{what} must be in UTF-8.")
+    return checked_name(name, what) or None
 
 
 def end_to_end(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

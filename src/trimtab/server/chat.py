@@ -1,9 +1,7 @@
 """`POST /chat/{session_id}`: the server keeps the history, and the client sends one message at a time."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,14 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from trimtab.engine.conversation import Conversation
 from trimtab.errors import InputError, TrimtabError
 from trimtab.messages import Json
 from trimtab.recovery import Exchange
-from trimtab.server.bodies import HttpError, json_response, refusal, to_bytes
 from trimtab.server.caller import Caller
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
-from trimtab.wire.base import field, listed
+from trimtab.server.responses import HttpError, json_response, refusal, to_bytes
+from trimtab.wire.stream import StreamReader
 
 _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -45,12 +44,11 @@ class Answer(BaseModel):
 class Turn(Response):
     """A response that does its own work, so that the upstream call lives exactly as long as it does."""
 
-    def __init__(self, gateway: Gateway, caller: Caller, session: str, message: Message) -> None:
+    def __init__(self, gateway: Gateway, caller: Caller, conversation: Conversation, message: Message) -> None:
         if not message.user_message.strip():
             raise InputError("user_message is empty.")
         super().__init__()
-        self._gateway, self._caller, self._message = gateway, caller, message
-        self._conversation = gateway.recovery.context.conversation(session, user=caller.user, tenant=caller.tenant)
+        self._gateway, self._caller, self._conversation, self._message = gateway, caller, conversation, message
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send, self._started = send, False
@@ -82,6 +80,8 @@ class Turn(Response):
             elif reply.response.status >= 400:
                 waits = {name: value for name, value in reply.response.headers.items() if "retry-after" in name.lower()}
                 return Response(reply.content, reply.response.status, waits, reply.response.content_type)
+            elif reply.response.status >= 300:
+                raise HttpError(502, f"The upstream answered {reply.response.status}, a redirect. Check --upstream.")
         outcome, fitted = exchange.outcome, exchange.fitted
         assert outcome and fitted
         if outcome.error or not outcome.reply:
@@ -91,13 +91,10 @@ class Turn(Response):
         return json_response({"reply": outcome.reply, **told})
 
     async def _relay_text(self, chunks: AsyncIterator[bytes]) -> None:
-        unread = bytearray()
+        reader = StreamReader()
         async for chunk in chunks:
-            unread += chunk
-            if self._message.stream and b"\n" in chunk:
-                *lines, unread = unread.split(b"\n")
-                if text := "".join(map(_text_in, lines)):
-                    await self._event(to_bytes({"delta": text}))
+            if self._message.stream and (text := reader.feed_for_text(chunk)):
+                await self._event(to_bytes({"delta": text}))
 
     async def _event(self, data: bytes, last: bool = False) -> None:
         if not self._started:
@@ -117,10 +114,3 @@ def _request(message: Message, dialogue: Dialogue, system: str | None, model: st
         **({"stream": True, "stream_options": {"include_usage": True}} if message.stream else {}),
     }
     return {key: value for key, value in body.items() if value is not None}
-
-
-def _text_in(line: bytearray) -> str:
-    with suppress(ValueError, RecursionError):
-        choices = listed(json.loads(line[5:]), "choices") if line.startswith(b"data:") else ()
-        return "".join(text for one in choices if isinstance(text := field(field(one, "delta"), "content"), str))
-    return ""

@@ -6,7 +6,7 @@ from trimtab.context import Context
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.manifest import LoggedCall
 from trimtab.messages import Json
-from trimtab.server.bodies import HttpError
+from trimtab.server.responses import HttpError
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,11 @@ from yarl import URL
 from trimtab.context import CallOptions
 from trimtab.messages import Json, Outcome
 from trimtab.recovery import Exchange, Recovery
-from trimtab.server.bodies import ON_THE_LOOP_BYTES, HttpError, to_bytes
+from trimtab.server.bodies import ON_THE_LOOP_BYTES
 from trimtab.server.caller import Caller
 from trimtab.server.models import Models
 from trimtab.server.monitoring import Monitor
+from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Headers, Upstream
 from trimtab.wire.outcome import read_outcome
 

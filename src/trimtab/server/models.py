@@ -9,8 +9,8 @@ from typing import Any
 
 from yarl import URL
 
-from trimtab.server.bodies import HttpError, to_bytes
 from trimtab.server.caller import Caller
+from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Upstream
 from trimtab.wire.base import field, listed
 
@@ -19,6 +19,8 @@ _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_
 # Ollama cuts a long prompt silently, so where it does not say, its smallest default is the safe guess.
 _OLLAMA_LEAST = 4096
 _KEEP_SECONDS, _WAIT_SECONDS, _MOST_KEPT = 300, 5, 1024
+LOAD_SECONDS = 300
+"""Callers share the question, so none that leaves ends it. This does."""
 
 
 class Models:
@@ -65,8 +67,12 @@ class Models:
             if entry or is_last_look:
                 break
             loading = to_bytes({"model": model})
-            async with self._upstream.send("POST", origin / "api/generate", caller.credentials, loading) as response:
-                await response.read()
+            with suppress(TimeoutError):
+                async with (
+                    asyncio.timeout(LOAD_SECONDS),
+                    self._upstream.send("POST", origin / "api/generate", caller.credentials, loading) as response,
+                ):
+                    await response.read()
         return _size(entry, "context_length") or _OLLAMA_LEAST
 
     async def _listed(self, caller: Caller) -> list[Any]:

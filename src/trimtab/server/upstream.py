@@ -1,5 +1,6 @@
 """The one server that this one calls."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote
@@ -9,12 +10,14 @@ import aiohttp
 from yarl import URL
 
 from trimtab.errors import ConfigError, InputError
+from trimtab.llm.addresses import checked_key, is_loopback
 from trimtab.recovery import is_credential
-from trimtab.server.access import is_loopback
-from trimtab.server.bodies import HttpError
+from trimtab.server.responses import HttpError
 
 Headers = list[tuple[str, str]]
 _CONNECT_SECONDS = 30
+# Servers differ: some decode a path twice, take a backslash for a slash, or drop what follows a semicolon.
+_PARENT = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")
 
 
 class Upstream:
@@ -29,9 +32,7 @@ class Upstream:
             raise ConfigError("The upstream is the base URL that the client used, such as https://api.openai.com/v1.")
         if base.user or base.password or base.query_string:
             raise ConfigError("The upstream's URL may not hold a credential or a query. Clients send their own.")
-        self._key = (key or "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ConfigError("The upstream's key holds a character that an HTTP header cannot.")
+        self._key = checked_key(key, "The upstream's key")
         self.origin, self._path, host = str(base.origin()), base.raw_path.rstrip("/"), str(base.host)
         # aiohttp's own `trust_env` would also take credentials from .netrc.
         self._proxy = None if is_loopback(host) or proxy_bypass(host) else getproxies().get(base.scheme)
@@ -47,7 +48,7 @@ class Upstream:
         An OpenAI client's base URL ends in the version, so the `/v1` that it was given here stands for the whole of
         the upstream's path. An Anthropic client adds `/v1` itself.
         """
-        if not path.startswith("/") or ".." in unquote(path).replace("\\", "/").split("/"):
+        if not path.startswith("/") or _PARENT.search(unquote(unquote(path))):
             raise InputError("A path must start with / and may not hold '..'.")
         if path.startswith("/v1/") and self._path and (self._path.endswith("/v1") or not anthropic):
             path = path.removeprefix("/v1")

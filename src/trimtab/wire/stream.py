@@ -48,12 +48,19 @@ class StreamReader:
         in_long_line = len(self._unread) >= _BATCH_BYTES and b"\n" not in chunk
         self._unread += chunk
         if len(self._unread) >= _BATCH_BYTES and not in_long_line:
-            end = self._unread.rfind(b"\n") + 1
-            self._read_lines(bytes(self._unread[:end]))
-            del self._unread[:end]
+            self._read_whole_lines()
         if len(self._unread) + len(self._data) > MAX_EVENT_BYTES:
             self._unread.clear()
             self._data.clear()
+
+    def feed_for_text(self, chunk: bytes) -> str:
+        """Like `feed_bytes`, but parsed at once. The result is what this chunk added to the reply's text."""
+        start = self._text.tell()
+        self.feed_bytes(chunk)
+        if b"\n" in chunk:
+            self._read_whole_lines()
+        self._text.seek(start)
+        return self._text.read()
 
     def feed_event(self, event: Any) -> None:
         """Take one parsed event: a dict or an SDK's object."""
@@ -83,6 +90,11 @@ class StreamReader:
         if self._failure:
             return replace(seen, overflow=seen.overflow or self._failure.overflow, error=self._failure.error)
         return seen if self._final or self._ended or self._stop else replace(seen, error="incomplete_stream")
+
+    def _read_whole_lines(self) -> None:
+        end = self._unread.rfind(b"\n") + 1
+        self._read_lines(bytes(self._unread[:end]))
+        del self._unread[:end]
 
     def _read_lines(self, lines: bytes) -> None:
         for line in lines.splitlines():

@@ -11,7 +11,7 @@ from trimtab import debug
 from trimtab.blocks import ZONES
 from trimtab.debug import Debugger, Version
 from trimtab.engine.memory import Memory
-from trimtab.errors import InputError, NotFoundError, StoreError, TrimtabError, needs_extra
+from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.intake.counting import load_tokenizer
 from trimtab.messages import Json
 
@@ -21,6 +21,8 @@ with needs_extra("server"):
     from starlette.requests import Request
     from starlette.responses import Response
     from starlette.routing import Route
+
+    from trimtab.server.responses import status_of
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -45,8 +47,7 @@ def inspector(debugger: Debugger) -> Starlette:
             try:
                 status, body = 200, read(debugger, request.query_params)
             except TrimtabError as error:
-                status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreError) else 400
-                body = {"error": str(error)}
+                status, body = status_of(error), {"error": str(error)}
             return Response(
                 json.dumps(body, default=_fields, separators=(",", ":")), status, _HEADERS, "application/json"
             )

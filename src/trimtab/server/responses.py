@@ -1,0 +1,46 @@
+"""The server's own answers: JSON, and refusals in the providers' shape."""
+
+from starlette.responses import Response
+
+from trimtab.errors import (
+    AmbiguousConversationError,
+    BudgetError,
+    ConfigError,
+    InputError,
+    NotFoundError,
+    TrimtabError,
+)
+from trimtab.jsonio import compact
+from trimtab.recovery import error_body
+
+_STATUSES = {NotFoundError: 404, AmbiguousConversationError: 409, InputError: 400, ConfigError: 400, BudgetError: 400}
+
+
+class HttpError(TrimtabError):
+    """A refusal with a status of its own."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def to_bytes(value: object) -> bytes:
+    """JSON in UTF-8. Half of a surrogate pair is written as its escape."""
+    return compact(value).encode(errors="backslashreplace")
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(to_bytes(value), status, media_type="application/json")
+
+
+def status_of(error: TrimtabError) -> int:
+    if isinstance(error, HttpError):
+        return error.status
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+
+
+def refusal(error: Exception) -> Response:
+    if not isinstance(error, TrimtabError):
+        error = HttpError(500, f"It failed with {type(error).__name__}. Its log has the cause.")
+    status, code = status_of(error), "context_length_exceeded" if isinstance(error, BudgetError) else None
+    return json_response(error_body(str(error), status, code), status)
