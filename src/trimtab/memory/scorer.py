@@ -35,7 +35,7 @@ class Scores(NamedTuple):
     task: float
     """Opens a new task or topic with a request."""
     small_talk: float
-    """A greeting, thanks or acknowledgement."""
+    """A greeting, thanks, acknowledgement or bare go-ahead."""
 
 
 class _Model(NamedTuple):
