@@ -29,7 +29,7 @@ from trimtab.routing.skills import Router
 from trimtab.store.database import Database, StoreLocation
 from trimtab.store.erasure import erase_idle, erase_user
 from trimtab.store.log import Log, Owner
-from trimtab.wire import wire_named
+from trimtab.wire import detect, wire_named
 
 _LONGEST_SWEEP_INTERVAL = 3600
 
@@ -151,6 +151,8 @@ class Context:
         if not isinstance(body, Mapping):
             raise InputError(f"A request body is a JSON object, not {type(body).__name__}.")
         wire = wire_named(options.get("wire", "chat"))
+        if wire.history_key not in body and (likely := detect(body)).history_key in body:
+            raise InputError(f'The request has no "{wire.history_key}". For its format, pass wire="{likely.name}".')
         request = wire.parse(body)
         owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
         model = request.model or self._setup.model

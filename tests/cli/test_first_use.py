@@ -9,7 +9,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from trimtab import Context, MissingExtraError
+from trimtab import Context, InputError, MissingExtraError
 from trimtab.cli import app
 from trimtab.debug import Debugger, why
 from trimtab.errors import needs_extra
@@ -102,3 +102,8 @@ def test_an_id_is_not_taken_for_a_longer_one_that_starts_alike():
     assert why(call, "79 left").verdict == "archived" and why(call, "RD-0").verdict == "never arrived"
     ctx.fit([*messages, {"role": "assistant", "content": "See a3f91c."}, {"role": "user", "content": "Next."}])
     assert why(Debugger(ctx).call(), "a3f9").seen and "a3f91c" in conversation.recall("a3f9")[0].text
+
+
+def test_a_request_in_another_format_names_the_wire_to_pass():
+    with pytest.raises(InputError, match='wire="responses"'):
+        Context(2000).fit_request({"input": "Hello"})

@@ -1,7 +1,8 @@
 """`trimtab memory`: long-term memory and the knowledge base."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import typer
 
 from trimtab.blocks import Document
 from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, existing_store, print_json
+from trimtab.cli.owners import namesakes
 from trimtab.context import Context
 from trimtab.engine.knowledge import Source
 from trimtab.engine.memory import Record
@@ -41,7 +43,7 @@ def add(
         raise InputError("Every user of a tenant sees its documents, so --file takes neither --user nor --key.")
     if not file and (collection or date):
         raise InputError("--collection and --date go with --file.")
-    with Context(store=store or default_store(), user=user, tenant=tenant) as context:
+    with _opened(store or default_store(), user, tenant) as context:
         records = [] if text is None else [context.memory().add(text, key=key)]
         added = [new for path in file or () for new in context.knowledge().add(path, collection=collection, date=date)]
     _show(records, added, as_json)
@@ -57,7 +59,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the memories, and without --user the chunks of documents, that bear on a query."""
-    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+    with _opened(existing_store(store), user, tenant) as context:
         chunks = [] if user else context.knowledge().search(query, limit=limit)
         _show(context.memory().search(query, limit), chunks, as_json)
 
@@ -71,7 +73,7 @@ def list_all(
     as_json: AsJson = False,
 ) -> None:
     """List the memories, and without --user the documents."""
-    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+    with _opened(existing_store(store), user, tenant) as context:
         _show(context.memory().list(history), [] if user else context.knowledge().list(), as_json)
 
 
@@ -84,7 +86,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a memory with its history and copies, or a document."""
-    with Context(store=existing_store(store), user=user, tenant=tenant) as context:
+    with _opened(existing_store(store), user, tenant) as context:
         try:
             erased = context.memory().forget(name)
         except NotFoundError:
@@ -99,6 +101,14 @@ def forget(
         print_json({"erased": erased})
     else:
         typer.echo(f"Erased {erased} record{'' if erased == 1 else 's'}.")
+
+
+@contextmanager
+def _opened(store: str, user: str | None, tenant: str | None) -> Iterator[Context]:
+    with Context(store=store, user=user, tenant=tenant) as context:
+        if elsewhere := namesakes(context, None, user, tenant):
+            typer.echo(elsewhere, err=True)
+        yield context
 
 
 def _show(records: Sequence[Record], documents: Sequence[Source | Document], as_json: bool) -> None:

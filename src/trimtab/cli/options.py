@@ -53,5 +53,5 @@ Store = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Session = Annotated[str | None, typer.Option("--session", help="The conversation's session.")]
-User = Annotated[str | None, typer.Option("--user", help="The user.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", help="The tenant.")]
+User = Annotated[str | None, typer.Option("--user", help="The user, as named in calls.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", help="The tenant; the proxy makes one of each API key.")]

@@ -38,7 +38,7 @@ def read_documents(given: Iterable[Any] | None, redact: Callable[[str], str] | N
             raise InputError(f"A call takes up to {MAX_DOCUMENTS:,} documents.")
         chunk_id, text, score = field(chunk, "id"), field(chunk, "text"), field(chunk, "score")
         if not isinstance(chunk_id, str | int) or chunk_id == "" or not isinstance(text, str):
-            raise InputError(f"Document {at} needs an id and a text.")
+            raise InputError(f'Document {at} needs an id and a text, as in {{"id": "faq-3", "text": "..."}}.')
         source, date, version = (
             "" if (value := field(chunk, key)) is None else mend(str(value)) for key in ("source", "date", "version")
         )

@@ -14,7 +14,7 @@ from trimtab.messages import Json
 from trimtab.wire import detect
 
 MAX_FILE_BYTES = 256 << 20
-_GZIP = b"\x1f\x8b"
+_GZIP, _SQLITE = b"\x1f\x8b", b"SQLite format 3\0"
 
 
 def read_requests(path: str | Path) -> list[Json]:
@@ -23,6 +23,8 @@ def read_requests(path: str | Path) -> list[Json]:
     try:
         with sys.stdin.buffer if str(path) == "-" else Path(path).expanduser().open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
+        if data.startswith(_SQLITE):
+            raise InputError("it is a store, not a transcript. Name it with --store")
         if data.startswith(_GZIP) and len(data) <= MAX_FILE_BYTES:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:

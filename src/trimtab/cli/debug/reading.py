@@ -31,6 +31,7 @@ def diff(
     from trimtab import debug
 
     with opened(target, store, conversation, user, tenant, window, policy, most_calls=2) as source:
+        source.say_which()
         new = source.call()
         old = source.numbers[0] if len(source.numbers) == 2 else new.summary.parent
         if old is None:
@@ -69,6 +70,7 @@ def why(
     from trimtab import debug
 
     with opened(target, store, conversation, user, tenant, window, policy) as source:
+        source.say_which()
         found = debug.why(source.call(), text)
     if as_json:
         print_json({**asdict(found), "seen": found.seen})
@@ -96,6 +98,7 @@ def rollback(
     with opened(target, store, conversation, user, tenant, window, policy) as source:
         if not source.numbers:
             raise InputError("Give the number of the call to go back to. `trimtab show --calls` lists them.")
+        source.say_which()
         done = debug.rollback(source.call())
     print_json(asdict(done) if as_json else done.request)
     typer.echo(f"Call {done.call} starts a new branch from call {done.parent}.", err=True)
@@ -115,6 +118,7 @@ def flow(
     from trimtab import debug
 
     with opened(target, store, conversation, user, tenant, window, policy) as source:
+        source.say_which()
         graph = debug.flow(source.call())
     if as_json:
         print_json(asdict(graph))

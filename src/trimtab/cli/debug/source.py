@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,6 +43,12 @@ class Source:
         """The last call that was named, or else the latest."""
         return self.debugger.call(self.numbers[-1] if self.numbers else None, self.conversation)
 
+    def say_which(self) -> None:
+        """An answer about the wrong conversation would mislead, so name the one that was chosen by default."""
+        if self.conversation is None and len(found := self.debugger.conversations()) > 1:
+            name = found[0].session or found[0].id
+            typer.echo(f"In {name!r}, the latest of {len(found)} conversations. --session names another.", err=True)
+
 
 @contextmanager
 def opened(
@@ -61,6 +68,11 @@ def opened(
     if len(files) > 1 or len(numbers) > most_calls:
         calls = ("no call's number", "one call's number", "two calls' numbers")[most_calls]
         raise InputError(f"Give at most one file and {calls}, not {' '.join(target or ())!r}.")
+    if files and files[0] != "-" and not Path(files[0]).expanduser().exists():
+        raise InputError(
+            f"Cannot read {files[0]}: there is no such transcript. "
+            "A conversation is named with --session, and a text with spaces needs quotes."
+        )
     if not files and (window or policy):
         raise InputError("--window and --policy replay a transcript file. A store's calls are read as they were made.")
     if files:
