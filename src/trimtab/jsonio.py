@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -35,6 +35,20 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     if isinstance(value, str | int | float):
         return json.loads(json.dumps(value))
     raise InputError(f"it holds a {type(value).__name__}, which is not JSON")
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and any other value as compact JSON."""
+    return value if isinstance(value, str) else compact(value)
+
+
+def strings_in(value: Any, depth: int = MAX_DEPTH) -> Iterator[str]:
+    """Every string value down to that depth, without the keys."""
+    if isinstance(value, str):
+        yield value
+    elif depth and isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(child, depth - 1)
 
 
 def mend(text: str) -> str:

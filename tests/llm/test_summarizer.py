@@ -204,12 +204,11 @@ def test_a_result_is_described_for_its_query():
 def test_an_anthropic_endpoint_gets_its_own_format(server, base):
     content = [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hi"}]
     server.answer = lambda body: (200, {"content": content, "stop_reason": "end_turn"})
-    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
     endpoint = Endpoint(server.url + base, "m", KEY + "\n", "anthropic")
-    assert endpoint.complete(messages, max_tokens=9, timeout=9) == "Hi"
+    assert endpoint.complete("Hello", max_tokens=9, timeout=9) == "Hi"
     path, headers, body = server.seen[0]
     assert (path, headers["x-api-key"]) == ("/v1/messages", KEY)
-    assert body == {"model": "m", "messages": messages[1:], "max_tokens": 9, "system": "Be brief."}
+    assert body == {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 9}
 
 
 @pytest.mark.parametrize("status", [200, 307, 401, 500])

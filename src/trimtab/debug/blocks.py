@@ -1,13 +1,13 @@
 """A request as a list of blocks, each with its origin."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from trimtab.blocks import Zone
-from trimtab.intake.transcript import HANDLE
-from trimtab.jsonio import compact, digest
+from trimtab.intake.transcript import HANDLE, Source
+from trimtab.jsonio import as_text, compact, digest
 from trimtab.messages import Json
 from trimtab.window.editor import Editor
 from trimtab.window.view import Entry, Insert
@@ -53,11 +53,22 @@ class Decided(NamedTuple):
     reason: str
     part: int | None
     """None where it is about whole messages."""
+    seqs: list[int]
 
 
-def decided(number: int, decision: Json) -> Decided:
-    handle = HANDLE.fullmatch(decision.get("handle", ""))
-    return Decided(number, decision["action"], decision["reason"], int(handle[2] or 0) if handle else None)
+def decisions_in(number: int, manifest: Json, actions: Collection[str] = EDITS + REMOVALS) -> Iterator[Decided]:
+    for decision in manifest.get("decisions", ()):
+        if decision["action"] in actions:
+            handle = HANDLE.fullmatch(decision.get("handle", ""))
+            part = int(handle[2] or 0) if handle else None
+            yield Decided(number, decision["action"], decision["reason"], part, decision.get("seqs", []))
+
+
+def shown_text(entry: Json, source: Source) -> str | None:
+    """What a logged entry shows of one of its sources. None for a result that was dropped."""
+    patch = entry.get("patch", {})
+    edits, key = (patch.get("results", {}), str(source.part)) if source.kind == "result" else (patch, "text")
+    return source.original if source.kind == "call" else edits.get(key, source.original)
 
 
 def addition_id(kind: str, text: str) -> str:
@@ -70,9 +81,7 @@ def prompt_blocks(editor: Editor, body: Json) -> Iterator[Shown]:
         name = wire.tool_name(tool)
         yield Shown(f"tool:{name}", "system", "tool", f"the schema of {name}", compact(tool), tool=name)
     for prompt in (*wire.prompt_texts(body), *(wire.read(raw).text for raw in request.lead)):
-        yield Shown(
-            "system", "system", "system", "the system prompt", prompt if isinstance(prompt, str) else compact(prompt)
-        )
+        yield Shown("system", "system", "system", "the system prompt", as_text(prompt))
 
 
 def message_blocks(editor: Editor, entries: list[Entry]) -> Iterator[Shown]:

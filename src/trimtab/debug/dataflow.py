@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from trimtab.debug.blocks import EDITS, decided
+from trimtab.debug.blocks import EDITS, decisions_in, shown_text
 from trimtab.debug.timeline import added_blocks
 from trimtab.debug.version import Version
 from trimtab.intake.passages import names
@@ -106,9 +106,8 @@ def flow(version: Version) -> Flow:
     items, tokens, worst = Counter[str](), Counter[str](), dict[str, tuple[int, str]]()
     edits: dict[tuple[int, int | None], str] = {}
     for at, delta in enumerate(version.timeline.deltas(branch)):
-        for decision in delta.manifest.get("decisions", ()):
-            if (found := decided(delta.number, decision)).action in EDITS:
-                edits |= {(seq, found.part): found.action for seq in decision.get("seqs", ())}
+        for found in decisions_in(delta.number, delta.manifest, EDITS):
+            edits |= {(seq, found.part): found.action for seq in found.seqs}
         keep, new = delta.manifest["keep"], [list(_items(version, entry, edits)) for entry in delta.added]
         for sign, changed in ((-1, shown[keep:]), (1, new)):
             for item in (item for entry in changed for item in entry if item.transformation in _AT_LENGTH):
@@ -140,15 +139,11 @@ def _name(source: Source) -> str:
 
 
 def _items(version: Version, entry: Json, edits: dict[tuple[int, int | None], str]) -> Iterator[_Item]:
-    blocks, patch = added_blocks(entry), entry.get("patch", {})
+    blocks = added_blocks(entry)
     for block in blocks:
         yield _block_item(version, block)
     for source in version.transcript[entry["seq"]].sources if entry["seq"] is not None else ():
-        if source.kind == "result":
-            text = patch.get("results", {}).get(str(source.part), source.original)
-        else:
-            text = source.original if source.kind == "call" else patch.get("text", source.original)
-        if text is not None:
+        if (text := shown_text(entry, source)) is not None:
             edit = edits.get((source.seq, source.part)) or edits.get((source.seq, None), "verbatim")
             alone = not blocks and len(version.transcript[source.seq].sources) == 1
             size = entry["tokens"] if alone else version.editor.count(text)

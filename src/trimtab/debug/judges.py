@@ -62,10 +62,6 @@ class ModelJudge:
         return any(self._pattern.search(self.reply(request)) for _ in range(self._repeat))
 
     def reply(self, request: Json) -> str:
-        endpoint = self._endpoint
-        body = {key: value for key, value in request.items() if key not in ("stream", "stream_options")}
-        path = "responses" if self._wire.name == "responses" else "chat/completions"
-        if endpoint.api == "anthropic":
-            path = "messages" if endpoint.url.rstrip("/").endswith("/v1") else "v1/messages"
-            body.setdefault("max_tokens", _REPLY_TOKENS)
-        return read_outcome(endpoint.post(path, body | {"model": endpoint.model}, TIMEOUT_SECONDS)).reply
+        if self._endpoint.api == "anthropic":
+            request = {"max_tokens": _REPLY_TOKENS, **request}
+        return read_outcome(self._endpoint.ask(request, self._wire.name, TIMEOUT_SECONDS)).reply

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from trimtab.debug.blocks import EDITS, REMOVALS, Decided, Shown, decided, label
+from trimtab.debug.blocks import Decided, Shown, decisions_in, label, shown_text
 from trimtab.debug.timeline import Delta, added_blocks, inserts_of
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
 from trimtab.intake.terms import find_whole
 from trimtab.intake.transcript import Source
-from trimtab.jsonio import compact
+from trimtab.jsonio import compact, strings_in
 from trimtab.messages import Json
 
 MAX_TEXT_CHARS = 100_000
@@ -195,20 +195,17 @@ def _shows(entry: Json, source: Source, needle: _Needle) -> bool:
         return not patch.get("drop_reasoning")
     if source.kind == "call":
         return source.call is None or source.call.id not in patch.get("dropped_calls", ())
-    if source.kind == "result":
-        return bool(needle.find(patch.get("results", {}).get(str(source.part), source.original) or ""))
-    return bool(needle.find(patch.get("text", source.original)))
+    return bool(needle.find(shown_text(entry, source) or ""))
 
 
 def _decisions_by_message(delta: Delta) -> dict[int | None, list[Decided]]:
     about: dict[int | None, list[Decided]] = defaultdict(list)
-    for decision in delta.manifest.get("decisions", ()):
-        if (found := decided(delta.number, decision)).action in EDITS + REMOVALS:
-            for seq in decision.get("seqs", ()):
-                about[seq].append(found)
-            # A fold is logged under the failed result, and takes the call before it along.
-            if found.action == "folded":
-                about[None].append(found)
+    for found in decisions_in(delta.number, delta.manifest):
+        for seq in found.seqs:
+            about[seq].append(found)
+        # A fold is logged under the failed result, and takes the call before it along.
+        if found.action == "folded":
+            about[None].append(found)
     return about
 
 
@@ -283,13 +280,5 @@ def _arrival_elsewhere(version: Version, needle: _Needle) -> int | None:
     others = [number for number in timeline.calls if number not in own]
     digests = {number: [entry["body"] for entry in timeline.manifests[number]["entries"]] for number in others}
     bodies = timeline.log.bodies(timeline.row.family, {key for keys in digests.values() for key in keys})
-    holding = {key for key, body in bodies.items() if any(map(needle.find, _strings(body)))}
+    holding = {key for key, body in bodies.items() if any(map(needle.find, strings_in(body)))}
     return next((number for number in others if holding.intersection(digests[number])), None)
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _strings(child)

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from trimtab.debug.blocks import (
     EDITS,
-    REMOVALS,
     Decided,
     Shown,
     addition_id,
-    decided,
+    decisions_in,
     message_blocks,
     number_repeats,
     prompt_blocks,
@@ -152,9 +151,8 @@ class Version:
     def _decisions(self, numbers: Iterable[int]) -> Iterator[tuple[int, Decided]]:
         """Each edit or removal that these calls made, with the position of its message."""
         for number in numbers:
-            for decision in self.timeline.manifests[number].get("decisions", ()):
-                if (found := decided(number, decision)).action in EDITS + REMOVALS:
-                    yield from ((seq, found) for seq in decision.get("seqs", ()))
+            for found in decisions_in(number, self.timeline.manifests[number]):
+                yield from ((seq, found) for seq in found.seqs)
 
     def fates(self, path: list[int] | None = None) -> dict[str, Fate]:
         """By block id: the first thing that the calls on `path`, by default its newest branch, did to it."""

@@ -1,6 +1,6 @@
 """The ways of managing a context that can be compared: three plain baselines, and any Trimtab policy."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -11,12 +11,10 @@ from trimtab.context import Context
 from trimtab.errors import ConfigError
 from trimtab.evaluation.parts import Reader, step_starts
 from trimtab.intake.counting import BUNDLED
-from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json, Patch
 from trimtab.policy import PRESETS, Policy, PolicySource, Prices
 from trimtab.wire.base import Wire
-
-SummarizerSource = Callable[[str], str | Awaitable[str]] | Endpoint | None
 
 LOW_WATER = 0.6
 UNMASKED_RESULTS = 3
@@ -140,7 +138,7 @@ class Mask(KeepLast):
 class Engine(Manager):
     """Trimtab, with the same room for input as the baselines have."""
 
-    def __init__(self, wire: Wire, window: int, policy: Policy, summarizer: SummarizerSource = None) -> None:
+    def __init__(self, wire: Wire, window: int, policy: Policy, summarizer: SummarizerSource | None = None) -> None:
         super().__init__(wire, window)
         self._summarizer_tokens = self._calls = 0
         self.context = Context(
@@ -183,7 +181,7 @@ StrategySource = Strategy | PolicySource
 BASELINES: Mapping[str, Callable[[Wire, int], Manager]] = {"full": Manager, "keep-last": KeepLast, "mask": Mask}
 
 
-def load_strategy(source: StrategySource, summarizer: SummarizerSource = None) -> Strategy:
+def load_strategy(source: StrategySource, summarizer: SummarizerSource | None = None) -> Strategy:
     """From a baseline's name, or anything that `Policy.load` reads. Only a Trimtab policy uses the summariser."""
     if isinstance(source, Strategy):
         return source

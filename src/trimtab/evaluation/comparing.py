@@ -7,13 +7,14 @@ from math import sqrt
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from trimtab.evaluation.baselines import BASELINES, Strategy, StrategySource, SummarizerSource, load_strategy
+from trimtab.evaluation.baselines import BASELINES, Strategy, StrategySource, load_strategy
 from trimtab.evaluation.measures import MEASURES, Summary
 from trimtab.evaluation.plots import Intervals
 from trimtab.evaluation.replaying import ESTIMATE, Replay, replay
 from trimtab.evaluation.report import Report, Result, Table
 from trimtab.evaluation.running import Cases, Progress, gather
 from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 QUALITY = ("missed", "retention", "accuracy", "invalid")
@@ -139,7 +140,7 @@ def compare(
     cases: Cases,
     *,
     window: int | None = None,
-    summarizer: SummarizerSource = None,
+    summarizer: SummarizerSource | None = None,
     upstream: Endpoint | None = None,
     require: str | Iterable[str] = (),
     progress: Progress | None = None,

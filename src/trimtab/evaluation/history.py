@@ -6,11 +6,11 @@ None of this uses the engine's own judgement of rules or freshness, which would 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from trimtab.evaluation.parts import Part, flat, runs_in, words_in
 from trimtab.intake.prose import own_sentences
-from trimtab.jsonio import MAX_DEPTH
+from trimtab.jsonio import strings_in
 from trimtab.messages import Message
 
 _RULE_CUE = re.compile(
@@ -109,12 +109,4 @@ def _values_in(arguments: str) -> Iterator[str]:
         parsed = json.loads(arguments, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         parsed = arguments
-    return _leaves(parsed, MAX_DEPTH)
-
-
-def _leaves(value: Any, depth: int) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif depth and isinstance(value, list | dict):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(child, depth - 1)
+    return strings_in(parsed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 
-from trimtab.evaluation.baselines import Strategy, StrategySource, SummarizerSource, load_strategy
+from trimtab.evaluation.baselines import Strategy, StrategySource, load_strategy
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.parts import Reader, Trail
 from trimtab.evaluation.plants import Planted, State, plant_in
@@ -14,6 +14,7 @@ from trimtab.evaluation.running import Cases, Progress, Ticker, call_count, gath
 from trimtab.evaluation.scoring import says
 from trimtab.evaluation.synthetic import conversation
 from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 DEPTHS = {"early": 0.1, "middle": 0.5, "late": 0.9}
@@ -105,7 +106,7 @@ def pollute(
     policy: StrategySource = None,
     *,
     window: int | None = None,
-    summarizer: SummarizerSource = None,
+    summarizer: SummarizerSource | None = None,
     upstream: Endpoint | None = None,
     progress: Progress | None = None,
 ) -> Pollution:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from trimtab.errors import InputError
-from trimtab.evaluation.baselines import StrategySource, SummarizerSource, load_strategy
+from trimtab.evaluation.baselines import StrategySource, load_strategy
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.measures import MEASURES, CallScore, Requirement, Summary, read_requirements, summarize, unmet
 from trimtab.evaluation.plots import Lines
@@ -14,6 +14,7 @@ from trimtab.evaluation.report import Report, Result, Table
 from trimtab.evaluation.running import Cases, Progress, Ticker, call_count, gather, run, window_for
 from trimtab.evaluation.scoring import CaseResult, score_case
 from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 ESTIMATE = "The bill is an estimate from token counts and the policy's cache prices. 100% is the full history, cached."
@@ -88,7 +89,7 @@ def replay(
     policy: StrategySource = None,
     *,
     window: int | None = None,
-    summarizer: SummarizerSource = None,
+    summarizer: SummarizerSource | None = None,
     upstream: Endpoint | None = None,
     require: str | Iterable[str] = (),
     progress: Progress | None = None,

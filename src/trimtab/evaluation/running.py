@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from trimtab.engine.arguments import checked_size
-from trimtab.errors import BudgetError, ConfigError, InputError, ModelError
+from trimtab.errors import BudgetError, ConfigError, InputError
 from trimtab.evaluation.baselines import Strategy
 from trimtab.evaluation.cases import Case, CaseSource, read_cases
 from trimtab.evaluation.scoring import Sent
 from trimtab.intake.models import model_limits
-from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.endpoint import Endpoint, ModelOverflowError
 from trimtab.llm.replies import JunkReplyError, without_reasoning
 from trimtab.messages import Json, Outcome, Overflow
 from trimtab.wire.base import Wire
@@ -79,22 +78,15 @@ def run(case: Case, strategy: Strategy, window: int, tick: Ticker, upstream: End
 
 def ask(upstream: Endpoint, wire: Wire, request: Json) -> Outcome:
     """Send a request in its own format, for an answer in words. Only an overflow is an outcome and not an error."""
-    body = {key: value for key, value in request.items() if key not in ("stream", "stream_options")}
-    body["model"] = upstream.model
+    body = dict(request)
     if wire.parse(body).max_tokens is None:
         body[wire.max_tokens_keys[0]] = _REPLY_TOKENS
     if body.get("tools"):
         body["tool_choice"] = {"type": "none"} if wire.name == "anthropic" else "none"
-    path = {"chat": "chat/completions", "responses": "responses", "anthropic": "messages"}[wire.name]
-    if wire.name == "anthropic":
-        upstream = replace(upstream, api="anthropic")
-        path = path if urlsplit(upstream.url).path.rstrip("/").endswith("/v1") else f"v1/{path}"
     start = time.perf_counter()
     try:
-        outcome = read_outcome(upstream.post(path, body, _TIMEOUT))
-    except ModelError as error:
-        if "overflowed" not in str(error):
-            raise
+        outcome = read_outcome(upstream.ask(body, wire.name, _TIMEOUT))
+    except ModelOverflowError:
         return Outcome(overflow=Overflow(), error="overflow")
     try:
         reply = without_reasoning(outcome.reply)

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trimtab.errors import ConfigError
-from trimtab.evaluation.baselines import StrategySource, SummarizerSource
+from trimtab.evaluation.baselines import StrategySource
 from trimtab.evaluation.measures import MEASURES, CallScore, summarize
 from trimtab.evaluation.replaying import Replay, replay
 from trimtab.evaluation.report import Report, Table
 from trimtab.evaluation.running import Progress
 from trimtab.evaluation.synthetic import Language, conversation
+from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 DEFAULT_TASKS, MAX_TASKS, DEFAULT_WINDOW = 300, 5000, 8000
@@ -47,7 +48,7 @@ def stress(
     window: int | None = None,
     language: Language = "en",
     seed: int = 0,
-    summarizer: SummarizerSource = None,
+    summarizer: SummarizerSource | None = None,
     require: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> Stress:

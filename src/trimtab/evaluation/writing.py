@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trimtab.jsonio import compact
+from trimtab.jsonio import as_text, compact
 from trimtab.messages import Call, Json
 from trimtab.wire.base import Wire
 
@@ -20,7 +20,7 @@ class Writer:
             asking = self._asking(call, arguments)
             messages += [
                 asking,
-                *self._wire.answers([call], [asking], result if isinstance(result, str) else compact(result)),
+                *self._wire.answers([call], [asking], as_text(result)),
             ]
         return [*messages, self._answering(answer)]
 

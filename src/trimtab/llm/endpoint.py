@@ -2,14 +2,15 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from trimtab.errors import ConfigError, ModelError
 from trimtab.jsonio import compact, mend
+from trimtab.llm.addresses import checked_key, is_loopback
 from trimtab.llm.replies import JunkReplyError, without_reasoning
 from trimtab.messages import Json
 from trimtab.wire.base import field as field_of
@@ -21,9 +22,12 @@ if TYPE_CHECKING:
 
 DEFAULT_WINDOW = 8192
 MAX_REPLY_BYTES = 64 * 1024 * 1024
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Their reasoning models refuse `max_tokens`, while several compatible servers ignore the newer name.
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+
+
+class ModelOverflowError(ModelError):
+    """The model refused a request as too big."""
 
 
 @dataclass(frozen=True)
@@ -50,29 +54,27 @@ class Endpoint:
             raise ConfigError(f'An endpoint\'s api must be "openai" or "anthropic", not {self.api!r}.')
         if type(self.window) is not int or self.window <= 0:
             raise ConfigError(f"An endpoint's window must be a positive number of tokens, not {self.window!r}.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ConfigError("The api_key holds a character that an HTTP header cannot.")
+        checked_key(self.api_key, "The api_key")
 
     @property
     def _key(self) -> str:
         return (self.api_key or "").strip()
 
-    def complete(
-        self, messages_or_prompt: str | Sequence[Mapping[str, Any]], *, max_tokens: int, timeout: float
-    ) -> str:
+    def complete(self, prompt: str, *, max_tokens: int, timeout: float) -> str:
         """The reply's text without reasoning. One that is empty, cut short or a tool call raises ModelError."""
-        given = messages_or_prompt
-        messages = [{"role": "user", "content": given}] if isinstance(given, str) else list(map(dict, given))
-        parts = urlsplit(self.url)
-        if self.api == "anthropic":
-            system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
-            spoken = [message for message in messages if message["role"] != "system"]
-            body = {"messages": spoken, "max_tokens": max_tokens, **({"system": system} if system else {})}
-            path = "messages" if parts.path.rstrip("/").endswith("/v1") else "v1/messages"
-        else:
-            limit = "max_completion_tokens" if str(parts.hostname).endswith(_OPENAI_HOSTS) else "max_tokens"
-            body, path = {"messages": messages, limit: max_tokens}, "chat/completions"
-        return _text_of(self.post(path, {"model": self.model, **body}, timeout))
+        is_openai = self.api == "openai" and str(urlsplit(self.url).hostname).endswith(_OPENAI_HOSTS)
+        limit = "max_completion_tokens" if is_openai else "max_tokens"
+        body = {"messages": [{"role": "user", "content": prompt}], limit: max_tokens}
+        return _text_of(self.ask(body, "chat", timeout))
+
+    def ask(self, request: Mapping[str, Any], wire: str, timeout: float) -> Json:
+        """Send a request body in the named format to this model, for a whole reply."""
+        body = {key: value for key, value in request.items() if key not in ("stream", "stream_options")}
+        body["model"] = self.model
+        if "anthropic" not in (wire, self.api):
+            return self.post("responses" if wire == "responses" else "chat/completions", body, timeout)
+        path = "messages" if urlsplit(self.url).path.rstrip("/").endswith("/v1") else "v1/messages"
+        return replace(self, api="anthropic").post(path, body, timeout)
 
     def post(self, path: str, body: Mapping[str, Any], timeout: float) -> Json:
         """Send JSON to a path under the URL. Redirects are not followed, and no error quotes the server or the key."""
@@ -87,8 +89,10 @@ class Endpoint:
         if status >= 300 or field_of(reply, "error"):
             outcome = read_outcome(reply or content, status)
             problem = outcome.error or f"{status}, a redirect"
-            advice = " The request overflowed: lower the endpoint's window." if outcome.overflow else ""
-            raise ModelError(f"{self._label} answered {problem.replace(self._key or '...', '...')}.{advice}")
+            message = f"{self._label} answered {problem.replace(self._key or '...', '...')}."
+            if outcome.overflow:
+                raise ModelOverflowError(f"{message} The request overflowed: lower the endpoint's window.")
+            raise ModelError(message)
         if not isinstance(reply, dict):
             raise ModelError(f"{self._label} did not answer with a JSON object.")
         return reply
@@ -106,7 +110,7 @@ class Endpoint:
         try:
             # A client for each call shares no cookies, and a proxy setting never diverts a local model's traffic.
             with (
-                httpx2.Client(timeout=timeout, verify=_tls(), trust_env=parts.hostname not in _LOOPBACK) as client,
+                httpx2.Client(timeout=timeout, verify=_tls(), trust_env=not is_loopback(str(parts.hostname))) as client,
                 client.stream("POST", url, content=content, headers=self._headers(), follow_redirects=False) as reply,
             ):
                 for chunk in reply.iter_bytes():

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from trimtab.errors import ConfigError, ModelError
 from trimtab.intake.secrets import MASK, mask_secrets
@@ -19,6 +19,7 @@ from trimtab.llm.replies import JunkReplyError, answer_in
 from trimtab.llm.running import run_each, seconds_until, wait_for
 
 T = TypeVar("T")
+SummarizerSource: TypeAlias = Callable[[str], str | Awaitable[str]] | Endpoint
 
 MIN_WINDOW = 1024
 MAX_CHUNKS = 128
@@ -38,7 +39,7 @@ _WRAPPING = " \t*`\"'“”"
 class Summarizer:
     """Every method blocks, for at most `deadline` seconds, and raises ModelError where it has no good answer."""
 
-    def __init__(self, source: Callable[[str], str | Awaitable[str]] | Endpoint, count: Callable[[str], int]) -> None:
+    def __init__(self, source: SummarizerSource, count: Callable[[str], int]) -> None:
         if not (isinstance(source, Endpoint) or callable(source)):
             raise ConfigError(f"A summarizer is an Endpoint or a function of a prompt, not {type(source).__name__}.")
         self.source, self.count = source, count

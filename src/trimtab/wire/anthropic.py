@@ -9,7 +9,7 @@ from trimtab.jsonio import compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
 from trimtab.wire.base import GAP, Wire, blocks_of, field, listed, patch_content, string
 from trimtab.wire.media import file_tokens, image_tokens, sealed_tokens
-from trimtab.wire.reading import Reading
+from trimtab.wire.reading import Reading, role_in
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _THINKING = ("thinking", "redacted_thinking")
@@ -38,10 +38,7 @@ class Anthropic(Wire):
         return [value for value in (*system, *schemas) if value]
 
     def read(self, raw: Json) -> Message:
-        role, content = _ROLES.get(string(raw, "role", "a message")), raw.get("content")
-        if role is None or raw.get("tool_calls"):
-            what = "tool_calls" if role else f"the role {raw['role']!r}"
-            raise InputError(f'the Anthropic format does not have {what}; for Chat Completions pass wire="chat"')
+        role, content = role_in(raw, _ROLES, "Anthropic"), raw.get("content")
         if isinstance(content, str):
             return Message(role, content)
         reading = Reading()

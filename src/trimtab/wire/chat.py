@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from trimtab.errors import InputError
-from trimtab.jsonio import compact
+from trimtab.jsonio import as_text
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
 from trimtab.wire.base import Wire, blocks_of, patch_content, string, without_noise
-from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens, readable
+from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
+from trimtab.wire.reading import Reading
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -30,28 +31,22 @@ class Chat(Wire):
         role = _ROLES.get(string(raw, "role", "a message"))
         if role is None:
             raise InputError(f"the role {raw['role']!r} is not one of {', '.join(_ROLES)}")
-        texts: list[str] = []
-        fixed = [value if isinstance(value, str) else compact(value) for value in map(raw.get, _READ_BY_MODEL) if value]
-        opaque_tokens = media_bytes = 0
+        reading, texts = Reading(), list[str]()
+        reading.fixed += (as_text(value) for value in map(raw.get, _READ_BY_MODEL) if value)
         for block in blocks_of(raw.get("content")):
             if block.get("type") == "text":
                 texts.append(string(block, "text", "a text part"))
             elif _is_media(block):
-                tokens, size = _measure(block)
-                opaque_tokens, media_bytes = opaque_tokens + tokens, media_bytes + size
+                reading.add_media(*_measure(block))
             elif block.get("type") in ("tool_use", "tool_result"):
                 raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
             else:
-                visible, tokens = readable(block)
-                fixed.append(visible)
-                opaque_tokens += tokens
+                reading.add_other(block)
         text = "\n".join(texts)
         if role == "tool":
             call_id = string(raw, "name" if raw["role"] == "function" else "tool_call_id", "a tool message")
-            return Message(role, "", (), (Result(call_id, text),), tuple(fixed), opaque_tokens, media_bytes)
-        return Message(
-            role, text, _calls(raw) if role == "assistant" else (), (), tuple(fixed), opaque_tokens, media_bytes
-        )
+            return reading.message(role, results=(Result(call_id, text),))
+        return reading.message(role, text, _calls(raw) if role == "assistant" else ())
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         if patch.results.get(0, "") is None:
@@ -97,7 +92,7 @@ def _calls(raw: Json) -> tuple[Call, ...]:
     for call in listed or ():
         call_id, inner = string(call, "id", "a tool call"), call.get("function") or call.get("custom")
         name, arguments = string(inner, "name", "a tool call"), inner.get("arguments", inner.get("input", ""))
-        calls.append(Call(call_id, name, arguments if isinstance(arguments, str) else compact(arguments)))
+        calls.append(Call(call_id, name, as_text(arguments)))
     return tuple(calls)
 
 

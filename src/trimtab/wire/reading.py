@@ -1,7 +1,20 @@
-"""The running totals of one message while its blocks are read."""
+"""Reading one message: its role, and the running totals of its blocks."""
 
+from collections.abc import Mapping
+
+from trimtab.errors import InputError
 from trimtab.messages import Call, Json, Message, Result, Role
+from trimtab.wire.base import string
 from trimtab.wire.media import readable
+
+
+def role_in(raw: Json, roles: Mapping[str, Role], format_name: str) -> Role:
+    """The role of a message that is not in Chat Completions' format, which is the usual mistake."""
+    role = roles.get(string(raw, "role", "a message"))
+    if role is None or raw.get("tool_calls"):
+        what = "tool_calls" if role else f"the role {raw['role']!r}"
+        raise InputError(f'the {format_name} format does not have {what}; for Chat Completions pass wire="chat"')
+    return role
 
 
 class Reading:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trimtab.errors import InputError
-from trimtab.jsonio import compact
+from trimtab.jsonio import as_text, compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
 from trimtab.wire.base import GAP, TEXT_TYPES, Wire, blocks_of, field, listed, patch_content, simplest, string
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens, sealed_tokens
-from trimtab.wire.reading import Reading
+from trimtab.wire.reading import Reading, role_in
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _MEDIA_TYPES = ("input_image", "input_file", "input_audio")
@@ -73,10 +73,7 @@ class Responses(Wire):
     def read(self, raw: Json) -> Message:
         kind, reading = _kind(raw), Reading()
         if kind == "message":
-            role = _ROLES.get(string(raw, "role", "a message"))
-            if role is None or raw.get("tool_calls"):
-                what = "tool_calls" if role else f"the role {raw['role']!r}"
-                raise InputError(f'the Responses format does not have {what}; for Chat Completions pass wire="chat"')
+            role = role_in(raw, _ROLES, "Responses")
             return reading.message(role, _read_content(raw.get("content"), reading))
         if not isinstance(kind, str):
             raise InputError(f"an item needs a string in 'type', not {type(kind).__name__}")
@@ -142,7 +139,7 @@ def _call(raw: Json, kind: str) -> Call | None:
     else:
         return None
     arguments = next((raw[key] for key in _ARGUMENT_KEYS if raw.get(key) is not None), "")
-    return Call(call_id, name, arguments if isinstance(arguments, str) else compact(arguments))
+    return Call(call_id, name, as_text(arguments))
 
 
 def _answered_id(raw: Json, kind: str) -> str | None:
