@@ -293,6 +293,8 @@ def test_a_failing_engine_lets_through_only_what_fits(upstream, caplog):
     with pytest.raises(StoreError):
         chat(client, history(50))
     with pytest.raises(StoreError):
+        chat(client, history(2), documents=[{"id": "faq-3", "text": "Refunds take 14 days."}])
+    with pytest.raises(StoreError):
         chat(wrap(client_of(upstream), window=2000, redact=fail, on_error="raise"), history(2))
     assert len(upstream.calls) == 1
 

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from trimtab.engine.fitted import Fitted
 from trimtab.messages import Json
-from trimtab.wire.base import blocks_of
+from trimtab.wire.content import blocks_of
 
 WIRE = "anthropic"
 _POSITION = "position"

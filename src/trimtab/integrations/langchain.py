@@ -13,7 +13,8 @@ from trimtab.engine.fitted import Fitted
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing, jsonable
 from trimtab.messages import Json, Outcome
-from trimtab.wire.base import GAP, field
+from trimtab.wire.base import field
+from trimtab.wire.content import GAP
 from trimtab.wire.outcome import finish, join_reply
 
 with needs_extra("langchain"):

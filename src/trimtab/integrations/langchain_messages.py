@@ -16,7 +16,8 @@ from trimtab.integrations.bridge import (
     text_block,
 )
 from trimtab.messages import Json
-from trimtab.wire.base import GAP, field
+from trimtab.wire.base import field
+from trimtab.wire.content import GAP
 
 _ROLES = {"system": "system", "developer": "system", "ai": "assistant", "assistant": "assistant"}
 _CALLS = ("tool_use", "tool_call", "invalid_tool_call", "function_call", "custom_tool_call")

@@ -15,7 +15,7 @@ from trimtab.engine.fitted import Fitted
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing
 from trimtab.messages import Outcome
-from trimtab.wire.base import GAP
+from trimtab.wire.content import GAP
 from trimtab.wire.outcome import finish, join_reply
 
 with needs_extra("pydantic-ai"):

@@ -26,7 +26,7 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
         if hasattr(client, "_copy_and_prepare"):
             options = client._copy_and_prepare(options)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, _body_of(options), call)
+        exchange = Exchange(recovery, _body_of(options), call, must_fit=bool(documents))
         with _refusal_as_400(client):
             body: Json | None = exchange.begin()
         while body is not None:
@@ -54,7 +54,7 @@ def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> C
         if hasattr(client, "_copy_and_prepare"):
             options = await client._copy_and_prepare(options)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, _body_of(options), call, asyncio.get_running_loop())
+        exchange = Exchange(recovery, _body_of(options), call, asyncio.get_running_loop(), must_fit=bool(documents))
         with _refusal_as_400(client):
             body: Json | None = await recovery.off_loop(exchange.begin)
         while body is not None:
