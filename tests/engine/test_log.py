@@ -259,7 +259,7 @@ def test_an_edit_in_place_far_back_in_a_very_long_history_is_never_quoted_in_its
     history.append({"role": "user", "content": "Carry on."})
     assert "is 1111" not in str(context.fit(history).messages)
     history[1401]["content"] = "The vault code for ZK-7731 is 2222."
-    said = {"recall": "What is the code for ZK-7731?", "compaction": "word " * 2000, "time": "Go on."}[then]
+    said = {"recall": "What is the code for ZK-7731?", "compaction": "word " * 3000, "time": "Go on."}[then]
     for _ in range(16 if then == "time" else 1):
         history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": said}]
         fitted = context.fit(history)
