@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
 
@@ -19,11 +19,11 @@ from trimtab.engine.setup import Hook, Setup
 from trimtab.engine.threads import session_id
 from trimtab.engine.workers import Workers
 from trimtab.errors import ConfigError, InputError, NotFoundError
-from trimtab.intake.counting import TokenizerSource, load_tokenizer
+from trimtab.intake.counting import TokenizerSource, load_tokenizer, message_tokens, value_tokens
 from trimtab.intake.models import model_limits
+from trimtab.jsonio import plain
 from trimtab.llm.embeddings import EmbedderSource
-from trimtab.llm.endpoint import Endpoint
-from trimtab.llm.summarizer import Summarizer
+from trimtab.llm.summarizer import Summarizer, SummarizerSource
 from trimtab.policy import Policy, PolicySource
 from trimtab.routing.skills import Router
 from trimtab.store.database import Database, StoreLocation
@@ -61,7 +61,7 @@ class Context:
         watermark: float = 0.7,
         store: StoreLocation = None,
         tokenizer: TokenizerSource = None,
-        summarizer: Callable[[str], str | Awaitable[str]] | Endpoint | None = None,
+        summarizer: SummarizerSource | None = None,
         policy: PolicySource = None,
         session: str | None = None,
         user: str | None = None,
@@ -163,6 +163,14 @@ class Context:
         order = Order(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)
         return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, order))
 
+    def has_room_for(self, body: Mapping[str, Any], *, wire: str = "chat", window: int | None = None) -> bool:
+        """Whether a request body is within the input limit as it is. It is counted without the store."""
+        reader, count = wire_named(wire), self._setup.count
+        request = reader.parse(body)
+        size = sum(message_tokens(reader.read(raw), count) for raw in plain(request.lead + request.history))
+        size += sum(value_tokens(part, count) for part in (*reader.prompt_texts(body), request.tools))
+        return size <= self._setup.limits(window, request.model).input_limit
+
     def conversation(
         self, session: str | None = None, *, user: str | None = None, tenant: str | None = None
     ) -> Conversation:
@@ -205,6 +213,11 @@ class Context:
         now = self._setup.clock()
         self._next_sweep = now + min(self._retention / 10, _LONGEST_SWEEP_INTERVAL)
         return erase_idle(self.log.database, now - self._retention)
+
+    @property
+    def window(self) -> int | None:
+        """The window that was given, if one was."""
+        return self._setup.window
 
     @property
     def conversations_in_memory(self) -> int:

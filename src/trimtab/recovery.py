@@ -17,10 +17,8 @@ from trimtab.context import CallOptions, Context
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
-from trimtab.intake.counting import message_tokens, value_tokens
-from trimtab.jsonio import MAX_DEPTH, compact, digest, plain
+from trimtab.jsonio import MAX_DEPTH, compact, digest
 from trimtab.messages import Json, Outcome
-from trimtab.wire import wire_named
 from trimtab.wire.base import field, listed
 from trimtab.wire.outcome import read_outcome
 from trimtab.wire.stream import StreamReader
@@ -71,7 +69,6 @@ class Recovery:
         if on_error not in ("pass", "raise"):
             raise ConfigError(f'on_error is "pass" or "raise", not {on_error!r}.')
         self.context, self.observe, self.on_error = context, observe, on_error
-        self.window = context._setup.window
         self.counts: Counter[str] = Counter()
         self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()
@@ -242,16 +239,12 @@ class Exchange:
         return recovery.on_error == "pass" and (recovery.observe or self._fits_as_it_is())
 
     def _fits_as_it_is(self) -> bool:
-        """Counted without the store. What cannot be read is for the provider to judge."""
-        setup, wire = self._recovery.context._setup, wire_named(self._options.get("wire", "chat"))
+        """What cannot be read is for the provider to judge."""
+        wire, window = self._options.get("wire", "chat"), self._options.get("window")
         try:
-            request = wire.parse(self.body)
-            limits = setup.limits(self._options.get("window"), request.model)
-            size = sum(message_tokens(wire.read(raw), setup.count) for raw in plain(request.lead + request.history))
-            size += sum(value_tokens(part, setup.count) for part in (*wire.prompt_texts(self.body), request.tools))
+            return self._recovery.context.has_room_for(self.body, wire=wire, window=window)
         except Exception:
             return True
-        return size <= limits.input_limit
 
     def _log_failure(self, consequence: str, error: Exception) -> None:
         self._recovery.count(failures=1)

@@ -1,14 +1,12 @@
 """Whether a text was in a call's view, and if not, what became of it."""
 
-import json
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from trimtab.debug.blocks import Decided, Shown, decisions_in, label, shown_text
+from trimtab.debug.matching import Needle, normalized
 from trimtab.debug.timeline import Delta, added_blocks, inserts_of
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
@@ -19,11 +17,8 @@ from trimtab.messages import Json
 
 MAX_TEXT_CHARS = 100_000
 _MOST_LISTED = 50
-_AROUND = 60
 _REASONING = -1
 """The part of a source that stands for text which no handle points to."""
-_LOOK_ALIKES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\ufeff", ""), ("\u200b", ""))
-_ESCAPES = (("\\\\", "\0"), ("\\n", " "), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\0", "\\"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,49 +62,17 @@ class Why:
         return self.verdict in ("in view", "densified")
 
 
-class _Needle:
-    """Matches whatever the case, the spacing, the width of characters and JSON's escapes."""
-
-    def __init__(self, text: str, find: Callable[[str, str], int]) -> None:
-        self.text, self._find = _flat(text).lower(), find
-
-    def find(self, text: str) -> str:
-        """An excerpt around the match, or nothing."""
-        for form in _forms(text):
-            if (at := self._find(form.lower(), self.text)) >= 0:
-                start, end = max(at - _AROUND, 0), at + len(self.text) + _AROUND
-                return "…" * (start > 0) + form[start:end] + "…" * (end < len(form))
-        return ""
-
-
-def _flat(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text)
-    for fancy, simple in () if text.isascii() else _LOOK_ALIKES:
-        text = text.replace(fancy, simple)
-    return " ".join(text.split())
-
-
-def _forms(text: str) -> Iterator[str]:
-    yield _flat(text)
-    if "\\" in text:
-        with suppress(ValueError, RecursionError):
-            text = compact(json.loads(text))
-        for escape, meaning in _ESCAPES:
-            text = text.replace(escape, meaning)
-        yield _flat(text)
-
-
 def why(version: Version, text: str) -> Why:
-    if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS or not _flat(text):
+    if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS or not normalized(text):
         raise InputError(f"The text to look for has 1 to {MAX_TEXT_CHARS:,} characters.")
-    found = _trace(version, text, _Needle(text, find_whole))
-    if found.verdict == "never arrived" and _flat(text).strip("0123456789") != _flat(text):
+    found = _trace(version, text, Needle(text, find_whole))
+    if found.verdict == "never arrived" and normalized(text).strip("0123456789") != normalized(text):
         # It may be meant as a part, such as the start of a hash.
-        return _trace(version, text, _Needle(text, str.find))
+        return _trace(version, text, Needle(text, str.find))
     return found
 
 
-def _trace(version: Version, text: str, needle: _Needle) -> Why:
+def _trace(version: Version, text: str, needle: Needle) -> Why:
     number = version.number
     places = list(_places(version, needle))
     # An observed call sent the whole history, whatever the policy would have done to it.
@@ -134,7 +97,7 @@ def _trace(version: Version, text: str, needle: _Needle) -> Why:
     return Why(text, number, verdict, said, places[:_MOST_LISTED], losses[:_MOST_LISTED])
 
 
-def _places(version: Version, needle: _Needle) -> Iterator[Place]:
+def _places(version: Version, needle: Needle) -> Iterator[Place]:
     def written(block: Shown) -> str:
         return f"{block.tool} {block.text}" if block.kind == "call" else block.before + block.text + block.after
 
@@ -149,18 +112,18 @@ def _places(version: Version, needle: _Needle) -> Iterator[Place]:
             yield Place(block.id, block.zone, block.origin, block.state, block.message, excerpt)
 
 
-def _losses(version: Version, needle: _Needle) -> Iterator[Loss]:
+def _losses(version: Version, needle: Needle) -> Iterator[Loss]:
     deltas = list(version.timeline.deltas(version.branch))
     yield from _lost_messages(version, needle, deltas)
     yield from _lost_additions(needle, deltas)
     yield from _lost_prompts(version, needle)
     for delta in deltas:
         for decision in delta.manifest.get("decisions", ()):
-            if decision["action"] == "rejected" and _flat(decision["text"]).lower() == needle.text:
+            if decision["action"] == "rejected" and normalized(decision["text"]).lower() == needle.text:
                 yield Loss("rejected", delta.number, decision["reason"], f"document {decision['text']}", None, "")
 
 
-def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
+def _lost_messages(version: Version, needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
     hits: dict[int, list[tuple[Source, str]]] = {}
     for record in version.transcript.records:
         reasoning = [Source(record.seq, _REASONING, "assistant", text, "") for text in record.message.fixed]
@@ -189,7 +152,7 @@ def _lost_messages(version: Version, needle: _Needle, deltas: list[Delta]) -> It
     yield from (lost[source] for source in sorted(lost, key=lambda source: -source.seq))
 
 
-def _shows(entry: Json, source: Source, needle: _Needle) -> bool:
+def _shows(entry: Json, source: Source, needle: Needle) -> bool:
     patch = entry.get("patch", {})
     if source.part == _REASONING:
         return not patch.get("drop_reasoning")
@@ -221,7 +184,7 @@ def _cause(delta: Delta, about: dict[int | None, list[Decided]], source: Source)
     return best.action, f"{best.reason} ({delta.manifest['reason']})" if whole else best.reason
 
 
-def _lost_additions(needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
+def _lost_additions(needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
     def holding(entries: list[Json]) -> list[tuple[Json, str]]:
         """For each insert that holds the text: the block that does, or else its first."""
         found = []
@@ -253,7 +216,7 @@ def _lost_additions(needle: _Needle, deltas: list[Delta]) -> Iterator[Loss]:
             since = None
 
 
-def _lost_prompts(version: Version, needle: _Needle) -> Iterator[Loss]:
+def _lost_prompts(version: Version, needle: Needle) -> Iterator[Loss]:
     timeline = version.timeline
     manifests = [timeline.manifests[number] for number in version.branch]
     indexes = timeline.log.bodies(timeline.row.family, {manifest["envelope"] for manifest in manifests})
@@ -275,7 +238,7 @@ def _lost_prompts(version: Version, needle: _Needle) -> Iterator[Loss]:
             since = None
 
 
-def _arrival_elsewhere(version: Version, needle: _Needle) -> int | None:
+def _arrival_elsewhere(version: Version, needle: Needle) -> int | None:
     timeline, own = version.timeline, set(version.branch)
     others = [number for number in timeline.calls if number not in own]
     digests = {number: [entry["body"] for entry in timeline.manifests[number]["entries"]] for number in others}

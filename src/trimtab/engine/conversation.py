@@ -1,6 +1,6 @@
 """One conversation, between calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -237,6 +237,10 @@ class Conversation:
         }
         self._setup.log.add_event(self.id, self._setup.clock(), event)
         return Scoped(messages, [block for _, block in found])
+
+    def update_own_state(self, name: str, change: Callable[[Json], Json]) -> None:
+        """For a way in that keeps something beside the log. `change` runs again if another caller wrote first."""
+        self._handle.update(lambda state: {**state, name: change(state.get(name, {}))}, create=False)
 
     def forget(self) -> None:
         """Erase it everywhere: originals, calls, summaries, memories, and copies in other conversations."""

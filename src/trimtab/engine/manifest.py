@@ -5,7 +5,7 @@ from dataclasses import MISSING, fields
 from functools import cache
 from typing import Any
 
-from trimtab.blocks import Block, Decision, Span
+from trimtab.blocks import Block, Span
 from trimtab.engine.envelope import Envelope, Routed
 from trimtab.engine.receiving import keep
 from trimtab.errors import NotFoundError
@@ -76,10 +76,6 @@ def load_entry(data: Json, raw: Json, editor: Editor) -> Entry:
     entry = editor.build(data["seq"], data["step"], data["body"], keep(raw).value, patch, *sides)
     assert entry, "an entry that was sent is not empty"
     return entry
-
-
-def load_decisions(manifest: Json) -> list[Decision]:
-    return [Decision(**_tuples(decision)) for decision in manifest.get("decisions", ())]
 
 
 class LoggedCall:

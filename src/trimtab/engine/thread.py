@@ -17,7 +17,7 @@ from trimtab.window.editor import Editor
 from trimtab.window.planner import Plan
 from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, View, common_length
-from trimtab.wire.base import without_markers
+from trimtab.wire.content import without_markers
 
 _ALWAYS_READ_WHOLE, _READ_IN_TURN = 2000, 200
 

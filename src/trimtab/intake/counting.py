@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import toktok
 
 from trimtab.errors import ConfigError, needs_extra
-from trimtab.jsonio import compact, mend
+from trimtab.jsonio import as_text, mend
 from trimtab.messages import Message
 
 Count: TypeAlias = Callable[[str], int]
@@ -52,7 +52,7 @@ def message_tokens(message: Message, count: Count) -> int:
 
 def value_tokens(value: Any, count: Count) -> int:
     """A string, or any other JSON value in its compact form."""
-    return count(mend(value if isinstance(value, str) else compact(value)))
+    return count(mend(as_text(value)))
 
 
 @dataclass(frozen=True, slots=True)

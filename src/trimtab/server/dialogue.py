@@ -36,9 +36,9 @@ class Dialogue:
     def extend(self, call: int, reply: str, system: str | None, model: str | None) -> None:
         """Make this call and its reply the next turn, unless another turn got there first."""
 
-        def change(state: Json) -> Json:
-            if state.get("chat", {}).get("call", 0) != self.call:
+        def change(head: Json) -> Json:
+            if head.get("call", 0) != self.call:
                 raise HttpError(409, "Another message to this session was answered first. Send this one again.")
-            return {**state, "chat": {"call": call, "reply": reply, "system": system, "model": model}}
+            return {"call": call, "reply": reply, "system": system, "model": model}
 
-        self.conversation._handle.update(change, create=False)
+        self.conversation.update_own_state("chat", change)

@@ -37,7 +37,7 @@ class Gateway:
     async def options(
         self, caller: Caller, session: str | None, wire: str, body: Json, window: int | None = None
     ) -> CallOptions:
-        if window is None and self.recovery.window is None:
+        if window is None and self.recovery.context.window is None:
             window = await self.models.window(caller, str(body.get("model") or ""))
         return {"wire": wire, "session": session, "user": caller.user, "tenant": caller.tenant, "window": window}
 

@@ -9,7 +9,8 @@ from trimtab.intake.transcript import Record
 from trimtab.jsonio import compact, digest
 from trimtab.messages import Json, Message, Patch
 from trimtab.window.view import UNEDITED, Entry, Insert
-from trimtab.wire.base import GAP, Wire
+from trimtab.wire.base import Wire
+from trimtab.wire.content import GAP
 
 _ZONES: dict[str, Zone] = {
     "pins": "state",

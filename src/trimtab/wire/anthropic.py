@@ -7,7 +7,8 @@ from typing import Any
 from trimtab.errors import InputError
 from trimtab.jsonio import compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
-from trimtab.wire.base import GAP, Wire, blocks_of, field, listed, patch_content, string
+from trimtab.wire.base import Wire, field, listed
+from trimtab.wire.content import GAP, blocks_of, patch_content, string
 from trimtab.wire.media import file_tokens, image_tokens, sealed_tokens
 from trimtab.wire.reading import Reading, role_in
 

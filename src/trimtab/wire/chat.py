@@ -6,7 +6,8 @@ from typing import Any
 from trimtab.errors import InputError
 from trimtab.jsonio import as_text
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
-from trimtab.wire.base import Wire, blocks_of, patch_content, string, without_noise
+from trimtab.wire.base import Wire
+from trimtab.wire.content import blocks_of, patch_content, string, without_noise
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
 from trimtab.wire.reading import Reading
 

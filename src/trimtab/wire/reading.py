@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from trimtab.errors import InputError
 from trimtab.messages import Call, Json, Message, Result, Role
-from trimtab.wire.base import string
+from trimtab.wire.content import string
 from trimtab.wire.media import readable
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from trimtab.errors import InputError
 from trimtab.jsonio import as_text, compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
-from trimtab.wire.base import GAP, TEXT_TYPES, Wire, blocks_of, field, listed, patch_content, simplest, string
+from trimtab.wire.base import Wire, field, listed
+from trimtab.wire.content import GAP, TEXT_TYPES, blocks_of, patch_content, simplest, string
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens, sealed_tokens
 from trimtab.wire.reading import Reading, role_in
 
