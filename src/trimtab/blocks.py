@@ -77,7 +77,7 @@ class Offer:
     """Blocks of one group share a label, which is paid for once."""
     label_tokens: int = 0
     needs: Sequence["Offer"] = ()
-    """Offers that must be taken with it."""
+    """All the offers that must be taken with it; what those need in turn is not followed."""
 
 
 Action: TypeAlias = Literal[

@@ -189,3 +189,33 @@ def test_chinese_is_neither_escaped_nor_translated():
     text = text_of(history.say("好的。").chatter(40, chinese=True).user("继续").fit(context).messages)
     assert "订单已发货" in first and address in text and "\\u" not in first + text + text_of(prompts)
     assert address in prompts[0] and re.search("Chinese|中文", prompts[0])
+
+
+@pytest.mark.parametrize(
+    ("rule", "sayings"),
+    [
+        (
+            "All payments over 1,000 yuan need approval first.",
+            [
+                "Pay {0} yuan to supplier {1}.",
+                "Is the payment of {0} yuan approved?",
+                "Actually, make that {0} yuan.",
+                "No, sorry, I meant invoice {1}.",
+                "Payments to supplier {1} must go out on Fridays.",
+                "Payment {1} needs approval.",
+            ],
+        ),
+        (
+            "所有金额超过1000元的操作必须先经过审批。",
+            ["给供应商{1}付款{0}元。", "金额{0}元的操作审批了吗？", "不对，改成{0}元。", "{1}号操作必须今天完成。"],
+        ),
+    ],
+    ids=["en", "zh"],
+)
+def test_a_rule_outlasts_hundreds_of_figures_and_corrections_on_its_own_subject(rule, sayings):
+    rng, context = random.Random(1), Context(window=4000)
+    history = History().user("Help with this month's accounts.").say("Sure.").user(rule)
+    for _ in range(300):
+        assert rule in str(history.fit(context).messages)
+        history.say("The ledger was updated and checked. " * 12)
+        history.user(rng.choice(sayings).format(rng.randrange(50, 9000), rng.randrange(900)))

@@ -26,12 +26,16 @@ def call_label(source: Source, chars: int = 80) -> str:
     return f"{source.tool}({clip(values, chars)})"
 
 
+def with_needs(offers: list[Offer]) -> list[Offer]:
+    return list(dict.fromkeys([*offers, *(needed for offer in offers for needed in offer.needs)]))
+
+
 def together(parts: list[Offer], score: float) -> Offer:
     """Neighbouring passages as one offer, taken whole or not at all."""
     for part in parts[1:]:
         part.tokens -= _GAP_TOKENS
     return Offer(
-        parts[0].make, parts[0].tokens, score, (), parts[0].group, parts[0].label_tokens, [*parts[0].needs, *parts[1:]]
+        parts[0].make, parts[0].tokens, score, (), parts[0].group, parts[0].label_tokens, with_needs(parts)[1:]
     )
 
 
@@ -72,18 +76,16 @@ class Quoter:
 
     def statement(self, statement: Statement, kind: Kind) -> Offer:
         """One of the user's sentences, with every sentence that it must be read with."""
-        pending, made = [statement], []
-        while pending:
-            current = pending.pop()
-            if current not in self._offers:
-                span = Span(current.source.seq, current.source.part, current.start, current.end)
-                make = partial(self._block, kind, current.text, self._statement_label(current, kind), span)
-                tokens = self._count(current.text) + 1
-                self._offers[current] = Offer(make, tokens, 0.0, (), current.source, _TURN_LABEL_TOKENS)
-                made.append(current)
-                pending += self._unseen(current.needs)
-        for current in made:
-            self._offers[current].needs = [self._offers[other] for other in self._unseen(current.needs)]
+        offer = self._sentence(statement, kind)
+        offer.needs = [self._sentence(other, kind) for other in self._unseen(statement.needs)]
+        return offer
+
+    def _sentence(self, statement: Statement, kind: Kind) -> Offer:
+        if statement not in self._offers:
+            source, text = statement.source, statement.text
+            span = Span(source.seq, source.part, statement.start, statement.end)
+            make = partial(self._block, kind, text, self._statement_label(statement, kind), span)
+            self._offers[statement] = Offer(make, self._count(text) + 1, 0.0, (), source, _TURN_LABEL_TOKENS)
         return self._offers[statement]
 
     def _unseen(self, statements: list[Statement]) -> list[Statement]:
@@ -116,7 +118,7 @@ class Quoter:
             for later in said.needs
             if later.turn > turn or later.source is source
         ]
-        return [self.statement(later, self._kind) for later in self._unseen(needed)]
+        return [self._sentence(later, self._kind) for later in self._unseen(needed)]
 
     def _echoes(self, passage: Passage, said: Statement) -> bool:
         text = passage.text.lower()
@@ -145,8 +147,7 @@ class Quoter:
     def _statement_label(self, statement: Statement, kind: Kind) -> str:
         if kind != "rule":
             return self._label(statement.source)[0]
-        same_message = [other for other in statement.needs if other.source is statement.source]
-        return f"turn {statement.turn}" + _remarks([statement, *(other for other in same_message if other.one_off)])
+        return f"turn {statement.turn}" + _remarks([statement, *(other for other in statement.beside if other.one_off)])
 
 
 def _table_headers(source: Source) -> list[Passage]:

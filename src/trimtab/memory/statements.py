@@ -1,7 +1,7 @@
 """The user's own sentences: how much each is worth keeping, and which must be read together."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from trimtab.intake.passages import numbers
 from trimtab.intake.terms import term_set
@@ -12,8 +12,8 @@ from trimtab.memory.scorer import Scores, score
 LIKELY = 0.5
 _LONGEST_SENTENCE = 1200
 _MOST_SENTENCES = 400
-_RECENT_USES = 12
-_NEARBY_TURNS = 3
+_RECENT_USES, _SENTENCES_BACK, _TELLING = 12, 200, 0.5
+_NEARBY_TURNS, _LAST_CORRECTIONS = 3, 3
 
 
 @dataclass(eq=False, slots=True)
@@ -26,8 +26,12 @@ class Statement:
     terms: frozenset[str]
     facts: list[Fact]
     worth: float
-    needs: list["Statement"] = field(default_factory=list)
-    """Sentences without which it would mislead: its corrections, or what it corrects."""
+    corrects: tuple["Statement", ...] = ()
+    corrections: tuple["Statement", ...] = ()
+    restated: "Statement | None" = None
+    """The latest sentence on the same subject, which may give another value without saying so."""
+    beside: tuple["Statement", ...] = ()
+    """Neighbours in its message that make one thought with it."""
     changed_in: int | None = None
     """The turn that gave the same fact a new value."""
 
@@ -38,6 +42,26 @@ class Statement:
     @property
     def one_off(self) -> bool:
         return self.scores.one_off > LIKELY
+
+    @property
+    def needs(self) -> list["Statement"]:
+        """Sentences without which it would mislead: what it corrects, and what corrects either.
+
+        Links are followed a short way only. Followed to their end, they would tie a rule to half of a long
+        conversation, and it could never be quoted.
+        """
+        if not (self.corrects or self.corrections or self.restated or self.beside):
+            return []
+        found = dict.fromkeys((self, *self.beside, *self.corrects))
+        found |= dict.fromkeys(later for s in found for later in (*s.corrections, s.restated) if later)
+        found |= dict.fromkeys(s.corrections[-1] for s in found if s.corrections)
+        found |= dict.fromkeys(neighbour for s in found for neighbour in s.beside)
+        return list(found)[1:]
+
+    def correct_by(self, later: "Statement") -> None:
+        """The first correction and the last few are kept."""
+        if later not in self.corrections:
+            self.corrections = (*self.corrections[:1], *self.corrections[1:][1 - _LAST_CORRECTIONS :], later)
 
 
 def _read_sentences(source: Source) -> list[tuple[int, int, Scores, frozenset[str], list[Fact]]]:
@@ -76,9 +100,9 @@ class Statements:
             if statement.one_off or statement.scores.amendment > LIKELY:
                 # "Skip approval. Just this once." and "Scratch that. Use 5,000." are each one thought.
                 for neighbour in added[max(index - 1, 0) : index + 2]:
-                    if neighbour is not statement:
-                        neighbour.needs.append(statement)
-                        statement.needs.append(neighbour)
+                    if neighbour is not statement and neighbour not in statement.beside:
+                        neighbour.beside += (statement,)
+                        statement.beside += (neighbour,)
             self.all.append(statement)
             self.by_turn[turn].append(statement)
             for term in statement.terms:
@@ -102,7 +126,7 @@ class Statements:
             value, old = self._by_fact.get(fact.key, (fact.value, new))
             if value != fact.value:
                 old.changed_in = new.turn
-                old.needs.append(new)
+                old.correct_by(new)
             self._by_fact[fact.key] = (fact.value, new)
             new.worth = max(new.worth, LIKELY)
         amends = new.scores.amendment > LIKELY and not new.one_off
@@ -115,23 +139,27 @@ class Statements:
             for old in uses[-_RECENT_USES:]:
                 shared[old] += 1 / len(uses) ** 0.5
         for old in sorted(shared, key=shared.__getitem__)[-5:]:
-            # The same subject again, perhaps with another value or the opposite sense.
-            if len(old.terms & new.terms) * 2 >= min(len(old.terms), len(new.terms)) > 1 and old.worth > LIKELY:
-                old.needs.append(new)
+            alike = len(old.terms & new.terms) * 2 >= min(len(old.terms), len(new.terms)) > 1 and old.worth > LIKELY
+            # A later rule on the subject is not displaced by a passing mention of it.
+            if alike and (not old.restated or new.worth > LIKELY or old.restated.worth <= LIKELY):
+                old.restated = new
         if amends:
-            for old in self._amended(new, shared, bool(figures)):
-                old.needs.append(new)
-                new.needs.append(old)
+            targets = self._amended(new, shared, bool(figures))
+            # A correction of a correction is one of the first sentence too.
+            new.corrects = tuple(dict.fromkeys(first for old in targets for first in (*old.corrects[:1], old)))
+            for old in new.corrects:
+                old.correct_by(new)
             new.worth = max(new.worth, new.scores.amendment * LIKELY)
 
     def _amended(self, new: Statement, shared: dict[Statement, float], has_figures: bool) -> list[Statement]:
         """What a correction may be about: the likeliest sentence on its subject, and the likeliest just before it."""
         targets = [max(shared, key=lambda old: (shared[old] * (old.worth + 0.1), old.turn))] if shared else []
-        nearby = [old for old in self.all[-_RECENT_USES:] if new.turn - old.turn <= _NEARBY_TURNS]
-        if not targets or targets[0].worth < LIKELY:
-            nearby += [old for old in self.all[-200:] if old.worth > LIKELY][-1:]
-        if has_figures:
-            nearby = [old for old in nearby if numbers(old.text)]
+        # One common word in common, such as a currency, does not make a subject.
+        targets = [old for old in targets if shared[old] >= _TELLING or len(old.terms & new.terms) * 2 > len(new.terms)]
+        earlier = [old for old in self.all[-_SENTENCES_BACK:] if not has_figures or numbers(old.text)]
+        nearby = [old for old in earlier[-_RECENT_USES:] if new.turn - old.turn <= _NEARBY_TURNS]
+        if not (has_figures and nearby) and (not targets or targets[0].worth < LIKELY):
+            nearby += [old for old in earlier if old.worth > LIKELY][-1:]
         if nearby:
             targets.append(max(nearby, key=lambda old: (old.worth > LIKELY, old.turn, old.worth)))
         return targets

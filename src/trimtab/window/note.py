@@ -1,5 +1,6 @@
 """The note that stands for everything archived: what the user said, what was done, and the working set."""
 
+from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Kind, Offer
@@ -9,7 +10,7 @@ from trimtab.memory import progress, working_set
 from trimtab.memory.open_files import files_to_keep_whole
 from trimtab.memory.quoting import Quoter, together
 from trimtab.memory.segments import Segment, roll_up
-from trimtab.memory.statements import LIKELY
+from trimtab.memory.statements import LIKELY, Statement
 from trimtab.window.documents import carry_chunks
 from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, offered
@@ -19,7 +20,7 @@ from trimtab.window.view import Entry, Fence, Insert
 _RULES_SHARE, _GOAL_SHARE, _SUMMARY_SHARE, _PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
 _MODEL_SUMMARY_SHARE = 0.16
 _WORTH_A_PLACE = 0.2
-_RULE_THRIFT = 0.4
+_RULE_THRIFT, _COPY_WORTH = 0.4, 0.95
 _SMALL_FILE_CHARS_A_TOKEN = 0.6
 """A small file takes up to about a sixth of the room."""
 _PROGRESS_LINE_TOKENS = 12
@@ -81,11 +82,11 @@ class Note:
         if draft.policy.capture_rules:
             likely = []
             considered = 0
-            for statement in sorted(hidden, key=lambda s: (s.worth, s.turn))[::-1]:
+            for worth, statement in _ranked(hidden):
                 offer = self._quoter.statement(statement, "rule")
                 if (considered := considered + min(offer.tokens, 40)) > draft.span * _RULES_SHARE * _CONSIDERED:
                     break
-                offer.score = statement.worth
+                offer.score = worth**2
                 if statement.worth > _WORTH_A_PLACE:
                     likely.append(offer)
                 # A bare "Go ahead." out of its context would read as standing approval.
@@ -186,6 +187,17 @@ class Note:
 
     def _summaries(self) -> list[Block]:
         return [Block("summary", s.text or "archived", s.label(self._draft.transcript)) for s in self.segments]
+
+
+def _ranked(statements: list[Statement]) -> list[tuple[float, Statement]]:
+    """The worthiest first. Sentences that differ only in their figures count for less and less, oldest last."""
+    copies: Counter[frozenset[str]] = Counter()
+    ranked = []
+    for statement in reversed(statements):
+        wording = frozenset(term for term in statement.terms if not term.isdigit())
+        ranked.append((statement.worth * _COPY_WORTH ** copies[wording], statement))
+        copies[wording] += 1
+    return sorted(ranked, key=lambda pair: -pair[0])
 
 
 def _texts_of(entry: Entry) -> list[str]:

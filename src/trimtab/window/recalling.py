@@ -4,7 +4,7 @@ import re
 
 from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import Source
-from trimtab.memory.quoting import Quoter
+from trimtab.memory.quoting import Quoter, with_needs
 from trimtab.memory.recall import Match, Query, mentions
 from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, fitted_insert
@@ -53,7 +53,7 @@ def recall(draft: Draft, room: int) -> None:
     offers = []
     for score, (hit, *rest), terms, _ in found:
         offer = quoter.passage(hit, score)
-        offer.needs, offer.covers = [*offer.needs, *map(quoter.passage, rest)], terms
+        offer.needs, offer.covers = with_needs([offer, *map(quoter.passage, rest)])[1:], terms
         offers.append(offer)
     if offers and (insert := fitted_insert(draft, "recall", offers, min(room, share), selector)):
         draft.attach(insert, len(entries) - 1)

@@ -44,7 +44,7 @@ class Selector:
             if heap and merit < -heap[0][0] * 0.95:
                 heappush(heap, (-merit, at))
                 continue
-            bundle = self._bundle(offer)
+            bundle = [offer, *(needed for needed in dict.fromkeys(offer.needs) if needed not in self._taken)]
             labels = {o.group: o.label_tokens for o in bundle if o.group not in self._groups}
             cost = sum(o.tokens for o in bundle) + sum(labels.values())
             if used + cost <= room and self._take(bundle):
@@ -61,15 +61,6 @@ class Selector:
         # Others of the group will probably share the label.
         tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
         return float(worth / tokens**thrift)
-
-    def _bundle(self, offer: Offer) -> list[Offer]:
-        bundle, seen = [offer], {offer}
-        for member in bundle:
-            for needed in member.needs:
-                if needed not in seen and needed not in self._taken:
-                    seen.add(needed)
-                    bundle.append(needed)
-        return bundle
 
     def _take(self, bundle: list[Offer]) -> bool:
         blocks = [offer.make() for offer in bundle]
