@@ -11,6 +11,7 @@ from aiohttp import web
 
 from tests.validators import check_anthropic, check_chat, check_responses
 from trimtab.intake.counting import load_tokenizer
+from trimtab.jsonio import strings_in
 
 count = load_tokenizer(None)
 PATIENCE = 30
@@ -35,9 +36,13 @@ class Received:
 
 
 class Upstream:
-    """`calls` has each POST. `script` has handlers for the next ones, and `pages` the JSON that a GET finds."""
+    """`calls` has each POST. `script` has handlers for the next ones, and `pages` the JSON that a GET finds.
 
-    def __init__(self, window=None):
+    `answer`, if given, turns each `Received` into a status and a JSON body instead.
+    """
+
+    def __init__(self, window=None, answer=None):
+        self.answer = answer
         self.window, self.reply, self.scale, self.usage = window, "Noted.", 1.0, None
         self.calls, self.gets, self.script, self.pages = [], [], deque(), {}
         self.loop = asyncio.new_event_loop()
@@ -100,6 +105,9 @@ class Upstream:
         self.calls.append(received)
         if self.script:
             return await self.script.popleft()(request)
+        if self.answer:
+            status, reply = self.answer(received)
+            return web.json_response(reply, status=status, headers={"location": f"{self.url}/elsewhere"})
         kind, body = request.path.rpartition("/")[2], received.body
         try:
             CHECKS[kind](body)
@@ -117,15 +125,8 @@ class Upstream:
 def size_of(body):
     """The tokens of every string in the prompt, and one for each."""
 
-    def strings(value):
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict | list):
-            for child in value.values() if isinstance(value, dict) else value:
-                yield from strings(child)
-
     prompt = [body.get(key) for key in ("system", "instructions", "tools", "messages", "input")]
-    return sum(1 + (count(text) if len(text) < 100_000 else 800) for text in strings(prompt))
+    return sum(1 + (count(text) if len(text) < 100_000 else 800) for text in strings_in(prompt))
 
 
 def overflow(kind, size, window):

@@ -1,12 +1,10 @@
-import json
 import random
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.histories import VALIDATORS, WIRES, History, grow, text_of, tool
+from tests.upstream import Upstream
 from tests.validators import check_mistral
 from trimtab import ConfigError, Context, Endpoint, InputError
 from trimtab.debug import CommandJudge, Debugger, ModelJudge, bisect
@@ -114,18 +112,11 @@ def test_a_broken_judge_is_an_error_and_not_a_verdict(script, problem):
 
 
 def test_a_pattern_is_matched_against_the_calls_in_a_reply():
-    class Model(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            assert (self.path, request["model"]) == ("/v1/chat/completions", "m")
-            call = {"function": {"name": "refund" if has_both(request) else "lookup", "arguments": "{}"}}
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"tool_calls": [call]}}]}).encode())
+    def answer(received):
+        call = {"function": {"name": "refund" if has_both(received.body) else "lookup", "arguments": "{}"}}
+        return 200, {"choices": [{"message": {"tool_calls": [call]}}]}
 
-    with HTTPServer(("127.0.0.1", 0), Model) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        judge = ModelJudge(Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m"), r"refund\(")
-        found = bisect(planted("chat", (2, 5), 8), judge)
-        server.shutdown()
+    with Upstream(answer=answer) as server:
+        found = bisect(planted("chat", (2, 5), 8), ModelJudge(Endpoint(f"{server.url}/v1", "m"), r"refund\("))
+    assert {(call.path, call.body["model"]) for call in server.calls} == {("/v1/chat/completions", "m")}
     assert found.kept == 2 and has_both(found.request)

@@ -1,17 +1,15 @@
 import json
 import os
 import shutil
-import threading
-from contextlib import contextmanager
 
 import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.histories import History
+from tests.server.serving import listening
 from trimtab import Context
 from trimtab.debug import Debugger
-from trimtab.server import access
 from trimtab.server.inspector import inspector
 
 MARKUP = '<img id="planted" src="x"><script>document.title = "changed"</script>'
@@ -19,17 +17,8 @@ RULE = f"Never ship on a Sunday. {MARKUP}"
 CALLS = 24
 
 
-@contextmanager
 def serving(context, token=None):
-    with access.listen("127.0.0.1", 0, token) as bound:
-        address, server = access.address(bound), access.guarded(inspector(Debugger(context)), token)
-        thread = threading.Thread(target=server.run, args=([bound],))
-        thread.start()
-        try:
-            yield address
-        finally:
-            server.should_exit = True
-            thread.join()
+    return listening(inspector(Debugger(context)), token)
 
 
 @pytest.fixture(scope="module")

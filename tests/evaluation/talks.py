@@ -1,10 +1,8 @@
 """Small conversations for the evaluation tests."""
 
-import json
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from tests.upstream import REPLIES, Upstream
 from trimtab.evaluation import Case
 from trimtab.evaluation.writing import Writer
 from trimtab.wire import WIRES
@@ -40,29 +38,10 @@ class Talk:
 @contextmanager
 def model_server(answer):
     """A loopback server of all three APIs. `answer` turns a request's text into a reply, or a status and a body."""
-    seen = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            seen.append((self.path, body, self.headers))
-            reply = answer(json.dumps(body, ensure_ascii=False))
-            shapes = {
-                "completions": {"choices": [{"message": {"content": reply}, "finish_reason": "stop"}]},
-                "messages": {"content": [{"type": "text", "text": reply}], "stop_reason": "end_turn"},
-                "responses": {"output": [{"type": "message", "content": [{"type": "output_text", "text": reply}]}]},
-            }
-            status, payload = reply if isinstance(reply, tuple) else (200, shapes[self.path.rpartition("/")[2]])
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(payload).encode())
+    def shaped(call):
+        reply = answer(call.text)
+        return reply if isinstance(reply, tuple) else (200, REPLIES[call.path.rpartition("/")[2]](reply, 0)[0])
 
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", seen
-        finally:
-            server.shutdown()
+    with Upstream(answer=shaped) as server:
+        yield f"{server.url}/v1", server.calls

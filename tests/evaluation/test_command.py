@@ -82,7 +82,7 @@ def test_compare_asks_the_upstream_with_the_key_from_the_environment(case):
         options = ["--upstream", url, "--model", "tiny", "--json"]
         done = run("compare", "keep-last", "default", case, *options, TRIMTAB_UPSTREAM_KEY="sk-test")
     assert json.loads(done.stdout)["differences"]["accuracy"]["change"] == 1
-    assert {headers["authorization"] for _, _, headers in seen} == {"Bearer sk-test"}
+    assert {call.headers["authorization"] for call in seen} == {"Bearer sk-test"}
 
 
 @pytest.mark.parametrize(

@@ -200,7 +200,7 @@ def test_a_model_answers_closing_questions_from_the_view(wire, path):
     with model_server(lambda text: "Locker 7341." if "7341" in text else "Locker 73410.") as (url, seen):
         accuracy = [last(case, name, upstream=Endpoint(url, "tiny")).accuracy for name in ("default", "keep-last")]
     assert accuracy == [True, False]
-    assert [(where, body["model"]) for where, body, _ in seen] == [(f"/v1/{path}", "tiny")] * 2
+    assert [(call.path, call.body["model"]) for call in seen] == [(f"/v1/{path}", "tiny")] * 2
 
 
 def test_an_overflow_is_a_wrong_answer_but_any_other_failure_stops_the_run():

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trimtab.errors import ConfigError, InputError
@@ -44,7 +44,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(tables(values) | tables(tables(scalars) | scalars) | st.lists(values) | st.dictionaries(keys, values))
 def test_the_dense_form_restores_exactly(value):
     text = json.dumps(value)

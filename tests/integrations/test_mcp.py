@@ -3,14 +3,14 @@ import json
 import re
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from mcp import Client, StdioServerParameters
 from openai import OpenAI
 
 from tests.integrations import story
+from tests.server.serving import in_thread
+from tests.upstream import Upstream, sse
 from trimtab import Context
 from trimtab.integrations.mcp import mcp_server
 
@@ -151,33 +151,17 @@ def test_a_shared_database_needs_an_owner(postgres_store):
     assert done.returncode == 1 and "--tenant" in done.stderr
 
 
-class RecallingModel(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        function = {"name": "mcp__trimtab__trimtab_recall", "arguments": '{"query": "door code"}'}
-        delta = {"role": "assistant", "tool_calls": [{"index": 0, "id": "c", "type": "function", "function": function}]}
-        chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls"}]}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
-
-
 def test_behind_the_real_proxy_the_api_key_finds_its_tenant(tmp_path):
-    store = ["--store", str(tmp_path / "proxy.db")]
-    with ThreadingHTTPServer(("127.0.0.1", 0), RecallingModel) as upstream:
-        threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        serve = ["serve", "--upstream", f"http://127.0.0.1:{upstream.server_port}/v1", "--window", "4k", "--port", "0"]
-        with subprocess.Popen([sys.executable, "-m", "trimtab", *serve, *store], stdout=subprocess.PIPE) as proxy:
-            try:
-                address = re.search(r"http://[\d.:]+", proxy.stdout.readline().decode())[0]
-                for key, code in (("key-1", "K-4417"), ("key-2", "Z-9021")):
-                    chat = OpenAI(base_url=f"{address}/v1", api_key=key).chat.completions
-                    list(chat.create(model="local", messages=IdeAgent(None, code).messages, stream=True))
-                arguments = ["-m", "trimtab", "mcp", "--key-env", "MY_KEY", *store]
-                server = StdioServerParameters(command=sys.executable, args=arguments, env={"MY_KEY": "key-1"})
-                found = connected(server, lambda client: answer(client, "trimtab_recall", query="door code"))
-            finally:
-                proxy.terminate()
-                upstream.shutdown()
+    store = str(tmp_path / "proxy.db")
+    function = {"name": "mcp__trimtab__trimtab_recall", "arguments": '{"query": "door code"}'}
+    delta = {"role": "assistant", "tool_calls": [{"index": 0, "id": "c", "type": "function", "function": function}]}
+    chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls"}]}
+    with Upstream() as upstream, in_thread(f"{upstream.url}/v1", 4000, settings={"store": store}) as proxy:
+        for key, code in (("key-1", "K-4417"), ("key-2", "Z-9021")):
+            upstream.stream_next(sse(chunk), sse("[DONE]"))
+            chat = OpenAI(base_url=f"{proxy.url}/v1", api_key=key).chat.completions
+            list(chat.create(model="local", messages=IdeAgent(None, code).messages, stream=True))
+        arguments = ["-m", "trimtab", "mcp", "--key-env", "MY_KEY", "--store", store]
+        server = StdioServerParameters(command=sys.executable, args=arguments, env={"MY_KEY": "key-1"})
+        found = connected(server, lambda client: answer(client, "trimtab_recall", query="door code"))
     assert "K-4417" in found and "Z-9021" not in found

@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 import trimtab
-from tests.upstream import RULE, Upstream, chat_reply, eventually, history, outcomes, size_of, sse
+from tests.upstream import PATIENCE, RULE, Upstream, chat_reply, eventually, history, outcomes, size_of, sse
 from trimtab import BudgetError, ConfigError, Context, StoreError, wrap, wrapper_of
 
 
@@ -261,7 +261,7 @@ def test_a_stream_is_lazy_and_closing_it_closes_the_call(upstream):
     with chat(client, history(20), stream=True) as stream:
         assert type(stream) is openai.Stream
         assert next(stream).choices[0].delta.content == "Hel"
-    assert closed.wait(5)
+    assert closed.wait(PATIENCE)
     (outcome,) = eventually(lambda: outcomes(wrapper_of(client).context))
     assert (outcome["reply"], outcome["error"]) == ("Hel", "incomplete_stream")
 

@@ -1,15 +1,14 @@
 import asyncio
 import contextvars
 import itertools
-import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.lifecycle.dialogue import Dialogue, in_both_languages, text_of, with_and_without_session
+from tests.upstream import PATIENCE, Upstream
 from trimtab import Context, Endpoint
 from trimtab.intake.counting import load_tokenizer
 
@@ -121,22 +120,11 @@ def test_a_failed_or_junk_summary_gives_the_extractive_form_and_a_warning(reply)
     ],
 )
 def test_only_a_whole_reply_of_an_endpoint_is_used(message, finish, used):
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": message, "finish_reason": finish}]}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        dialogue = long_chat(Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "small"))
+    with Upstream(answer=lambda call: (200, {"choices": [{"message": message, "finish_reason": finish}]})) as server:
+        dialogue = long_chat(Endpoint(f"{server.url}/v1", "small"))
         dialogue.compact()
-        server.shutdown()
     assert ("Autumn su" in dialogue.text, "<think>" in dialogue.text) == (used, False)
-    assert [set(request) for request in requests] == [{"model", "messages", "max_tokens"}] * (1 if used else 2)
+    assert [set(call.body) for call in server.calls] == [{"model", "messages", "max_tokens"}] * (1 if used else 2)
 
 
 def test_a_hanging_summariser_is_left_at_the_deadline(store):
@@ -181,13 +169,13 @@ def test_a_message_that_arrives_during_a_compaction_appears_once_and_in_order(st
     def slow_at_first(prompt):
         if not started.is_set():
             started.set()
-            release.wait(10)
+            release.wait(PATIENCE)
         return "- The user likes autumn travel."
 
     dialogue = long_chat(slow_at_first, store=store)
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(dialogue.conversation.compact)
-        assert started.wait(10)
+        assert started.wait(PATIENCE)
         dialogue.answer("Winter is cold.")
         dialogue.user("A late question?")
         dialogue.compact()

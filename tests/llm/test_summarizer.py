@@ -1,12 +1,11 @@
 import asyncio
 import contextvars
-import json
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.upstream import PATIENCE, Upstream
 from trimtab.errors import ConfigError, ModelError
 from trimtab.llm.endpoint import Endpoint
 from trimtab.llm.summarizer import Summarizer
@@ -22,7 +21,7 @@ def count(text):
 
 def summarize(source, passages=SPAN, **settings):
     return Summarizer(source, count).summarize(
-        passages, **{"goal": "Ship", "max_tokens": 200, "deadline": 9, **settings}
+        passages, **{"goal": "Ship", "max_tokens": 200, "deadline": PATIENCE, **settings}
     )
 
 
@@ -41,29 +40,14 @@ def scripted(*replies):
 
 @pytest.fixture
 def server():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            mock.seen.append((self.path, self.headers, body))
-            status, reply = mock.answer(body)
-            self.send_response(status)
-            self.send_header("location", f"{mock.url}/elsewhere")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
-        mock.seen, mock.url = [], f"http://127.0.0.1:{mock.server_port}"
-        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-        yield mock
-        mock.shutdown()
+    with Upstream() as running:
+        yield running
 
 
 @pytest.mark.parametrize(("window", "lines"), [(8192, 15_000), (1024, 100)])
 def test_a_long_span_is_covered_by_requests_that_fit_the_window(server, window, lines):
-    def answer(body):
+    def answer(call):
+        body = call.body
         prompt = body["messages"][0]["content"]
         if count(prompt) + body["max_tokens"] > window:
             return 400, {"error": {"code": "context_length_exceeded"}}
@@ -75,9 +59,9 @@ def test_a_long_span_is_covered_by_requests_that_fit_the_window(server, window, 
         f"Line #{n} says that the delivery was checked, signed for and stored in the shed." for n in range(lines)
     ]
     assert f"#0 to #{lines - 1}," in summarize(Endpoint(server.url, "m", window=window), passages)
-    sent = {line for _, _, body in server.seen for line in body["messages"][0]["content"].splitlines()}
+    sent = {line for call in server.calls for line in call.body["messages"][0]["content"].splitlines()}
     assert sent >= set(passages)
-    assert not any("tools" in body for _, _, body in server.seen)
+    assert not any("tools" in call.body for call in server.calls)
 
 
 def test_an_empty_or_endless_span_makes_no_call():
@@ -119,17 +103,17 @@ def test_a_reply_past_max_tokens_is_junk():
     "reply", [chat(None, "length"), chat(GOOD, "length"), chat(GOOD, tool_calls=[{"function": {"name": "f"}}])]
 )
 def test_length_stops_and_tool_calls_are_junk(server, reply):
-    server.answer = lambda body: reply
+    server.answer = lambda call: reply
     with pytest.raises(ModelError, match="unusable"):
         summarize(Endpoint(server.url, "m"))
-    assert len(server.seen) == 2
+    assert len(server.calls) == 2
 
 
 def test_chinese_is_asked_for_in_chinese_and_secrets_stay_home(server):
-    server.answer = lambda body: chat("- 寄到中山路88号")
+    server.answer = lambda call: chat("- 寄到中山路88号")
     passages = [f"请把货寄到中山路88号，订单已发货以后通知我。密钥是 {KEY} \ud83d"]
     assert summarize(Endpoint(server.url, "m"), passages, goal=f"安排发货事宜 {KEY}") == "- 寄到中山路88号"
-    prompt = server.seen[0][2]["messages"][0]["content"]
+    prompt = server.calls[0].body["messages"][0]["content"]
     assert "用中文" in prompt
     assert "订单已发货" in prompt
     assert "canary" not in prompt
@@ -145,24 +129,22 @@ def test_data_cannot_close_its_fence():
 
 @pytest.mark.parametrize("kind", ["sync", "async", "async but blocking"])
 def test_a_hang_ends_at_the_deadline_and_later_calls_work(kind):
-    release, calls = threading.Event(), []
+    release = threading.Event()
 
     def blocking(prompt):
-        calls.append(prompt)
-        if len(calls) == 1:
+        if "Stall" in prompt:
             release.wait()
         return GOOD
 
     async def awaiting(prompt):
-        if kind == "async" and not calls:
-            calls.append(prompt)
+        if kind == "async" and "Stall" in prompt:
             await asyncio.Event().wait()
         return blocking(prompt)
 
     source, before = blocking if kind == "sync" else awaiting, set(threading.enumerate())
     try:
         with pytest.raises(ModelError):
-            summarize(source, deadline=0.3)
+            summarize(source, goal="Stall", deadline=0.3)
         assert all(thread.daemon for thread in set(threading.enumerate()) - before)
         assert summarize(source) == GOOD
     finally:
@@ -188,14 +170,16 @@ def test_an_async_callable_runs_on_the_given_loop_without_the_callers_context():
 def test_facts_need_a_whole_verbatim_value():
     reply = "- limit: 1,500\nlow: 500\nhalf: 1\ncity: Paris\n**城市**：杭州\nprice: ¥20\nkey: [secret]\nat: 10:30"
     text = f"The limit is 1,500 at 10:30. 我住在杭州，花了¥200。 {KEY}"
-    facts = Summarizer(scripted(reply), count).extract_facts(text, deadline=9)
+    facts = Summarizer(scripted(reply), count).extract_facts(text, deadline=PATIENCE)
     assert facts == [("limit", "1,500"), ("城市", "杭州"), ("at", "10:30")]
-    assert Summarizer(scripted("NONE"), count).extract_facts("Hello", deadline=9) == []
+    assert Summarizer(scripted("NONE"), count).extract_facts("Hello", deadline=PATIENCE) == []
 
 
 def test_a_result_is_described_for_its_query():
     source = scripted("Two rooms are free.")
-    described = Summarizer(source, count).describe_result("room,free\n" * 50, query="Any?", max_tokens=50, deadline=9)
+    described = Summarizer(source, count).describe_result(
+        "room,free\n" * 50, query="Any?", max_tokens=50, deadline=PATIENCE
+    )
     assert described == "Two rooms are free."
     assert "Any?" in source.prompts[0]
 
@@ -203,22 +187,24 @@ def test_a_result_is_described_for_its_query():
 @pytest.mark.parametrize("base", ["", "/v1/"])
 def test_an_anthropic_endpoint_gets_its_own_format(server, base):
     content = [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hi"}]
-    server.answer = lambda body: (200, {"content": content, "stop_reason": "end_turn"})
+    server.answer = lambda call: (200, {"content": content, "stop_reason": "end_turn"})
     endpoint = Endpoint(server.url + base, "m", KEY + "\n", "anthropic")
-    assert endpoint.complete("Hello", max_tokens=9, timeout=9) == "Hi"
-    path, headers, body = server.seen[0]
-    assert (path, headers["x-api-key"]) == ("/v1/messages", KEY)
-    assert body == {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 9}
+    assert endpoint.complete("Hello", max_tokens=9, timeout=PATIENCE) == "Hi"
+    call = server.calls[0]
+    assert (call.path, call.headers["x-api-key"]) == ("/v1/messages", KEY)
+    assert call.body == {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 9}
 
 
 @pytest.mark.parametrize("status", [200, 307, 401, 500])
 def test_failures_name_the_status_and_never_the_key(server, status):
-    server.answer = lambda body: (status, {"error": {"message": f"Bad key {KEY}", "code": KEY}})
+    server.answer = lambda call: (status, {"error": {"message": f"Bad key {KEY}", "code": KEY}})
     endpoint = Endpoint(server.url, "m", KEY)
     with pytest.raises(ModelError, match=str(status)) as caught:
-        endpoint.post("embeddings", {}, 9)
+        endpoint.post("embeddings", {}, PATIENCE)
     assert "canary" not in f"{caught.value} {endpoint!r}"
-    assert [(path, headers["authorization"]) for path, headers, _ in server.seen] == [("/embeddings", f"Bearer {KEY}")]
+    assert [(call.path, call.headers["authorization"]) for call in server.calls + server.gets] == [
+        ("/embeddings", f"Bearer {KEY}")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trimtab.memory.facts import facts_in_result, facts_in_sentence
@@ -137,7 +137,7 @@ def test_other_results_yield_nothing(result):
     assert facts_in_result("get_customer", result) == []
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.sampled_from(["I like ", "My name is ", "My ", "我", "我对", "我的"]), st.text(max_size=30))
 def test_any_text_gives_facts_with_a_key_and_a_value(opening, rest):
     assert all(fact.key and fact.value for fact in facts_in_sentence(opening + rest))

@@ -1,11 +1,9 @@
-import json
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from fpdf import FPDF
 
+from tests.upstream import Upstream
 from trimtab.engine.knowledge import Knowledge
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import chunk
@@ -219,20 +217,12 @@ def test_a_failing_embedder_stops_an_add_but_not_a_search(database, caplog):
 
 
 def test_an_endpoint_embeds():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            data = [{"index": at, "embedding": vector} for at, vector in enumerate(by_topic(request["input"]))]
-            self.send_response(200 if (self.path, request["model"]) == ("/v1/embeddings", "small") else 404)
-            self.end_headers()
-            self.wfile.write(json.dumps({"data": data[::-1]}).encode())
+    def answer(call):
+        data = [{"index": at, "embedding": vector} for at, vector in enumerate(by_topic(call.body["input"]))]
+        return 200 if (call.path, call.body["model"]) == ("/v1/embeddings", "small") else 404, {"data": data[::-1]}
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        knowledge = knowledge_of(
-            Database(None), embedder=Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "small")
-        )
+    with Upstream(answer=answer) as server:
+        knowledge = knowledge_of(Database(None), embedder=Endpoint(f"{server.url}/v1", "small"))
         knowledge.add_text(HANDBOOK, source="handbook")
         found = knowledge.search("money back")
-        server.shutdown()
     assert ["14 days" in document.text for document in found] == [True]

@@ -9,26 +9,35 @@ from types import SimpleNamespace
 
 import httpx2
 
-from tests.upstream import eventually
+from tests.upstream import PATIENCE, eventually
 from trimtab import Context
 from trimtab.server import access
 from trimtab.server.app import OPEN_PATHS, App
 
 
 @contextmanager
-def in_thread(upstream_url, window=8000, token=None, settings=None, **options):
-    with Context(window, **settings or {}) as context, access.listen("127.0.0.1", 0, token) as bound:
-        server = access.guarded(App(upstream_url, context, **options), token, OPEN_PATHS)
-        url = access.address(bound)
+def listening(app, token=None, open_paths=()):
+    """The address of an ASGI app behind the access rules."""
+    with access.listen("127.0.0.1", 0, token) as bound:
+        server = access.guarded(app, token, open_paths)
         thread = threading.Thread(target=server.run, args=([bound.dup()],), daemon=True)
         thread.start()
-        eventually(lambda: server.started)
         try:
-            with httpx2.Client(base_url=url, timeout=30, trust_env=False, verify=False) as http:
-                yield SimpleNamespace(url=url, context=context, http=http)
+            eventually(lambda: server.started)
+            yield access.address(bound)
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def in_thread(upstream_url, window=8000, token=None, settings=None, **options):
+    with (
+        Context(window, **settings or {}) as context,
+        listening(App(upstream_url, context, **options), token, OPEN_PATHS) as url,
+        httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False, verify=False) as http,
+    ):
+        yield SimpleNamespace(url=url, context=context, http=http)
 
 
 @contextmanager

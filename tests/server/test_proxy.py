@@ -5,6 +5,8 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import anthropic
 import httpx2
@@ -14,7 +16,18 @@ import zstandard
 from aiohttp import web
 
 from tests.server.serving import in_thread, metric
-from tests.upstream import RULE, chat_reply, eventually, history, outcomes, overflow, responses_reply, size_of, sse
+from tests.upstream import (
+    PATIENCE,
+    RULE,
+    chat_reply,
+    eventually,
+    history,
+    outcomes,
+    overflow,
+    responses_reply,
+    size_of,
+    sse,
+)
 from trimtab.server import app
 
 CHAT = "/v1/chat/completions"
@@ -163,11 +176,12 @@ def test_a_client_that_leaves_closes_the_upstream_call(serve, upstream):
     closed = upstream.stream_next(sse(chat_reply("Hello", 5)[1][0]), never)
     with server.http.stream("POST", CHAT, json={"messages": history(0), "stream": True}) as response:
         next(response.iter_raw())
-    assert closed.wait(5)
+    assert closed.wait(PATIENCE)
     closed = upstream.stream_next(never)
-    with pytest.raises(httpx2.ReadTimeout):
-        server.http.post(CHAT, json={"messages": history(1)}, timeout=0.5)
-    assert closed.wait(5)
+    with closing(HTTPConnection(server.url.removeprefix("http://"))) as unanswered:
+        unanswered.request("POST", CHAT, json.dumps({"messages": history(1)}))
+        eventually(lambda: not upstream.script)
+    assert closed.wait(PATIENCE)
     eventually(lambda: metric(server, "open_calls") == 0)
 
 
@@ -276,13 +290,13 @@ def test_a_conversation_that_hangs_stalls_no_other(serve):
 
     def summarise(prompt):
         entered.set()
-        release.wait(20)
+        release.wait(PATIENCE)
         return "Parcels were traced."
 
-    server = serve(window=2000, settings={"summarizer": summarise})
+    server = serve(window=2000, settings={"summarizer": summarise, "policy": {"summaries": {"deadline": PATIENCE}}})
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(chat, server, history(50))
-        assert entered.wait(10)
+        assert entered.wait(PATIENCE)
         assert chat(server, history(0, "letter")).status_code == 200
         assert not slow.done()
         release.set()
