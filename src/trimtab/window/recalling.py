@@ -12,8 +12,12 @@ from trimtab.window.selector import Selector, fitted_insert
 _QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.35, 2000
 _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
 _LEAST_GAIN, _LOOK_BACK_GAIN, _PASSING_GAIN, _GAIN_SHARE, _NAME_GATE = 0.4, 0.2, 2.0, 0.25, 1.0
-_NEAR_BEST, _NEAR_BEST_EXCHANGE = 0.3, 0.9
+_NEAR_BEST, _NEAR_BEST_EXCHANGE, _KNOWN_WEIGHT = 0.3, 0.9, 0.75
 _QUERY_CHARS, _RECENT_MESSAGES, _LEADERS = 1500, 4, 5
+_ASKS = re.compile(
+    r"(?i)[?？吗]|^\W*(?:what|which|who|when|where|why|how|can|could|list|tell|give|show|recommend|suggest)\b"
+    r"|什么|多少|哪|几|怎么|告诉|[给发]我"
+)
 _LOOKS_BACK = re.compile(
     r"(?i)\b(?:(?:did|have|had|was|were|do|am) (?:I|we|my|our)"
     r"|(?:what|which|who|when|where|how) [^.?!]{0,60}\b(?:I|my|we|our)"
@@ -65,21 +69,22 @@ def recall(draft: Draft, room: int) -> None:
 def _on_a_new_subject(
     draft: Draft, query: Query, words: str, quoter: Quoter, whole: set[int]
 ) -> tuple[list[Match], bool]:
-    """Matches for a subject that the last few messages lack, and whether it is the point of the words.
+    """Matches for a subject that the last few messages lack, and whether the words are a question about it.
 
     The gain is how much of what is new one match explains. It must be a large part of the whole, unless the user says
     that they are looking back. A gain that is large only in itself earns a little room.
     """
-    step = draft.transcript[-1].step
-    recent = (
-        record for record in draft.transcript.records[max(step - _RECENT_MESSAGES, 0) : step] if record.seq in whole
-    )
-    known = term_set(" ".join(source.text[:_QUERY_CHARS] for record in recent for source in record.sources))
-    new = {term: weight for term, weight in query.weights.items() if term not in known}
     looks_back = bool(_LOOKS_BACK.search(words))
+    asks = looks_back or bool(_ASKS.search(words))
+    step, reach = draft.transcript[-1].step, _RECENT_MESSAGES * (1 if asks else 4)
+    recent = (record for record in draft.transcript.records[max(step - reach, 0) : step] if record.seq in whole)
+    said = " ".join(source.text[:_QUERY_CHARS] for record in recent for source in record.sources)
+    known = term_set(said[-_QUERY_CHARS * _RECENT_MESSAGES :])
+    new = {term: weight for term, weight in query.weights.items() if term not in known}
     enough = _LOOK_BACK_GAIN if looks_back else max(_LEAST_GAIN, sum(query.weights.values()) * _GAIN_SHARE)
     if sum(new.values()) < min(enough, _PASSING_GAIN):
         return [], False
+    query.weights = {term: weight * (1 if term in new else _KNOWN_WEIGHT) for term, weight in query.weights.items()}
     matches = query.matches(lambda passage: passage.source.seq not in whole and quoter.holds(passage))
     leaders = matches[:_LEADERS]
     gain = max((sum(new.get(term, 0) for term in match.terms) for match in leaders), default=0)
@@ -87,6 +92,6 @@ def _on_a_new_subject(
         return [], False
     if sum(match.brisk for match in leaders) * 2 > len(leaders):
         by_ending = {m.run[-1]: m for m in reversed(matches) if m.score >= matches[0].score * _NEAR_BEST_EXCHANGE}
-        matches = sorted(by_ending.values(), key=matches.index)[: 1 + looks_back]
+        matches = sorted(by_ending.values(), key=matches.index)[: 1 + asks]
     near = [match for match in matches if match.score >= matches[0].score * _NEAR_BEST]
-    return [match for match in near if any(map(quoter.may_quote, match.run))], gain >= enough
+    return [match for match in near if any(map(quoter.may_quote, match.run))], asks and gain >= enough
