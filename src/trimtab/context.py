@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from itertools import islice
 from typing import Any, Self, TypedDict, Unpack
 
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.fitted import Fitted
-from trimtab.engine.fitter import Fitter
+from trimtab.engine.fitter import MAX_MESSAGES, Fitter
 from trimtab.engine.handle import Handle
 from trimtab.engine.knowledge import Knowledge
 from trimtab.engine.memory import Memory
@@ -257,8 +258,9 @@ def _body(
 
 
 def _listed(values: Any) -> Any:
-    return (
-        list(values)
-        if isinstance(values, Iterable) and not isinstance(values, list | str | bytes | Mapping)
-        else values
-    )
+    if isinstance(values, list | str | bytes | Mapping) or not isinstance(values, Iterable):
+        return values
+    # An endless iterator must not use up the memory.
+    if len(listed := list(islice(values, MAX_MESSAGES + 1))) > MAX_MESSAGES:
+        raise InputError(f"A request takes up to {MAX_MESSAGES:,} messages or tools.")
+    return listed

@@ -16,8 +16,8 @@ WINDOW = 2000
 
 
 @contextmanager
-def forked(work):
-    """Runs `work` in a child, and gives its id. Leaving waits for it; it must succeed, or have been killed."""
+def forked(work, expected=0):
+    """Runs `work` in a child, and gives its id. Leaving waits for it, and checks its exit code."""
     if not (pid := os.fork()):
         code = 1
         try:
@@ -33,7 +33,7 @@ def forked(work):
         yield pid
     finally:
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, -signal.SIGKILL)
+    assert code == expected
 
 
 def turn(history, number):

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def test_a_process_killed_while_it_writes_loses_nothing_that_it_acknowledged(sto
     hello().fit(Context(WINDOW))
     for attempt in range(KILLS):
         session, (reading, writing) = f"s{attempt}", os.pipe()
-        with forked(lambda: write(session, writing)) as pid, os.fdopen(reading, "rb", 0) as marks:  # noqa: B023
+        with forked(partial(write, session, writing), -signal.SIGKILL) as pid, os.fdopen(reading, "rb", 0) as marks:
             os.close(writing)
             # The first few die while the tables are being made.
             seen = marks.read(1) + (marks.read(1) if attempt > 2 else b"")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from trimtab.blocks import Document
+from trimtab.engine.receiving import MAX_MESSAGE_CHARS
 from trimtab.errors import ConfigError, InputError
 from trimtab.jsonio import mend
 from trimtab.wire.base import field
@@ -32,13 +33,15 @@ def read_documents(given: Iterable[Any] | None, redact: Callable[[str], str] | N
         return []
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError("documents must be a list of chunks, each with an id and a text.")
-    documents = []
+    documents, chars = [], 0
     for at, chunk in enumerate(given):
         if at == MAX_DOCUMENTS:
             raise InputError(f"A call takes up to {MAX_DOCUMENTS:,} documents.")
         chunk_id, text, score = field(chunk, "id"), field(chunk, "text"), field(chunk, "score")
         if not isinstance(chunk_id, str | int) or chunk_id == "" or not isinstance(text, str):
             raise InputError(f'Document {at} needs an id and a text, as in {{"id": "faq-3", "text": "..."}}.')
+        if (chars := chars + len(text)) > MAX_MESSAGE_CHARS:
+            raise InputError(f"A call's documents hold up to {MAX_MESSAGE_CHARS:,} characters in all.")
         source, date, version = (
             "" if (value := field(chunk, key)) is None else mend(str(value)) for key in ("source", "date", "version")
         )

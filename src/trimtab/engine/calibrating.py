@@ -9,6 +9,7 @@ from trimtab.wire.base import field, listed
 
 _SMALLEST_BELIEVED = 0.55
 _SMALLEST_LASTING_CEILING = 2000
+_SMALLEST_WINDOW = 256
 _BLIND_CUT = 0.8
 _WORTH_STORING = 0.01
 _CLIENT_TOOL = re.compile(
@@ -23,7 +24,7 @@ def after_usage(
 ) -> tuple[Calibration, str | None]:
     """The new calibration, and a warning. `guessed` is the part of `ours` that is an allowance, not a count."""
     theirs = outcome.input_tokens
-    if not theirs or theirs < 0 or theirs > ours * 2.5 + 3000 or theirs > max(window, known.theirs(ours) * 1.5):
+    if not theirs or not _plausible(ours, theirs) or theirs > max(window, known.theirs(ours) * 1.5):
         return known, None
     # What a server adds or clears on its own says nothing about the size of what was sent.
     if _uses_server_tools(request) if theirs > known.theirs(ours) else request.get("context_management"):
@@ -37,6 +38,10 @@ def after_usage(
     if abs(theirs - known.theirs(ours)) <= theirs * _WORTH_STORING and theirs <= known.theirs(ours):
         return known, None
     return known.observing(ours, theirs), None
+
+
+def _plausible(ours: int, theirs: int) -> bool:
+    return 0 < theirs <= ours * 2.5 + 3000
 
 
 def _uses_server_tools(request: Json) -> bool:
@@ -56,9 +61,17 @@ def after_overflow(
     if overflow.of_bytes and media_bytes:
         known = replace(known, max_bytes=int(media_bytes * _BLIND_CUT))
         return known, known
-    if overflow.input_tokens:
-        known = known.observing(ours, overflow.input_tokens)
+    if overflow.limit and overflow.limit < _SMALLEST_WINDOW:
+        overflow = replace(overflow, limit=None)
     known = replace(known, window=overflow.limit or known.window)
+    if overflow.input_tokens:
+        corrected = known.observing(ours, overflow.input_tokens)
+        # Such a count is of something else, like pages that the server fetched. If kept, it would refuse every call.
+        if not _plausible(ours, overflow.input_tokens) or corrected.offset * 2 > (
+            known.window or overflow.input_tokens
+        ):
+            return known, replace(corrected, ceiling=ours - 1)
+        known = corrected
     if overflow.limit and max_tokens and known.theirs(ours) < overflow.limit < known.theirs(ours) + max_tokens:
         # The input alone fits, and may have nothing to cut. The new window shrinks either it or max_tokens.
         return known, known

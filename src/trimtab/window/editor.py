@@ -46,8 +46,9 @@ class Editor:
         patch: Patch,
         before: tuple[Insert, ...],
         after: tuple[Insert, ...],
+        old: Entry | None = None,
     ) -> Entry | None:
-        """None where the patch leaves nothing of the message."""
+        """None where the patch leaves nothing of the message. `old` is an earlier form of it, which saves counting."""
         sent: Json | None = raw
         if patch != UNEDITED or before or after:
             prefix, suffix = (GAP.join(insert.text for insert in inserts) for inserts in (before, after))
@@ -55,14 +56,14 @@ class Editor:
         return (
             None
             if sent is None
-            else self._entry(seq, step, body, raw, patch, before, after, sent, self.wire.read(sent))
+            else self._entry(seq, step, body, raw, patch, before, after, sent, self.wire.read(sent), old)
         )
 
     def patched(self, entry: Entry, **changes: Any) -> Entry | None:
         """With more changes to its content. Changes to results add to those it has."""
         changes["results"] = {**entry.patch.results, **changes.get("results", {})}
         patch = replace(entry.patch, **changes)
-        return self.build(entry.seq, entry.step, entry.body, entry.raw, patch, entry.before, entry.after)
+        return self.build(entry.seq, entry.step, entry.body, entry.raw, patch, entry.before, entry.after, entry)
 
     def rewritten(self, entry: Entry, **changes: Any) -> Entry:
         """As `patched`, for changes that remove nothing."""
@@ -88,8 +89,9 @@ class Editor:
         after: tuple[Insert, ...],
         sent: Json,
         message: Message,
+        old: Entry | None = None,
     ) -> Entry:
-        tokens = message_tokens(message, self.count)
+        tokens = self._tokens(message, old)
         added: dict[Zone, int] = {"system": tokens} if message.role == "system" else {}
         for insert in before + after:
             if zone := _ZONES.get(insert.fence):
@@ -98,3 +100,11 @@ class Editor:
             # The message is there only to carry the note, so none of it is data.
             added[list(added)[-1]] += tokens - sum(added.values())
         return Entry(seq, step, body, raw, patch, before, after, sent, message, tokens, added)
+
+    def _tokens(self, message: Message, old: Entry | None) -> int:
+        if old is None or not 1 < len(message.results) == len(old.message.results):
+            return message_tokens(message, self.count)
+        # A message's results are shortened one by one, and counting all of them each time would be quadratic.
+        changed = [at for at, result in enumerate(old.message.results) if result.text != message.results[at].text]
+        was, now = (replace(m, results=tuple(m.results[at] for at in changed)) for m in (old.message, message))
+        return old.tokens - message_tokens(was, self.count) + message_tokens(now, self.count)
