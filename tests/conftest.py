@@ -5,6 +5,15 @@ import pytest
 from sqlalchemy import make_url
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_root_certificates(tmp_path_factory):
+    """No test uses TLS, and each SDK client would spend 40 ms reading them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))
+        yield
+
+
 @pytest.fixture
 def postgres_store():
     """The URL of a new, empty schema on the server that TRIMTAB_TEST_POSTGRES names."""
