@@ -72,8 +72,8 @@ def load_entry(data: Json, raw: Json, editor: Editor) -> Entry:
         patch = Patch(
             **_tuples(stored) | {"results": {int(at): text for at, text in stored.get("results", {}).items()}}
         )
-    sides = (load_inserts(data, side) for side in ("before", "after"))
-    entry = editor.build(data["seq"], data["step"], data["body"], keep(raw).value, patch, *sides)
+    before, after = (load_inserts(data, side) for side in ("before", "after"))
+    entry = editor.build(data["seq"], data["step"], data["body"], keep(raw).value, patch, before, after)
     assert entry, "an entry that was sent is not empty"
     return entry
 
