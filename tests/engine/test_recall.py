@@ -201,3 +201,15 @@ def test_a_recalled_value_comes_with_its_correction_even_where_the_note_has_that
     history.user("Actually, make that 5,000.").say("Understood.").chatter(80).user("What was the transfer cap again?")
     recalled = history.fit(Context(window=4000)).messages[-1]["content"].partition("<trimtab-recall>")[2]
     assert recalled.index("3,000") < recalled.index("make that 5,000")
+
+
+def test_naming_an_identifier_recalls_what_stood_beside_it_and_not_its_lookalikes():
+    history = History().user("Help me with today's shipments.").say("Ready.")
+    for number in range(120):
+        history.user(f"Book shipment SH-{7000 + number}.").say(
+            f"SH-{7000 + number} is booked as BK{number * 7919 + 10**6}."
+        )
+    history.user("What was the booking of shipment SH-7013 again?")
+    recalled = history.fit(Context(window=2000)).messages[-1]["content"].partition("<trimtab-recall>")[2]
+    assert f"BK{13 * 7919 + 10**6}" in recalled
+    assert recalled.count("is booked as") <= 3

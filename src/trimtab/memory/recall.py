@@ -17,6 +17,7 @@ _NEARBY, _NEARBY_WEIGHT, _DECAY = 5, 0.8, 0.85
 _USER_WEIGHT, _QUESTION_WEIGHT, _FILLER_WEIGHT = 2.0, 0.7, 0.15
 _BRISK_CHARS, _EXCHANGE_MESSAGES, _EXCHANGE_CHARS = 100, 6, 280
 _COMMON_NAME, _MENTIONS = 30, 10
+_MENTION_WEIGHTS = {"user": 4.0, "call": 2.0, "assistant": 2.0, "result": 1.0}
 
 _FILLER = term_set(
     "actually ago back bit conversation different earlier get give go got great help kind know lately let like look "
@@ -130,13 +131,21 @@ def _bigram_shares(text: str) -> dict[str, float]:
 def mentions(
     archive: Archive, step: list[Source], end_seq: int, in_view: Container[str], eligible: Eligible
 ) -> list[Match]:
-    """Passages before `end_seq` about identifiers that a step brings up and that the view knows nothing of."""
+    """Passages before `end_seq` about identifiers that a step brings up and that the view knows nothing of.
+
+    An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
+    """
     by_name = archive.index.by_name(end_seq)
-    weights = {name: 0.5 if source.kind == "result" else 1.0 for source in reversed(step) for name in source.names}
+    weights = {name: _MENTION_WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in source.names}
+    asked = {name for source in step if source.kind == "user" for name in source.names}
     scores: dict[Passage, float] = {}
-    for name in sorted(name for name in weights if name not in in_view and name in by_name):
+    for name in sorted(name for name in weights if (name in asked or name not in in_view) and name in by_name):
         places = [passage for passage in by_name[name][: _COMMON_NAME + 1] if passage.source.seq < end_seq]
         for passage in places if len(places) <= _COMMON_NAME else ():
-            scores[passage] = scores.get(passage, 0.0) + 2 * weights[name] / len(places) ** 0.5
+            adds = any(other not in in_view and other not in weights and other[-1] != "\n" for other in passage.names)
+            if adds or name not in in_view:
+                scores[passage] = (
+                    scores.get(passage, 0.0) + (1 + adds * (name in asked)) * weights[name] / len(places) ** 0.5
+                )
     best = nlargest(_MENTIONS, scores, key=lambda passage: (scores[passage], passage.place))
     return [Match(scores[passage], [passage]) for passage in best if eligible(passage)]

@@ -18,6 +18,7 @@ _ASKS = re.compile(
     r"(?i)[?？吗]|^\W*(?:what|which|who|when|where|why|how|can|could|list|tell|give|show|recommend|suggest)\b"
     r"|什么|多少|哪|几|怎么|告诉|[给发]我"
 )
+_CODE = re.compile(r"(?!(?:19|20)\d\d$)\w*\d{3}\w*")
 _LOOKS_BACK = re.compile(
     r"(?i)\b(?:(?:did|have|had|was|were|do|am) (?:I|we|my|our)"
     r"|(?:what|which|who|when|where|how) [^.?!]{0,60}\b(?:I|my|we|our)"
@@ -43,7 +44,8 @@ def recall(draft: Draft, room: int) -> None:
 
     quoter, selector = Quoter(draft.archive, draft.count, "recall", shown), Selector()
     found = [m for m in mentions(draft.archive, step, end, sight.names, quoter.may_quote) if m.score >= _NAME_GATE]
-    share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING)
+    named = bool(found) and newest.message.role == "user"
+    share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named else 1)
     # A call made of words rather than identifiers, such as a search, asks something just as the user does.
     asking = (s.text if s.kind == "call" and not s.names else s.own_words for s in step)
     if words := " ".join(asking).strip()[-_QUERY_CHARS:]:
@@ -86,6 +88,10 @@ def _on_a_new_subject(
         return [], False
     query.weights = {term: weight * (1 if term in new else _KNOWN_WEIGHT) for term, weight in query.weights.items()}
     matches = query.matches(lambda passage: passage.source.seq not in whole and quoter.holds(passage))
+    # Where the words name a code, turns about other codes are only lookalikes.
+    codes = {term for term in new if _CODE.fullmatch(term)}
+    turns = {draft.transcript[match.run[0].source.seq].turn for match in matches if codes.intersection(match.terms)}
+    matches = [match for match in matches if not turns or draft.transcript[match.run[0].source.seq].turn in turns]
     leaders = matches[:_LEADERS]
     gain = max((sum(new.get(term, 0) for term in match.terms) for match in leaders), default=0)
     if gain < min(enough, _PASSING_GAIN):
