@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from functools import cache
 from heapq import nlargest
 
 from trimtab.blocks import Offer
@@ -61,10 +62,11 @@ def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Con
     """The latest places of the hottest identifiers, and the open items of any plan in use."""
     by_name = archive.index.by_name(len(archive.transcript))
     scores: dict[Passage, float] = {}
+    may_quote = cache(quoter.may_quote)
     for _, name in nlargest(room // _TOKENS_PER_NAME, zip(worth.values(), worth, strict=True)):
         places = 0
         for passage in by_name.get(name, [])[: -_PLACES * 12 : -1]:
-            if passage in scores or (passage.source.seq not in whole and quoter.may_quote(passage)):
+            if passage.source.seq not in whole and may_quote(passage):
                 scores[passage] = 0.0
                 if (places := places + 1) == _PLACES:
                     break
