@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from trimtab.context import CallOptions, Context
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
-from trimtab.jsonio import MAX_DEPTH, compact, digest
+from trimtab.jsonio import MAX_DEPTH, compact
 from trimtab.messages import Json, Outcome
 from trimtab.wire.base import field, listed
 from trimtab.wire.outcome import read_outcome
@@ -26,40 +26,10 @@ from trimtab.wire.stream import StreamReader
 T = TypeVar("T")
 logger = logging.getLogger("trimtab")
 
-SESSION_HEADER, USER_HEADER = "x-trimtab-session", "x-trimtab-user"
-_PATHS = re.compile(r"(?P<chat>.*/chat/completions)|(?P<responses>.*/responses)|(?P<anthropic>(?:.*/v1)?/messages)")
-_CREDENTIAL = re.compile(
-    r"authorization|secret|password|^(?:key|token)$"
-    r"|(?:api|access|auth|security|session|subscription|virtual)[-_]?(?:key|token)",
-    re.IGNORECASE,
-)
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error"}
 _PREAMBLE = re.compile(rb'"type": ?"response\.(?:created|in_progress)"')
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 _SMALLEST_HELD_TOKENS, _MOST_HELD_BYTES = 1000, 1 << 20
-
-
-def wire_at(path: str) -> str | None:
-    """The format of the requests that are posted to this path, if it is one that is fitted."""
-    found = _PATHS.fullmatch(path.rstrip("/"))
-    return found.lastgroup if found else None
-
-
-def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name))
-
-
-def tenant_of(credentials: Iterable[str]) -> str | None:
-    """A digest of a caller's credentials, which is the same whichever header carries them."""
-    keys = {re.sub(r"(?i)^bearer(?: +|$)", "", value.strip()) for value in credentials} - {""}
-    return digest(compact(["tenant", *sorted(keys)])) if keys else None
-
-
-def error_body(message: str, status: int, code: str | None = None) -> Json:
-    """An error that both OpenAI's and Anthropic's clients can read."""
-    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
-    return {"type": "error", "error": {"type": kind, "code": code, "param": None, "message": f"trimtab: {message}"}}
 
 
 class Recovery:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from trimtab.engine.thread import Thread
 from trimtab.store import forking
 
-MOST_THREADS, MOST_CHARS, IDLE_SECONDS = 1000, 32_000_000, 900
+MOST_THREADS, MOST_CHARS, IDLE_SECONDS = 1000, 16_000_000, 900
 _MOST_ALIKE = 50
 
 

@@ -11,7 +11,8 @@ from trimtab.engine.conversation import Conversation
 from trimtab.errors import ConfigError
 from trimtab.integrations import wrap_calls
 from trimtab.integrations.wrap_keywords import accept_keywords
-from trimtab.recovery import SESSION_HEADER, USER_HEADER, Recovery, is_credential, tenant_of
+from trimtab.recovery import Recovery
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
 
 Client = TypeVar("Client")
 _KEYS = ("api_key", "auth_token", "_azure_ad_token", "aws_access_key", "access_token")

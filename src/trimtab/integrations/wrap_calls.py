@@ -11,7 +11,8 @@ from typing import Any
 from trimtab.context import CallOptions
 from trimtab.errors import BudgetError
 from trimtab.messages import Json
-from trimtab.recovery import SESSION_HEADER, USER_HEADER, Exchange, Recovery, error_body, wire_at
+from trimtab.recovery import Exchange, Recovery
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body, wire_at
 
 OptionsFor = Callable[[dict[str, Any]], CallOptions]
 DOCUMENTS_FIELD = "trimtab_documents"

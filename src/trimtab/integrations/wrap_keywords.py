@@ -10,7 +10,7 @@ from typing import Any
 from trimtab.engine.arguments import read_documents
 from trimtab.errors import InputError
 from trimtab.integrations.wrap_calls import DOCUMENTS_FIELD, sdk_of
-from trimtab.recovery import SESSION_HEADER, USER_HEADER
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER
 
 logger = logging.getLogger("trimtab")
 _RESOURCES = {"openai": ("chat.completions", "responses"), "anthropic": ("messages", "beta.messages")}

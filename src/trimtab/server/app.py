@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 
 from trimtab.context import Context
 from trimtab.errors import TrimtabError, needs_extra
-from trimtab.recovery import Recovery, wire_at
+from trimtab.recovery import Recovery
+from trimtab.wire.http import wire_at
 
 with needs_extra("server"):
     from starlette.datastructures import Headers

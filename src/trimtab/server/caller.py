@@ -8,7 +8,7 @@ from starlette.types import Scope
 
 from trimtab.engine.arguments import checked_name
 from trimtab.errors import InputError
-from trimtab.recovery import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
 
 # Claude Code, Codex and OpenCode name their sessions unasked.
 _AGENT_SESSIONS = (

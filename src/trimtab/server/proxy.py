@@ -3,10 +3,11 @@
 from starlette.types import Scope, Send
 
 from trimtab.messages import Json
-from trimtab.recovery import Exchange, wire_at
+from trimtab.recovery import Exchange
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
+from trimtab.wire.http import wire_at
 
 
 async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> None:

@@ -11,7 +11,7 @@ from trimtab.errors import (
     TrimtabError,
 )
 from trimtab.jsonio import compact
-from trimtab.recovery import error_body
+from trimtab.wire.http import error_body
 
 _STATUSES = {NotFoundError: 404, AmbiguousConversationError: 409, InputError: 400, ConfigError: 400, BudgetError: 400}
 

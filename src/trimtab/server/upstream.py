@@ -11,8 +11,8 @@ from yarl import URL
 
 from trimtab.errors import ConfigError, InputError
 from trimtab.llm.addresses import checked_key, is_loopback
-from trimtab.recovery import is_credential
 from trimtab.server.responses import HttpError
+from trimtab.wire.http import is_credential
 
 Headers = list[tuple[str, str]]
 _CONNECT_SECONDS = 30
