@@ -45,7 +45,7 @@ async def stand_in():
         return response
 
     app = web.Application(client_max_size=1 << 30)
-    app.router.add_post(PATH, answer)
+    app.router.add_post("/v1/{path:.*}", answer)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
@@ -116,6 +116,38 @@ async def added_latency(http, upstream, proxy, label, pairs, chars, length, name
     )
 
 
+async def each_format(http, upstream, proxy):
+    for path, key in ((PATH, "messages"), ("/v1/responses", "input"), ("/v1/messages", "messages")):
+        for pairs in (5, 500, 5000):
+            messages, added = turns(pairs, 370 if pairs < 5000 else 40)[1:], []
+            for _ in range(21):
+                content = json.dumps({"model": "m", key: messages}).encode()
+                added.append(await timed(http, proxy + path, content) - await timed(http, upstream + path, content))
+                messages += turns(1)
+            print(f"{path}, from {pairs * 2:,} messages: adds {spread(added[1:])}")
+
+
+def wrapped(upstream):
+    import openai
+
+    import trimtab
+
+    def took(client, messages):
+        start = time.perf_counter()
+        client.chat.completions.create(model="m", messages=messages)
+        return (time.perf_counter() - start) * 1000
+
+    plain = openai.OpenAI(base_url=f"{upstream}/v1", api_key="none")
+    with tempfile.TemporaryDirectory() as folder:
+        client = trimtab.wrap(plain, window=200_000, store=Path(folder, "w.db"))
+        for pairs in (5, 500, 5000):
+            messages, added = turns(pairs, 370 if pairs < 5000 else 40)[1:], []
+            for _ in range(21):
+                added.append(took(client, messages) - took(plain, messages))
+                messages += turns(1)
+            print(f"wrap(), from {pairs * 2:,} messages: adds {spread(added[1:])}")
+
+
 async def first_sight(http, proxy):
     for pairs in (500, 5000):
         took = await timed(http, proxy + PATH, encoded(turns(pairs)[1:]))
@@ -174,6 +206,10 @@ async def main(parts):
                         await added_latency(http, upstream, proxy, "1,000 messages", 500, 370, 40, named)
                     await first_sight(http, proxy)
                     await beside_a_big_result(http, proxy)
+            if "formats" in parts:
+                with proxy_to(upstream) as proxy:
+                    await each_format(http, upstream, proxy)
+                wrapped(upstream)
             if "streams" in parts:
                 with proxy_to(upstream) as proxy:
                     await open_streams(http, proxy)
@@ -183,4 +219,5 @@ async def main(parts):
 
 
 if __name__ == "__main__":
-    asyncio.run(stand_in() if sys.argv[1:] == ["stand-in"] else main(sys.argv[1:] or ("latency", "streams", "idle")))
+    chosen = sys.argv[1:] or ["latency", "formats", "streams", "idle"]
+    asyncio.run(stand_in() if chosen == ["stand-in"] else main(chosen))
