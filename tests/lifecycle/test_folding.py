@@ -43,6 +43,11 @@ def test_later_tasks_see_the_lesson_and_never_the_bad_call(zh, session):
         '{"error": "No such tool: book_room"}',
         "<tool_use_error>Error: No such tool available: book_room</tool_use_error>",
         "Unknown tool name: 'book_room'. Available tools: reserve_room",
+        "Model tried to call unavailable tool 'book_room'. Available tools: reserve_room.",
+        "Action 'book_room' don't exist, these are the only available Actions:\nreserve_room",
+        "The tool call with name `book_room` is not part of the provided tools, please try again.",
+        "unsupported call: book_room",
+        "FunctionNotFoundError: Cannot find a function named book_room",
         "错误：工具 book_room 不存在",
         "未知工具：book_room",
         "找不到工具 book_room",
@@ -53,7 +58,17 @@ def test_unknown_tool_errors_fold_however_they_are_worded(error):
 
 
 @pytest.mark.parametrize(
-    "error", ["Error: missing required argument 'date'", "参数错误：缺少 date", "Missing parameter: date"]
+    "error",
+    [
+        "Error: missing required argument 'date'",
+        "参数错误：缺少 date",
+        "Missing parameter: date",
+        "An error occurred while running the tool. Please try again. Error: Invalid JSON input for tool book_room",
+        "MCP error -32602: Invalid arguments for tool book_room",
+        "Invalid input for tool book_room: Type validation failed",
+        "Error: Received tool input did not match expected schema",
+        "Invoking `book_room()` failed as the following mandatory input parameters are not present:\ndate",
+    ],
 )
 def test_a_corrected_argument_becomes_a_lesson(error):
     dialogue = attempt(error, "book_room", {"date": "Friday"})

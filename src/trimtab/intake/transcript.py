@@ -24,7 +24,8 @@ NAMED_CHARS = 200_000
 _DENSE_CHARS = range(80, 2_000_000)
 _FAILURE = re.compile(
     r"""(?ix) ^\W{0,3}(?:<\w+>\s*)?
-        (?:\w*error|\w*exception|fatal|failed|failure|traceback|denied|invalid|unknown\ tool)\b(?!s)
+        (?:\w*error|\w*exception|fatal|failed|failure|traceback|denied|invalid|unknown\ tool
+            |an\ error\ occurred|mcp\ error)\b(?!s)
     | ^\s*\{[^{]{0,80}?"(?:error"\s*:\s*(?!null|false|""|0\b)\S
         |(?:ok|success)"\s*:\s*false|status"\s*:\s*"(?:error|fail))
     | ^\W{0,3}(?:return|exit)[\ _]?(?:code|status)\W{1,3}[1-9]

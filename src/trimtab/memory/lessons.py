@@ -10,16 +10,18 @@ from trimtab.intake.transcript import Source, Transcript
 from trimtab.jsonio import compact, mend
 
 _UNKNOWN_TOOL = re.compile(
-    r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined) (?:tool|function)\b(?! (?:arg|input|param|call))"
-    r"|not a valid (?:tool|function)|no (?:tool|function) (?:named|called)"
-    r"|\b(?:tool|function)\b\W{0,3}(?:[\w.-]+\W{1,3})?(?:was |is )?"
-    r"(?:not found|does(?: not|n't) exist|not (?:defined|registered))"
+    r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined|unavailable|unsupported) (?:tool|function)\b"
+    r"(?! (?:arg|input|param|call))|unsupported call:|not part of the provided tools"
+    r"|not a valid (?:tool|function)|(?:no|find an?) (?:tool|function) (?:named|called)"
+    r"|\b(?:tool|function|action)\b\W{0,3}(?:[\w.-]+\W{1,3})?(?:was |is )?"
+    r"(?:not found|do(?:es)?(?: not|n't) exist|not (?:defined|registered))"
     r"|(?:未知|没有这个|找不到|不存在)的?(?:工具|函数)|(?:工具|函数)\W{0,3}[\w.-]{0,64}\W{0,3}(?:不存在|未找到|未定义)"
 )
 _BAD_ARGUMENTS = re.compile(
     r"(?i)(?:invalid|unknown|unexpected|missing|bad|malformed)\b[\w ]{0,24}"
     r"\b(?:arguments?|parameters?|params?|args|fields?)\b"
-    r"|validation ?error|field required|is a required property|invalid json"
+    r"|validation ?error|field required|required property|invalid json|invalid input for tool"
+    r"|did not match (?:the )?expected schema|mandatory input parameters"
     r"|参数.{0,24}(?:错误|无效|缺失|不合法|不正确|校验失败)|(?:无效|缺少|未知|非法).{0,6}参数"
 )
 _NOT_A_SLIP = re.compile(
@@ -52,7 +54,7 @@ class Lessons:
                 if not result.asked_by:
                     continue
                 error = result.original[:400]
-                if not result.failed and not (len(error) < 400 and _is_bare_complaint(error)):
+                if not result.failed and not (len(error) < 400 and _is_bare_complaint(error, result.tool)):
                     self._correct(result, record.step_number)
                 elif not _NOT_A_SLIP.search(error) and (_UNKNOWN_TOOL.search(error) or _BAD_ARGUMENTS.search(error)):
                     self._open.append(result)
@@ -73,9 +75,11 @@ class Lessons:
                 self._open.remove(failed)
 
 
-def _is_bare_complaint(text: str) -> bool:
-    """Such as "Unknown function: x", which has no word for an error."""
-    return bool(_UNKNOWN_TOOL.match(text) or _BAD_ARGUMENTS.match(text))
+def _is_bare_complaint(text: str, tool: str) -> bool:
+    """Such as "Unknown function: x", which has no word for an error. It leads, or stands by the tool's own name."""
+    line = text.partition("\n")[0]
+    find = re.Pattern.search if re.search(rf"[`'\"]{re.escape(tool)}[`'\"(]", line) else re.Pattern.match
+    return bool(find(_UNKNOWN_TOOL, line) or find(_BAD_ARGUMENTS, line))
 
 
 def _lesson(failed: Source, success: Source, chinese: bool) -> str | None:
