@@ -23,10 +23,11 @@ _CHINESE = re.compile(r"[一-鿿]")
 
 _HARNESS_OUTPUT = re.compile(
     r"""^[ \t\ufeff]*(?:
-        [\[#* ]{0,4}(?:observation|(?:tool|function|command|execution|shell|terminal)[ _](?:call[ _])?
+        [\[【#* ]{0,4}(?:observation|(?:tool|function|command|execution|shell|terminal)[ _](?:call[ _])?
             (?:output|result|response)s?
-            |stdout|stderr|exit[ ]?code|观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
-            (?:[ ](?:of|from|for)[ ][^\n:]{1,80}|[ ]?\([^\n)]{1,80}\))?\**[ ]?[:：\]]
+            |result[ ]of[ ]calling[ ][^\n:]{1,80}|stdout|stderr|exit[ ]?code
+            |观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
+            (?:[ ](?:of|from|for)[ ][^\n:]{1,80}|[ ]?\([^\n)]{1,80}\))?\**[ ]?[:：\]】]
         | ran[ ]`[^\n]*`[.:]?[ \r]*$
         | \[[^\n]{1,200}\][ ]result:
     )""",
@@ -85,10 +86,28 @@ _INTRODUCTION = re.compile(
         | \b(?:summari[sz]e|translate|proofread|rewrite|paraphrase)[ ](?:this|these|the)\b
         | \b{_DOCUMENT}[ ](?:below|says|said|reads|follows)\b
         | \b(?:they|he|she|customer|client|vendor)[ ](?:wrote|sent)\b
+        | \b(?:(?:got|received)[ ]this|fyi),?[ ]from\b | \b(?:forward(?:ed|ing)[ ](?:this|from)|fwd)\b
+        | \b(?:search[ ]results?|results?[ ]of[ ]the[ ](?:\w+[ ])?search|(?:tool|command)[ ](?:\S+[ ])?returned)\Z
+        | \A(?:the[ ])?(?:contents?[ ]of[ ]\S+\.\w|output[ ]of\b)
+        | 发来的[^，。：\n]{{0,6}}\Z | \A转发一下 | (?:搜索|检索)结果\Z | 看[看下]这[个段条]\Z
         | (?:以下|下面|这是|这段|这篇|这封|这份|附上|粘贴)[^。：\n]{{0,25}}{_DOCUMENT_ZH} | {_DOCUMENT_ZH}(?:如下|里写)
         | (?:总结|翻译|润色|概括)(?:一下)?(?:以下|下面|这)""",
     re.I | re.X,
 )
+# A retrieval template or a marked file: the line that opens its material, and the line that follows it.
+_TEMPLATES = (
+    (
+        re.compile(
+            r"(?:context:|context information is below|(?:use|answer) [^\n]{0,60}following [^\n]{0,30}context\b"
+            r"|(?:已知信息|参考资料|参考信息|上下文)[:：])",
+            re.I,
+        ),
+        re.compile(r"^(?=(?:question|query|问题)[:：]|根据(?:上述|以上))", re.I | re.M),
+    ),
+    (re.compile(r"\[file content begin\]"), re.compile(r"\[file content end\]")),
+    (re.compile(r"[-=]{3,} ?[\w./-]{1,200}\.\w+ ?[-=]{3}"), re.compile(r"^[-=]{3,} ?end\b.*", re.I | re.M)),
+)
+_QUOTATION = re.compile(r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」')
 _OWN_RULES = re.compile(
     r"\b(?:rules?|requirements|constraints|preferences|instructions|conventions|I want|always|never|whenever)\b"
     r"|要求|规则|规矩|约束|偏好|注意|以后",
@@ -124,7 +143,16 @@ def own_sentences(text: str) -> list[Span]:
             break
         stretches.extend(_typed_parts(text, start, end))
     lines = (line for start, end in stretches for line in _own_lines(text, start, end))
-    return [span for start, end in lines for span in _sentences(text, start, end)]
+    return [span for start, end in lines for span in _with_whole_quotations(text, start, end)]
+
+
+def _with_whole_quotations(text: str, start: int, end: int) -> list[Span]:
+    """A line's sentences. A quotation is not split, since its later sentences would pass for the user's own."""
+    quoted = {at for found in _QUOTATION.finditer(text, start, end) for at in range(found.start() + 1, found.end())}
+    spans: list[Span] = []
+    for first, last in _sentences(text, start, end):
+        spans.append((spans.pop()[0] if spans and first in quoted else first, last))
+    return spans
 
 
 def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
@@ -216,7 +244,7 @@ def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
-    in_machine_text = False
+    in_machine_text, templates = False, dict(_TEMPLATES)
     while start < end:
         stop = text.find("\n", start, end)
         stop = end if stop < 0 else stop
@@ -224,6 +252,8 @@ def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
         resume = stop + 1
         if _EMAIL_HEADER.match(text, start, end):
             resume = max(resume, _paste_end(text, start, end))
+        elif after := _material_end(text, start, end, templates):
+            resume = max(resume, after)
         elif _MACHINE_LINE.match(line) or (in_machine_text and line[:1].isspace()):
             in_machine_text = True
         else:
@@ -238,6 +268,15 @@ def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
                 stop = closer.start() if _USERS_TAG.fullmatch(closer[1].lower()) else stop
             yield start, stop
         start = resume
+
+
+def _material_end(text: str, start: int, end: int, templates: dict[re.Pattern[str], re.Pattern[str]]) -> int | None:
+    """Return where a template's material ends, if this line opens it. A template with no end is not sought again."""
+    for opener in [opener for opener in templates if opener.match(text, start, end)]:
+        if closer := templates[opener].search(text, start + 1, end):
+            return closer.end()
+        del templates[opener]
+    return None
 
 
 def _paste_start(text: str, start: int, stop: int, end: int) -> int | None:
