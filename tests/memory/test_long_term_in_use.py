@@ -31,6 +31,38 @@ def test_only_the_newest_value_reaches_the_same_users_next_conversation(context)
         assert "成都" not in sent(context, "Where do I live?", session="3", **owner)
 
 
+@pytest.mark.parametrize(
+    ("rule", "change", "request_"),
+    [
+        ("Never book me on Ryanair.", "Ryanair is fine now, forget what I said.", "Book me a flight on Ryanair."),
+        ("订酒店一律不要超过500元一晚。", "酒店上限提到800了。", "帮我订酒店，一晚多少钱以内？"),
+    ],
+)
+def test_a_rule_changed_in_another_conversation_comes_with_the_change(context, rule, change, request_):
+    sent(context, rule, user="ada", session="1")
+    sent(context, change, user="ada", session="2")
+    sent(context, "Actually, drop the weekly newsletter.", user="ada", session="3")
+    request = sent(context, request_, user="ada", session="4")
+    assert request.index(rule) < request.index(change)
+    assert "newsletter" not in request
+    context.forget("2", user="ada")
+    assert change not in sent(context, request_, user="ada", session="5")
+
+
+@pytest.mark.parametrize(
+    ("fact", "correction", "question"),
+    [
+        ("My budget is 800 pounds.", "Actually make that 1,200.", "What is my budget?"),
+        ("我的预算是8000元。", "不对，改成6000。", "我的预算是多少？"),
+    ],
+)
+def test_a_remembered_figure_carries_its_correction(context, fact, correction, question):
+    sent(context, fact, "OK.", correction, user="ada", session="1")
+    (budget,) = (record for record in context.memory("ada").list() if record.key == "budget")
+    assert correction in budget.text
+    assert correction in sent(context, "Plan a trip to Rome.", "OK.", question, user="ada", session="2")
+
+
 def test_nothing_is_remembered_without_a_user(context):
     sent(context, "我住在杭州。", session="1")
     assert "杭州" not in sent(context, "我住在哪里？", session="2")

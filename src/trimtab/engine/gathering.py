@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
-from trimtab.engine.memory import Observation
+from trimtab.engine.memory import CHANGE, Observation
 from trimtab.engine.report import Report
 from trimtab.engine.setup import Setup
 from trimtab.engine.thread import Thread
@@ -18,6 +18,7 @@ from trimtab.jsonio import digest, mend
 from trimtab.llm.summarizer import Summarizer
 from trimtab.memory.archive import Archive
 from trimtab.memory.facts import facts_in_result
+from trimtab.memory.recall import subject
 from trimtab.memory.statements import LIKELY, Statement
 from trimtab.store.search import stocked
 from trimtab.window.draft import Situation
@@ -26,6 +27,8 @@ from trimtab.window.planner import Plan
 logger = logging.getLogger("trimtab")
 _SUMMARY_SHARE, _LONGEST_SUMMARY = 0.1, 800
 _MODEL_CONFIDENCE = 0.6
+_BARE_TERMS = 2
+"""A correction with no more terms than this, such as "make that 5,000", names no subject."""
 
 
 class Gatherer:
@@ -185,6 +188,7 @@ def _episodes(statement: Statement, opens_task: bool, label: str, link: str) -> 
     if statement.one_off or any(other.one_off for other in statement.needs):
         return
     if statement.scores.amendment > LIKELY:
+        yield from _changes(statement, label, link)
         for old in statement.needs:
             if old.turn < statement.turn and old.worth > LIKELY:
                 text = f'"{old.text}", then: "{statement.text}"'
@@ -194,6 +198,25 @@ def _episodes(statement: Statement, opens_task: bool, label: str, link: str) -> 
     elif statement.worth > LIKELY or (opens_task and statement.scores.task > LIKELY):
         key, confidence = f"said:{digest(statement.text)[:12]}", max(statement.worth, statement.scores.task)
         yield Observation("episode", key, statement.text, label, confidence, link)
+
+
+def _changes(statement: Statement, label: str, link: str) -> Iterator[Observation]:
+    """A correction joins the figure that it corrects. One about nothing said here may be about another conversation."""
+    about, figures = subject(statement.text), numbers(statement.text)
+    bare_figure = figures and len(about) <= _BARE_TERMS
+    corrected = [
+        old
+        for old in statement.corrects
+        if about & old.terms or (bare_figure and numbers(old.text) and statement.turn - old.turn <= 1)
+    ]
+    for old in corrected:
+        for fact in old.facts:
+            if numbers(fact.value) and not old.changed_in:
+                text = f'{fact.value}, then: "{statement.text}"'
+                yield Observation("fact", fact.key, text, label, fact.confidence, link)
+    if about and not corrected:
+        key = f"{CHANGE}{digest(statement.text)[:12]}"
+        yield Observation("episode", key, statement.text, label, statement.scores.amendment, link)
 
 
 def _passages(archive: Archive, first: int, last: int) -> list[str]:

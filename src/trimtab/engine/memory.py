@@ -15,6 +15,7 @@ from trimtab.intake.queries import gist, index_terms, query_terms
 from trimtab.intake.secrets import has_secret
 from trimtab.jsonio import compact, digest
 from trimtab.memory.facts import facts_in_sentence, topics
+from trimtab.memory.recall import subject
 from trimtab.store.database import Database
 from trimtab.store.erasure import erase_copies
 from trimtab.store.log import batches
@@ -23,7 +24,10 @@ from trimtab.store.search import Hit, lock, stocked, storable
 from trimtab.store.search_schema import memories, observed
 
 MAX_MEMORY_CHARACTERS = 4_000
+CHANGE = "changed:"
+"""Starts the key of an episode that changes something which its own conversation did not say."""
 _DEVELOPER = "developer"
+_CHANGES_READ = 200
 
 
 class Observation(NamedTuple):
@@ -137,10 +141,35 @@ class Memory:
     def offer(self, query: str, *, conversation: str, new_task: bool, limit: int) -> builtins.list[Block]:
         """The facts and rules that bear on a turn, and at the start of a task, episodes of other conversations."""
         episodes = [episode_shelf(self._owner)] if new_task and self._user else []
+        found = self._find(query, limit, self._owner, self._shared, *episodes, outside=conversation)
         return [
             Block("memory", _terse(row), _label(row), _block_key(row.slot), score=score, origin=row.conversation)
-            for score, row in self._find(query, limit, self._owner, self._shared, *episodes, outside=conversation)
+            for score, row in self._with_changes(found)
         ]
+
+    def _with_changes(self, found: builtins.list[tuple[float, Row[Any]]]) -> builtins.list[tuple[float, Row[Any]]]:
+        """These, then what the user later changed about them. A change scores higher, so it is admitted first."""
+        found = [(score, row) for score, row in found if not row.key.startswith(CHANGE)]
+        said = [(score, row) for score, row in found if row.source.startswith("user,")]
+        if not said:
+            return found
+        wanted = memories.c.owner == self._owner, memories.c.state == "current", memories.c.key.startswith(CHANGE)
+        with self._database.read() as connection:
+            latest = select(memories).where(*wanted).order_by(memories.c.time.desc(), memories.c.row.desc())
+            rows = connection.execute(latest.limit(_CHANGES_READ)).all()
+        changes = [(row, subject(row.text).union(topics(row.text))) for row in rows]
+        needed: dict[int, Row[Any]] = {}
+        for _, old in said:
+            about = subject(_terse(old))
+            later = [
+                (shared, new)
+                for new, terms in changes
+                if (new.time, new.row) > (old.time, old.row) and (shared := len(about & terms))
+            ]
+            if later:
+                needed |= {new.row: new for _, new in (later[0], max(later, key=lambda pair: pair[0]))}
+        top = 2 * max(score for score, _ in said)
+        return found + [(top, row) for row in sorted(needed.values(), key=lambda row: (row.time, row.row))]
 
     def _find(self, query: str, limit: int, *shelves: str, outside: str = "") -> builtins.list[tuple[float, Row[Any]]]:
         with self._database.read() as connection:
@@ -245,4 +274,5 @@ def _terse(row: Row[Any]) -> str:
 
 
 def _label(row: Row[Any]) -> str:
-    return f"{row.source}, {datetime.fromtimestamp(row.time, UTC):%Y-%m-%d}"
+    remark = " (a later change)" if row.key.startswith(CHANGE) else ""
+    return f"{row.source}, {datetime.fromtimestamp(row.time, UTC):%Y-%m-%d}{remark}"

@@ -16,7 +16,7 @@ _SEEDS, _SENTENCES_A_TURN = 40, 8
 _NEARBY, _NEARBY_WEIGHT, _DECAY = 5, 0.8, 0.85
 _USER_WEIGHT, _QUESTION_WEIGHT, _FILLER_WEIGHT = 2.0, 0.7, 0.15
 _BRISK_CHARS, _EXCHANGE_MESSAGES, _EXCHANGE_CHARS = 100, 6, 280
-_COMMON_NAME, _MENTIONS = 30, 10
+_COMMON_NAME, _MENTIONS, _LISTING = 30, 10, 12
 _MENTION_WEIGHTS = {"user": 4.0, "call": 2.0, "assistant": 2.0, "result": 1.0}
 
 _FILLER = term_set(
@@ -31,6 +31,11 @@ _ASKS_WHAT_WE_SAID = re.compile(
     r"(?i)\byou (?:\w+ )?(?:\w+ed|said|told|gave|wrote|sent|say|tell|give|mention)\b|\byour\b"
     r"|[你您].{0,4}(?:说|提|推荐|给)"
 )
+
+
+def subject(text: str) -> frozenset[str]:
+    """The terms that say what a sentence is about."""
+    return frozenset(term for term in term_set(text) - _FILLER if term[0].isalpha() and set(term).isdisjoint(_GRAMMAR))
 
 
 class Match(NamedTuple):
@@ -136,6 +141,8 @@ def mentions(
     An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
     """
     by_name = archive.index.by_name(end_seq)
+    # One row of a long listing is not brought up by it.
+    step = [source for source in step if source.kind != "result" or len(source.names) <= _LISTING]
     weights = {name: _MENTION_WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in source.names}
     asked = {name for source in step if source.kind == "user" for name in source.names}
     scores: dict[Passage, float] = {}

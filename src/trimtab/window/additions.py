@@ -41,5 +41,7 @@ def _add_memories(draft: Draft, host: int, room: int) -> None:
         room = min(room, cap - zones_of(draft.entries)["state"])
     share = max(draft.span * _MEMORY_SHARE, 120)
     if insert := fitted_insert(draft, "memory", offered(fresh, draft.count), min(room, share)):
-        draft.attach(insert, host)
+        # As they were offered, so that a change stands after what it changes.
+        order = [block.key for block in fresh]
+        draft.attach(draft.insert("memory", sorted(insert.blocks, key=lambda block: order.index(block.key))), host)
         draft.decide("admitted", f"{len(insert.blocks)} memories match the request")
