@@ -240,3 +240,30 @@ def test_a_hook_may_pin_what_is_about_to_leave(store):
     dialogue.compact()
     assert len(reports) == 1
     assert "The trip is in May." in dialogue.text
+
+
+@in_both_languages
+def test_a_figure_that_the_assistant_repeated_later_is_recalled_with_its_correction(zh):
+    dialogue = Dialogue(Context(4000), zh=zh)
+    dialogue.user("The offsite budget is $8,000.", "团建预算是8000元。")
+    dialogue.answer()
+    dialogue.chat(5)
+    dialogue.user("Which venue can we afford?", "哪个场地合适？")
+    dialogue.answer(
+        "With an offsite budget of $8,000, Lakeside Lodge is the best venue.", "团建预算是8000元，湖畔山庄最合适。"
+    )
+    dialogue.chat(5)
+    dialogue.user("Correction: the offsite budget is $6,000.", "更正一下，团建预算改成6000元。")
+    dialogue.answer()
+    dialogue.chat(30)
+    found = " ".join(map(str, dialogue.conversation.recall("湖畔山庄" if zh else "Lakeside Lodge", limit=1)))
+    assert all(figure in found.replace(",", "") for figure in ("8000", "6000"))
+
+
+def test_a_date_that_moved_is_recalled_with_the_new_one():
+    dialogue = Dialogue(Context(4000))
+    for said in ("The launch is on March 3.", "The launch slipped to April 9."):
+        dialogue.user(said)
+        dialogue.answer()
+        dialogue.chat(20)
+    assert "April 9" in " ".join(map(str, dialogue.conversation.recall("March 3", limit=1)))

@@ -69,7 +69,7 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
         if len(found) >= limit:
             break
         spans = [(p.source, p.start, p.end) for p in run]
-        for needed in quoter.passage(run[0]).needs:
+        for needed in dict.fromkeys(offer for passage in run for offer in quoter.passage(passage).needs):
             if span := needed.make().span:
                 spans.append((transcript[span.seq].sources[span.part], span.start, span.end))
         for source, start, end in _joined(spans):

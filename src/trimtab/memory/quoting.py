@@ -108,8 +108,6 @@ class Quoter:
         turn = self._archive.transcript[source.seq].turn
         if turn not in self._corrections:
             self._corrections[turn] = [said for said in self._statements.by_turn.get(turn, ()) if said.needs]
-        if not self._corrections[turn]:
-            return []
         needed = [
             later
             for said in self._corrections[turn]
@@ -118,6 +116,9 @@ class Quoter:
             for later in said.needs
             if later.turn > turn or later.source is source
         ]
+        if source.kind == "assistant":
+            repeated = self._statements.outdated_in(passage.text, turn)
+            needed += [later for said in repeated for later in said.needs if later.turn > turn]
         return [self._sentence(later, self._kind) for later in self._unseen(needed)]
 
     def _echoes(self, passage: Passage, said: Statement) -> bool:

@@ -13,7 +13,7 @@ LIKELY = 0.5
 _LONGEST_SENTENCE = 1200
 _MOST_SENTENCES = 400
 _RECENT_USES, _SENTENCES_BACK, _TELLING = 12, 200, 0.5
-_NEARBY_TURNS, _LAST_CORRECTIONS = 3, 3
+_NEARBY_TURNS, _LAST_CORRECTIONS, _BRIEF_TERMS = 3, 3, 6
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +88,22 @@ class Statements:
                 self._add_message(source, record.turn)
         self._read = len(self._transcript)
 
+    def outdated_in(self, text: str, turn: int) -> list[Statement]:
+        """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
+        if not (figures := numbers(text)):
+            return []
+        terms = term_set(text)
+        uses = (self._by_term.get(term, ())[-_RECENT_USES:] for term in sorted(terms))
+        return [
+            old
+            for old in dict.fromkeys(old for found in uses for old in found)
+            if old.turn < turn
+            and (old.corrections or old.restated)
+            and len(old.terms & terms) > len(old.terms) * LIKELY
+            and figures & numbers(old.text)
+            and any(later.turn > turn for later in old.needs)
+        ]
+
     def _add_message(self, source: Source, turn: int) -> None:
         added = [
             Statement(source, start, end, turn, scores, terms, facts, scores.rule)
@@ -141,7 +157,8 @@ class Statements:
         for old in sorted(shared, key=shared.__getitem__)[-5:]:
             alike = len(old.terms & new.terms) * 2 >= min(len(old.terms), len(new.terms)) > 1 and old.worth > LIKELY
             # A later rule on the subject is not displaced by a passing mention of it.
-            if alike and (not old.restated or new.worth > LIKELY or old.restated.worth <= LIKELY):
+            displaces = not old.restated or new.worth > LIKELY or old.restated.worth <= LIKELY
+            if (alike and displaces) or (figures and not old.restated and self._gives_another_figure(new, old)):
                 old.restated = new
         if amends:
             targets = self._amended(new, shared, bool(figures))
@@ -150,6 +167,12 @@ class Statements:
             for old in new.corrects:
                 old.correct_by(new)
             new.worth = max(new.worth, new.scores.amendment * LIKELY)
+
+    def _gives_another_figure(self, new: Statement, old: Statement) -> bool:
+        """As "The launch slipped to April 9" does: both are brief, and share a word that nothing else has used."""
+        if max(len(old.terms), len(new.terms)) > _BRIEF_TERMS or not numbers(old.text) - numbers(new.text):
+            return False
+        return any(term.isalpha() and len(self._by_term[term]) == 1 for term in old.terms & new.terms)
 
     def _amended(self, new: Statement, shared: dict[Statement, float], has_figures: bool) -> list[Statement]:
         """What a correction may be about: the likeliest sentence on its subject, and the likeliest just before it."""
