@@ -24,7 +24,7 @@ _RULE_THRIFT, _COPY_WORTH = 0.4, 0.95
 _SMALL_FILE_CHARS_A_TOKEN = 0.6
 """A small file takes up to about a sixth of the room."""
 _PROGRESS_LINE_TOKENS = 12
-_CONSIDERED, _FEWEST_TERMS = 2, 2
+_CONSIDERED, _FEWEST_TERMS, _RECENT_SENTENCES = 2, 2, 1000
 _FENCE_TOKENS = {"user-said": 50, "background": 26, "data": 24}
 _FENCES: dict[Kind, Fence] = {
     "goal": "user-said",
@@ -68,12 +68,14 @@ class Note:
         self._state_cap -= taken
         room = min(room, self._state_cap) - _FENCE_TOKENS["user-said"]
         self._quoter = Quoter(self._archive, draft.count, "passage", self._shown)
-        hidden = [s for s in statements.all if not self._shown(s.source, s.text)]
+        goals = statements.task_starts[-1:] + statements.task_starts[:1]
+        # Far back, only what may be a rule still competes, so that a compaction's cost hardly grows with the history.
+        old = [s for s in statements.all[:-_RECENT_SENTENCES] if s.worth > _WORTH_A_PLACE or s.source.seq in goals]
+        hidden = [s for s in old + statements.all[-_RECENT_SENTENCES:] if not self._shown(s.source, s.text)]
         # A sentence said twice is quoted at its last place, so that it stands after whatever came between.
         hidden = (
             list({statement.text: statement for statement in hidden}.values()) if draft.policy.capture_rules else hidden
         )
-        goals = statements.task_starts[-1:] + statements.task_starts[:1]
         opening = [self._quoter.statement(s, "rule") for seq in goals for s in hidden if s.source.seq == seq]
         for at, offer in enumerate(opening):
             offer.score = 1 / (1 + at)
