@@ -28,7 +28,9 @@ def sqlite_engine(target: str) -> Engine:
         target = str(path)
 
     def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(target, LOCK_WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False)
+        connection = sqlite3.connect(
+            target, timeout=LOCK_WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+        )
         connection.execute("PRAGMA secure_delete = ON")
         if target == IN_MEMORY:
             connection.execute(f"PRAGMA max_page_count = {MEMORY_BOUND_BYTES // _PAGE_BYTES}")
