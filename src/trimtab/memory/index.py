@@ -7,6 +7,7 @@ from math import log
 from trimtab.intake.passages import lines, names, passage_spans
 from trimtab.intake.terms import term_set
 from trimtab.intake.transcript import NAMED_CHARS, Source, Transcript
+from trimtab.memory.statements import LONGEST_SENTENCE
 
 # Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
 _POSTINGS_SCANNED = 200
@@ -59,7 +60,7 @@ class Index:
     def between(self, first_seq: int, end_seq: int) -> list[Passage]:
         """The passages of these messages, in order."""
         records = self._transcript.records[first_seq:end_seq]
-        return [passage for record in records for source in record.sources for passage in source.derived(_split)]
+        return [passage for record in records for source in record.sources for passage in passages_of(source)]
 
     def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
         """Each identifier's places, in order. It covers at least the messages before `end_seq`."""
@@ -109,7 +110,7 @@ def _tiled(source: Source) -> list[tuple[int, int]]:
         if text[at:start].strip():
             spans += [(at + first, at + last) for first, last in passage_spans(text[at:start])]
             at = start
-        if end - at > 1200:
+        if end - at > LONGEST_SENTENCE:
             spans += [(at + first, at + last) for first, last in passage_spans(text[at:end])]
         elif end > start:
             spans.append((at, end))

@@ -10,7 +10,7 @@ from trimtab.intake.reducers import describe
 from trimtab.intake.transcript import Source
 from trimtab.memory.archive import Archive
 from trimtab.memory.freshness import may_have_happened
-from trimtab.memory.quoting import call_label
+from trimtab.memory.quoting import call_label, confidence_label
 
 _CALLS_CONSIDERED = 60
 _MESSAGES_CONSIDERED = 1000
@@ -51,7 +51,7 @@ def values(archive: Archive, in_view: Container[int]) -> list[Block]:
     for result in sorted(archive.freshness.current(), key=lambda result: -result.seq)[:_VALUES_CONSIDERED]:
         if result.seq >= first and result.seq not in in_view:
             value = result.text.strip() if len(result.text) <= _LONGEST_VALUE else result.derived(_described)
-            label = f"{result.handle} latest {call_label(result)}{_confidence(archive, result)}"
+            label = f"{result.handle} latest {call_label(result)}{confidence_label(archive, result)}"
             blocks.append(Block("fact", value, label, score=1 / (1 + len(blocks))))
     return blocks
 
@@ -113,16 +113,11 @@ def outcome(archive: Archive, source: Source) -> str:
         return f"{wording.get(fate.kind, 'stale since')} {fate.by.handle}"
     if source.failed and "\n" not in source.original:
         return clip(source.original, 120) + (f" ({UNKNOWN_OUTCOME})" if may_have_happened(source) else "")
-    return source.derived(_described) + _confidence(archive, source)
+    return source.derived(_described) + confidence_label(archive, source)
 
 
 def _described(result: Source) -> str:
     return describe(result.original)
-
-
-def _confidence(archive: Archive, result: Source) -> str:
-    label = archive.transcript.policy.tool(result.tool).confidence
-    return f" (confidence: {label})" if label else ""
 
 
 def task(archive: Archive) -> tuple[str, tuple[str, ...], tuple[str, ...]]:

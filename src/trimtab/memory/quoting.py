@@ -26,6 +26,11 @@ def call_label(source: Source, chars: int = 80) -> str:
     return f"{source.tool}({clip(values, chars)})"
 
 
+def confidence_label(archive: Archive, result: Source) -> str:
+    label = archive.transcript.policy.tool(result.tool).confidence
+    return f" (confidence: {label})" if label else ""
+
+
 def with_needs(offers: list[Offer]) -> list[Offer]:
     return list(dict.fromkeys([*offers, *(needed for offer in offers for needed in offer.needs)]))
 
@@ -136,8 +141,7 @@ class Quoter:
         fate = self._freshness.fates.get(source)
         remark = " (stale lines omitted)" if fate and fate.by is not source else ""
         if source.kind == "result":
-            confidence = self._archive.transcript.policy.tool(source.tool).confidence
-            return call_label(source, _LABEL_CHARS) + (f" (confidence: {confidence})" if confidence else "") + remark
+            return call_label(source, _LABEL_CHARS) + confidence_label(self._archive, source) + remark
         if source.kind == "call":
             return f"call to {source.tool}{remark}"
         if source.kind == "user":

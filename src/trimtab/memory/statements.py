@@ -10,7 +10,7 @@ from trimtab.memory.facts import Fact, facts_in_sentence
 from trimtab.memory.scorer import Scores, score
 
 LIKELY = 0.5
-_LONGEST_SENTENCE = 1200
+LONGEST_SENTENCE = 1200
 _MOST_SENTENCES = 400
 _RECENT_USES, _SENTENCES_BACK, _TELLING = 12, 200, 0.5
 _NEARBY_TURNS, _LAST_CORRECTIONS, _BRIEF_TERMS = 3, 3, 6
@@ -65,7 +65,7 @@ class Statement:
 
 
 def _read_sentences(source: Source) -> list[tuple[int, int, Scores, frozenset[str], list[Fact]]]:
-    spans = [(start, end) for start, end in source.sentences if end - start <= _LONGEST_SENTENCE]
+    spans = [(start, end) for start, end in source.sentences if end - start <= LONGEST_SENTENCE]
     if len(spans) > _MOST_SENTENCES:
         spans = spans[: _MOST_SENTENCES // 2] + spans[-_MOST_SENTENCES // 2 :]
     texts = [source.original[start:end] for start, end in spans]

@@ -18,8 +18,8 @@ _SMALLEST_OFFER, _FENCE_TOKENS = 8, 24
 class Selector:
     """Rounds of admission share their state, so no block or label is paid for twice."""
 
-    def __init__(self, worth: dict[str, float] | None = None) -> None:
-        self.worth = worth or {}
+    def __init__(self) -> None:
+        self.worth: dict[str, float] = {}
         self._taken: set[Offer] = set()
         self._groups: set[Hashable] = set()
         self._keys: set[str] = set()
