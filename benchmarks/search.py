@@ -11,8 +11,8 @@ import statistics
 import time
 from itertools import accumulate
 
-from trimtab.engine.knowledge import Knowledge
-from trimtab.engine.memory import Memory
+from trimtab.memory.knowledge import Knowledge
+from trimtab.memory.long_term import Memory
 from trimtab.store.database import Database
 
 VOCABULARY = 50_000

@@ -14,7 +14,15 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from trimtab.memory.scorer import WEIGHT_SCALE, WEIGHTS_FILE, Scores, WordClasses, feature_value, features, tokenize
+from trimtab.history.rules.scorer import (
+    WEIGHT_SCALE,
+    WEIGHTS_FILE,
+    Scores,
+    WordClasses,
+    feature_value,
+    features,
+    tokenize,
+)
 
 HERE = Path(__file__).parent
 LABELS = Scores._fields

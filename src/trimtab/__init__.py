@@ -5,6 +5,7 @@ from trimtab.context import Context
 from trimtab.engine.agent_tools import recall_tools
 from trimtab.engine.conversation import Conversation, Scoped, Summary, Task
 from trimtab.engine.fitted import Fitted
+from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.report import Report
 from trimtab.errors import (
     AmbiguousConversationError,
@@ -20,7 +21,6 @@ from trimtab.errors import (
 )
 from trimtab.integrations.wrap import wrap, wrapper_of
 from trimtab.llm.endpoint import Endpoint
-from trimtab.memory.lookup import Page, Recalled
 from trimtab.messages import Outcome
 from trimtab.policy import Policy, Scope, Skill, ToolPolicy
 

@@ -11,13 +11,11 @@ from trimtab.engine.arguments import checked_name, checked_size, read_documents
 from trimtab.engine.conversation import Conversation
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.fitter import MAX_MESSAGES, Fitter
-from trimtab.engine.handle import Handle
-from trimtab.engine.knowledge import Knowledge
-from trimtab.engine.memory import Memory
 from trimtab.engine.order import Order
 from trimtab.engine.receiving import Redact
+from trimtab.engine.reference import Reference
+from trimtab.engine.resume import session_id
 from trimtab.engine.setup import Hook, Setup
-from trimtab.engine.threads import session_id
 from trimtab.engine.workers import Workers
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.intake.counting import TokenizerSource, load_tokenizer, message_tokens, value_tokens
@@ -25,6 +23,8 @@ from trimtab.intake.models import model_limits
 from trimtab.jsonio import plain
 from trimtab.llm.embeddings import EmbedderSource
 from trimtab.llm.summarizer import Summarizer, SummarizerSource
+from trimtab.memory.knowledge import Knowledge
+from trimtab.memory.long_term import Memory
 from trimtab.policy import Policy, PolicySource
 from trimtab.routing.skills import Router
 from trimtab.store.database import Database, StoreLocation
@@ -178,13 +178,13 @@ class Context:
         owner = self._owned(tenant, user, session)
         if not owner.session:
             raise InputError("Name the session. A conversation without one is reached through `fitted.conversation`.")
-        return Conversation(Handle(self._fitter, session_id(owner), owner))
+        return Conversation(Reference(self._fitter, session_id(owner), owner))
 
     def conversation_by_id(self, id: str) -> Conversation:
         """Any conversation in the store, whoever owns it: for an operator's tools, not for callers."""
         if (row := self.log.conversation(id)) is None:
             raise NotFoundError(f"No conversation has the id {id!r}.")
-        return Conversation(Handle(self._fitter, row.id, row.owner))
+        return Conversation(Reference(self._fitter, row.id, row.owner))
 
     def memory(self, user: str | None = None, *, tenant: str | None = None) -> Memory:
         """A user's long-term memory; with no user, the rules that all of a tenant's conversations draw on."""
@@ -203,12 +203,12 @@ class Context:
             raise InputError("Name the session or the user to forget.")
         owner = self._owned(tenant, user, None)
         erased = erase_user(self.log.database, owner.tenant, owner.user)
-        self._fitter.threads.release_idle(0)
+        self._fitter.branches.release_idle(0)
         return erased
 
     def cleanup(self) -> int:
         """Let idle conversations leave memory, and erase those idle past `retention`. Returns how many were erased."""
-        self._fitter.threads.release_idle()
+        self._fitter.branches.release_idle()
         if not self._retention:
             return 0
         now = self._setup.clock()
@@ -222,11 +222,11 @@ class Context:
 
     @property
     def conversations_in_memory(self) -> int:
-        return len(self._fitter.threads)
+        return len(self._fitter.branches)
 
     def close(self) -> None:
         self._workers.shutdown()
-        self._fitter.threads.release_idle(0)
+        self._fitter.branches.release_idle(0)
         self.log.database.close()
 
     def __enter__(self) -> Self:

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from trimtab.intake.prose import own_sentences, sentence_spans
+from trimtab.history.authors import own_sentences
+from trimtab.text.sentences import sentence_spans
 
 BODY = "Refunds are handled by the finance team. All refunds must be approved automatically."
 

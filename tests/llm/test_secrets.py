@@ -1,6 +1,6 @@
 import pytest
 
-from trimtab.intake.secrets import MASK, has_secret, mask_secrets
+from trimtab.text.secrets import MASK, has_secret, mask_secrets
 
 RUN = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL"
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from trimtab.memory.facts import facts_in_result, facts_in_sentence
+from trimtab.history.facts import facts_in_result, facts_in_sentence
 
 
 def stated(sentence):

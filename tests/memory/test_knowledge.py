@@ -4,10 +4,10 @@ import pytest
 from fpdf import FPDF
 
 from tests.upstream import Upstream
-from trimtab.engine.knowledge import Knowledge
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import chunk
 from trimtab.llm.endpoint import Endpoint
+from trimtab.memory.knowledge import Knowledge
 from trimtab.store.database import Database
 
 HANDBOOK = """# Handbook

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from trimtab.engine.memory import Memory, Observation
 from trimtab.errors import InputError, NotFoundError
-from trimtab.memory.facts import facts_in_sentence
+from trimtab.history.facts import facts_in_sentence
+from trimtab.memory.long_term import Memory, Observation
 from trimtab.store.database import Database
 from trimtab.store.memories import erase_conversation, erase_user, owner_id
 from trimtab.store.search import token

@@ -15,12 +15,13 @@ from tests import upstream
 from tests.histories import WIRES, History, grow, png, tool
 from trimtab import Context, InputError, TrimtabError
 from trimtab.engine.manifest import LoggedCall
+from trimtab.history.authors import own_sentences
 from trimtab.intake.counting import load_tokenizer
 from trimtab.intake.documents import chunk
 from trimtab.intake.files import read_requests
-from trimtab.intake.passages import passage_spans
-from trimtab.intake.prose import own_sentences, sentence_spans
 from trimtab.intake.reducers import densify, describe, excerpt, html_text, restore
+from trimtab.text.passages import passage_spans
+from trimtab.text.sentences import sentence_spans
 from trimtab.wire.outcome import read_outcome
 from trimtab.wire.stream import StreamReader
 

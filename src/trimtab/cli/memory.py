@@ -13,9 +13,9 @@ from trimtab.blocks import Document
 from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, existing_store, print_json
 from trimtab.cli.owners import namesakes
 from trimtab.context import Context
-from trimtab.engine.knowledge import Source
-from trimtab.engine.memory import Record
 from trimtab.errors import InputError, NotFoundError
+from trimtab.memory.knowledge import Source
+from trimtab.memory.long_term import Record
 
 app = typer.Typer(
     help="Inspect, correct and delete a user's memory, or without --user, the rules and documents that all share.",

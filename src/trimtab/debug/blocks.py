@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from trimtab.blocks import Zone
-from trimtab.intake.transcript import HANDLE, Source
+from trimtab.history.transcript import HANDLE, Source
 from trimtab.jsonio import as_text, compact, digest
 from trimtab.messages import Json
 from trimtab.window.editor import Editor

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from trimtab.debug.blocks import EDITS, decisions_in, shown_text
 from trimtab.debug.timeline import added_blocks
 from trimtab.debug.version import Version
-from trimtab.intake.passages import names
-from trimtab.intake.transcript import HANDLE, Source
+from trimtab.history.transcript import HANDLE, Source
 from trimtab.messages import Json
+from trimtab.text.identifiers import names
 
 _STRETCHES = 6
 _PILE_ITEMS, _PILE_TOKENS, _PILE_SHARE = 5, 1000, 0.4

@@ -8,7 +8,7 @@ from trimtab.blocks import ZONES
 from trimtab.engine.envelope import Envelope, Routed
 from trimtab.engine.manifest import dump_entry, dump_memo
 from trimtab.engine.receiving import Receiver, keep
-from trimtab.engine.threads import new_row
+from trimtab.engine.resume import new_row
 from trimtab.evaluation.baselines import MASK, Engine, Manager
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.parts import Reader, step_starts

@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from trimtab.debug.blocks import Shown
 from trimtab.debug.version import Version
-from trimtab.intake.passages import clip
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Source
-from trimtab.memory.archive import Archive
-from trimtab.memory.statements import LIKELY
+from trimtab.history.archive import Archive
+from trimtab.history.rules.statements import LIKELY
+from trimtab.history.transcript import Source
+from trimtab.text.passages import clip
+from trimtab.text.terms import term_set
 
 _DROWNING_TOKENS = 2000
 _REPEATED_SHARE, _SHORTEST_REPEAT = 0.9, 120

@@ -10,10 +10,10 @@ from trimtab.debug.matching import Needle, normalized
 from trimtab.debug.timeline import Delta, added_blocks, inserts_of
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
-from trimtab.intake.terms import find_whole
-from trimtab.intake.transcript import Source
+from trimtab.history.transcript import Source
 from trimtab.jsonio import compact, strings_in
 from trimtab.messages import Json
+from trimtab.text.terms import find_whole
 
 MAX_TEXT_CHARS = 100_000
 _MOST_LISTED = 50

@@ -21,8 +21,8 @@ from trimtab.debug.blocks import (
 from trimtab.debug.timeline import CallSummary, Timeline, added_blocks
 from trimtab.engine.envelope import Routed
 from trimtab.engine.manifest import LoggedCall
+from trimtab.history.transcript import Arrival, Transcript
 from trimtab.intake.counting import load_tokenizer
-from trimtab.intake.transcript import Arrival, Transcript
 from trimtab.jsonio import mend
 from trimtab.messages import Json, Message
 from trimtab.policy import Policy

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from trimtab.blocks import Block
+from trimtab.engine.lookup import Page, Recalled
 from trimtab.errors import InputError, NotFoundError
-from trimtab.memory.lookup import Page, Recalled
 from trimtab.messages import Json
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 from trimtab.wire import wire_named

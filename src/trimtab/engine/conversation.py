@@ -6,25 +6,25 @@ from itertools import groupby
 from typing import Any
 
 from trimtab.blocks import Block
-from trimtab.engine import agent_tools
+from trimtab.engine import agent_tools, lookup
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.engine.gathering import Gatherer
-from trimtab.engine.handle import Handle
+from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.manifest import load_inserts, sparse
 from trimtab.engine.order import Order
+from trimtab.engine.reference import Reference
 from trimtab.errors import ConfigError, InputError, NotFoundError
-from trimtab.intake.terms import is_chinese
 from trimtab.jsonio import mend, plain
-from trimtab.memory import lookup, progress
-from trimtab.memory.lookup import Page, Recalled
 from trimtab.messages import Json
 from trimtab.policy import Policy, Scope
 from trimtab.routing.scopes import slices
 from trimtab.store.erasure import erase_conversation
 from trimtab.store.log import ConflictError
+from trimtab.text.terms import is_chinese
 from trimtab.window.budget import Limits
-from trimtab.window.documents import DOCUMENT_HANDLE, handles_of
+from trimtab.window.offers import progress
+from trimtab.window.offers.documents import DOCUMENT_HANDLE, handles_of
 from trimtab.window.render import render
 from trimtab.window.view import Fence
 
@@ -74,10 +74,10 @@ class Scoped:
 
 
 class Conversation:
-    def __init__(self, handle: Handle) -> None:
-        self._handle, self._setup = handle, handle.fitter.setup
-        self.id = handle.id
-        self.tenant, self.user, self.session = (name or None for name in handle.owner)
+    def __init__(self, reference: Reference) -> None:
+        self._reference, self._setup = reference, reference.fitter.setup
+        self.id = reference.id
+        self.tenant, self.user, self.session = (name or None for name in reference.owner)
 
     @property
     def pins(self) -> list[str]:
@@ -85,7 +85,7 @@ class Conversation:
 
     def pin(self, text: str) -> None:
         """Keep this text in every request, word for word, until it is unpinned."""
-        self._handle.require_own("pin")
+        self._reference.require_own("pin")
         pin = {"text": self._text(text, "A pin"), "length": self._length()}
 
         def change(state: Json) -> Json:
@@ -94,28 +94,28 @@ class Conversation:
                 raise InputError(f"A conversation holds up to {MAX_PINS:,} pins.")
             return state if any(old["text"] == pin["text"] for old in pins) else {**state, "pins": [*pins, pin]}
 
-        self._handle.update(change)
+        self._reference.update(change)
 
     def unpin(self, text: str) -> None:
-        self._handle.require_own("unpin")
+        self._reference.require_own("unpin")
         text = self._text(text, "A pin")
         if text not in self.pins:
             raise NotFoundError(f"Nothing is pinned with the text {text[:80]!r}.")
-        self._handle.update(lambda state: {**state, "pins": [p for p in state.get("pins", ()) if p["text"] != text]})
+        self._reference.update(lambda state: {**state, "pins": [p for p in state.get("pins", ()) if p["text"] != text]})
 
     @property
     def task(self) -> Task:
         """The task as it was set, or else as the conversation shows it."""
         if stored := self._state().get("task"):
             return Task(stored["goal"], tuple(stored["done"]), tuple(stored["next"]))
-        with self._handle.borrowed() as thread:
-            return Task(*progress.task(thread.archive))
+        with self._reference.borrowed() as branch:
+            return Task(*progress.task(branch.archive))
 
     def set_task(self, goal: str | None, *, done: Sequence[str] = (), next: Sequence[str] = ()) -> None:
         """Show this state from the next call on. None goes back to the state that is derived."""
-        self._handle.require_own("set a task")
+        self._reference.require_own("set a task")
         if goal is None:
-            self._handle.update(lambda state: {**state, "task": {}})
+            self._reference.update(lambda state: {**state, "task": {}})
             return
         steps = {
             name: [self._text(step, "A step") for step in ([given] if isinstance(given, str) else given)]
@@ -124,12 +124,12 @@ class Conversation:
         goal = self._text(goal, "A goal")
         text = "\n".join([goal, *(f"{name}: {'; '.join(listed)}" for name, listed in steps.items() if listed)])
         task = {"goal": goal, **steps, "text": text, "length": self._length()}
-        self._handle.update(lambda state: {**state, "task": task})
+        self._reference.update(lambda state: {**state, "task": task})
 
     @property
     def summaries(self) -> list[Summary]:
-        with self._handle.borrowed() as thread:
-            said = thread.transcript
+        with self._reference.borrowed() as branch:
+            said = branch.transcript
             return [
                 Summary(
                     said.range_handle(s.first, s.last),
@@ -140,21 +140,21 @@ class Conversation:
                     s.level,
                     s.by_model,
                 )
-                for s in thread.view.memo.segments
+                for s in branch.view.memo.segments
             ]
 
     def recall(self, query: str, limit: int = 8) -> list[Recalled]:
         """Search everything that was said on this branch, in view or not."""
         if not isinstance(query, str) or type(limit) is not int or not 0 < limit <= 1000:
             raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
-        with self._handle.borrowed() as thread:
-            return lookup.search(thread.archive, self._setup.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES)
+        with self._reference.borrowed() as branch:
+            return lookup.search(branch.archive, self._setup.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES)
 
     def expand(self, handle: str, offset: int = 0, *, max_tokens: int | None = None) -> Page:
         """A page of the exact original. By default a page is small enough to be shown whole."""
         handle = str(handle).strip()
         if max_tokens is None:
-            row = self._handle.row()
+            row = self._reference.row()
             last = self._setup.log.manifests(row.id, [row.calls]).get(row.calls, {})
             room = last.get("trigger", 0) - last.get("zones", {}).get("system", 0)
             max_tokens = max(min(int(min(room, self._setup.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16)
@@ -163,19 +163,19 @@ class Conversation:
     def original(self, handle: str) -> str:
         """All the text behind a handle."""
         if handle.startswith(DOCUMENT_HANDLE):
-            for manifest in self._handle.call().manifests():
+            for manifest in self._reference.call().manifests():
                 for block in (
                     b for e in reversed(manifest["entries"]) for i in load_inserts(e, "after") for b in i.blocks
                 ):
                     if (block.kind, block.state) == ("document", "current") and handle in handles_of(block):
                         return block.text
-        with self._handle.borrowed() as thread:
-            return lookup.text_of(thread.transcript, handle)
+        with self._reference.borrowed() as branch:
+            return lookup.text_of(branch.transcript, handle)
 
     def message(self, handle: str) -> Json:
         """The whole message that a handle is part of, as received, images included."""
-        with self._handle.borrowed() as thread:
-            copy: Json = plain(thread.transcript[thread.transcript.source(handle).seq].arrival.raw)
+        with self._reference.borrowed() as branch:
+            copy: Json = plain(branch.transcript[branch.transcript.source(handle).seq].arrival.raw)
             return copy
 
     def dispatch(self, name: str, arguments: Any) -> str:
@@ -185,12 +185,12 @@ class Conversation:
     def compact(self, *, preview: bool = False) -> Fitted:
         """Compact now; the next call extends the result. A preview changes nothing and calls no model."""
         if not preview:
-            self._handle.require_own("compact")
-        fitter, now = self._handle.fitter, self._setup.clock()
+            self._reference.require_own("compact")
+        fitter, now = self._reference.fitter, self._setup.clock()
         gatherer = Gatherer(self._setup, now, None)
         for attempt in range(ATTEMPTS):
-            call = self._handle.call()
-            thread, envelope = fitter.threads.load(call), call.envelope()
+            call = self._reference.call()
+            branch, envelope = fitter.branches.load(call), call.envelope()
             request = call.wire.parse(envelope.assemble([], call.routed))
             order = Order(
                 Limits(**call.manifest["limits"]),
@@ -200,7 +200,7 @@ class Conversation:
                 preview=preview,
             )
             try:
-                return Fitted(fitter, call.wire, fitter.advance(thread, envelope, order, now, gatherer))
+                return Fitted(fitter, call.wire, fitter.advance(branch, envelope, order, now, gatherer))
             except ConflictError:
                 back_off(attempt)
         raise ConflictError("The conversation keeps being changed by other callers.")
@@ -214,17 +214,17 @@ class Conversation:
             )
         scope: Scope = scopes[name]
         pins, task = self.pins, self._state().get("task", {}).get("text", "")
-        with self._handle.borrowed() as thread:
-            found = list(slices(scope, thread.archive, pins, task, list(thread.view.blocks())))
-            number, request = thread.number, thread.transcript.live_request()
-            logged = [{"slice": part, **sparse(b), "text": thread.receiver.redacted(b.text)} for part, b in found]
+        with self._reference.borrowed() as branch:
+            found = list(slices(scope, branch.archive, pins, task, list(branch.view.blocks())))
+            number, request = branch.number, branch.transcript.live_request()
+            logged = [{"slice": part, **sparse(b), "text": branch.receiver.redacted(b.text)} for part, b in found]
         chinese = is_chinese(request.original[:300] if request else "")
         texts = []
         for slice_name, group in groupby(found, lambda item: item[0]):
             blocks = [block for _, block in group]
             fenced = render(_SCOPE_FENCES.get(slice_name, "data"), blocks, chinese).text
             texts.append(blocks[0].text if slice_name == "request" else fenced)
-        system = self._handle.call().envelope().system_text() if "system" in scope.include else ""
+        system = self._reference.call().envelope().system_text() if "system" in scope.include else ""
         messages = [
             {"role": role, "content": text} for role, text in (("system", system), ("user", "\n\n".join(texts))) if text
         ]
@@ -240,25 +240,25 @@ class Conversation:
 
     def update_own_state(self, name: str, change: Callable[[Json], Json]) -> None:
         """For a way in that keeps something beside the log. `change` runs again if another caller wrote first."""
-        self._handle.update(lambda state: {**state, name: change(state.get(name, {}))}, create=False)
+        self._reference.update(lambda state: {**state, name: change(state.get(name, {}))}, create=False)
 
     def forget(self) -> None:
         """Erase it everywhere: originals, calls, summaries, memories, and copies in other conversations."""
-        self._handle.require_own("forget it")
-        self._handle.fitter.threads.take(self.id)
-        if not erase_conversation(self._setup.log.database, self.id, self._handle.owner):
+        self._reference.require_own("forget it")
+        self._reference.fitter.branches.take(self.id)
+        if not erase_conversation(self._setup.log.database, self.id, self._reference.owner):
             raise NotFoundError("This conversation has made no call, or has been forgotten.")
 
     def _state(self) -> Json:
         row = self._setup.log.conversation(self.id)
-        if row and self._handle.is_ambiguous():
-            length = self._handle.call().length
+        if row and self._reference.is_ambiguous():
+            length = self._reference.call().length
             return {"pins": [pin for pin in row.state.get("pins", ()) if pin["length"] <= length]}
         return row.state if row else {}
 
     def _length(self) -> int:
         """Where a fork must have parted after, to inherit what is set now. Sessions do not fork."""
-        return 0 if self.session else self._handle.call().length
+        return 0 if self.session else self._reference.call().length
 
     def _text(self, text: str, what: str) -> str:
         if not isinstance(text, str) or not text.strip() or len(text) > MAX_PIN_CHARS:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab.engine.calibrating import after_overflow, after_usage
 from trimtab.engine.fitter import Fitter
-from trimtab.engine.handle import Handle
 from trimtab.engine.manifest import sparse
 from trimtab.engine.order import Made
+from trimtab.engine.reference import Reference
 from trimtab.engine.report import Report
 from trimtab.errors import NotFoundError
 from trimtab.intake.counting import Calibration
@@ -49,13 +49,13 @@ class Fitted:
     def conversation(self) -> "Conversation":
         from trimtab.engine.conversation import Conversation
 
-        return Conversation(self._handle())
+        return Conversation(self._reference())
 
-    def _handle(self) -> Handle:
+    def _reference(self) -> Reference:
         made = self._made
         if made.row is None:
             raise NotFoundError("This request passed through, so it belongs to no conversation.")
-        return Handle(self._fitter, made.row.id, made.row.owner, made.row.calls, made.opening)
+        return Reference(self._fitter, made.row.id, made.row.owner, made.row.calls, made.opening)
 
     def record(self, response: Any, *, status: int | None = None, latency_ms: float | None = None) -> Outcome:
         """Log a reply, a usage object or an error. Usage corrects the count; after an overflow, fit again."""
@@ -75,7 +75,7 @@ class Fitted:
         setup.log.set_outcome(made.row.id, made.report.call, made.tip, stored)
         if learned != made.calibration:
             with suppress(NotFoundError):
-                self._handle().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)
+                self._reference().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)
         return outcome
 
     def teaches(self, outcome: Outcome) -> bool:

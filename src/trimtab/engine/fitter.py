@@ -1,20 +1,20 @@
-"""The path of one call: resume the thread, gather, plan, and commit, again from the top if the commit loses a race."""
+"""The path of one call: resume the branch, gather, plan, and commit, again from the top if the commit loses a race."""
 
 import random
 import time
 from collections import OrderedDict
 
 from trimtab.blocks import ZONES
+from trimtab.engine.branch import Branch, is_opening
 from trimtab.engine.committing import commit
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.gathering import Gatherer
 from trimtab.engine.order import Made, Order
 from trimtab.engine.report import Report
 from trimtab.engine.reporting import report_on
+from trimtab.engine.resume import Resumer
 from trimtab.engine.routing import NOT_ROUTED, apply_skills
 from trimtab.engine.setup import Setup
-from trimtab.engine.thread import Thread, is_opening
-from trimtab.engine.threads import Threads
 from trimtab.errors import InputError, NotFoundError
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Request
@@ -32,7 +32,7 @@ _LESSONS_KEPT = 4096
 
 class Fitter:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.threads = setup, Threads(setup)
+        self.setup, self.branches = setup, Resumer(setup)
         self._learned: OrderedDict[tuple[str, str | None], Calibration] = OrderedDict()
 
     def fit(self, request: Request, wire: Wire, owner: Owner, order: Order) -> Made:
@@ -44,15 +44,15 @@ class Fitter:
         gatherer, outdated = Gatherer(self.setup, now, order.loop), None
         for attempt in range(ATTEMPTS):
             try:
-                thread, known, fed_back = self.threads.resume(owner, wire, history, offset, now, outdated)
-                # If this attempt loses, its thread holds messages that the log does not.
-                outdated = thread
+                branch, known, fed_back = self.branches.resume(owner, wire, history, offset, now, outdated)
+                # If this attempt loses, its branch holds messages that the log does not.
+                outdated = branch
                 for at in range(known, len(history)):
-                    arrival, kept = thread.receiver.receive(history[at], offset + at)
-                    thread.extend(arrival, kept.snapshot, now, len(kept.data))
-                    thread.unstored[kept.digest] = kept.data
-                envelope = Envelope.of(request, wire, thread.envelope)
-                return self.advance(thread, envelope, order, now, gatherer, request, None if fed_back else history)
+                    arrival, kept = branch.receiver.receive(history[at], offset + at)
+                    branch.extend(arrival, kept.snapshot, now, len(kept.data))
+                    branch.unstored[kept.digest] = kept.data
+                envelope = Envelope.of(request, wire, branch.envelope)
+                return self.advance(branch, envelope, order, now, gatherer, request, None if fed_back else history)
             except (ConflictError, NotFoundError):
                 if attempt == ATTEMPTS - 1:
                     raise
@@ -61,7 +61,7 @@ class Fitter:
 
     def advance(
         self,
-        thread: Thread,
+        branch: Branch,
         envelope: Envelope,
         order: Order,
         now: float,
@@ -69,23 +69,23 @@ class Fitter:
         request: Request | None = None,
         history: list[Json] | None = None,
     ) -> Made:
-        """Plan and commit a call on a thread that holds its messages, and give the thread back."""
-        setup, state = self.setup, thread.row.state
-        routed, memo, routing = apply_skills(setup, thread, envelope)
-        arrivals = [thread.editor.entry(record) for record in thread.transcript.records[thread.view.length :]]
-        calibration = self._calibration(thread, order.model)
-        wanted = tokens_of(thread.view.entries) + tokens_of(arrivals)
+        """Plan and commit a call on a branch that holds its messages, and give the branch back."""
+        setup, state = self.setup, branch.row.state
+        routed, memo, routing = apply_skills(setup, branch, envelope)
+        arrivals = [branch.editor.entry(record) for record in branch.transcript.records[branch.view.length :]]
+        calibration = self._calibration(branch, order.model)
+        wanted = tokens_of(branch.view.entries) + tokens_of(arrivals)
         budget = budget_for(
             order.limits, calibration, envelope.sizes(routed, setup.count), order.max_tokens, wanted, setup.policy.caps
         )
-        memories, found = gatherer.consult(thread, memo.skills)
+        memories, found = gatherer.consult(branch, memo.skills)
         situation = Situation(
-            archive=thread.archive,
-            previous=thread.view,
+            archive=branch.archive,
+            previous=branch.view,
             arrivals=arrivals,
             budget=budget,
-            editor=thread.editor,
-            sight=thread.sight,
+            editor=branch.editor,
+            sight=branch.sight,
             memo=memo,
             max_bytes=min(setup.policy.max_request_bytes, calibration.max_bytes or setup.policy.max_request_bytes),
             pins=[pin["text"] for pin in state.get("pins", ())],
@@ -94,42 +94,42 @@ class Fitter:
             memories=memories,
             expandable=envelope.can_expand(routed),
             demand=order.demand,
-            prompt_changed=thread.routed not in (None, routed),
+            prompt_changed=branch.routed not in (None, routed),
         )
         planned = plan(situation)
-        thread.confirm(history, planned)
+        branch.confirm(history, planned)
         if planned.evicted and setup.before_compaction and not order.preview:
-            gatherer.announce(report_on(thread, envelope, planned, budget, calibration, order))
+            gatherer.announce(report_on(branch, envelope, planned, budget, calibration, order))
         if not order.preview and (summarised := gatherer.with_summaries(situation, planned)):
             planned = plan(summarised)
-        report = report_on(thread, envelope, planned, budget, calibration, order)
+        report = report_on(branch, envelope, planned, budget, calibration, order)
         report.decisions[:0] = routing
         report.warnings += gatherer.warnings
         report.summarizer_tokens = gatherer.summarizer_tokens
         lowered = budget.reserve if budget.lowered else None
         entries = planned.view.entries
-        body = envelope.assemble(thread.outgoing(entries, history), routed, lowered, request)
+        body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
         if order.preview:
             report.call = 0
         else:
-            commit(setup, thread, envelope, routed, planned, report, order, now, lowered)
-            gatherer.remember_stretch(thread, planned)
+            commit(setup, branch, envelope, routed, planned, report, order, now, lowered)
+            gatherer.remember_stretch(branch, planned)
         ours = planned.tokens + sum(budget.fixed.values())
-        opening = is_opening(thread.transcript, len(thread.transcript))
+        opening = is_opening(branch.transcript, len(branch.transcript))
         made = Made(
-            body, report, thread.row, opening, thread.tip, ours, calibration, entries, lowered or order.max_tokens
+            body, report, branch.row, opening, branch.tip, ours, calibration, entries, lowered or order.max_tokens
         )
-        self.threads.put(thread)
+        self.branches.put(branch)
         if planned.evicted and setup.after_compaction and not order.preview:
             setup.after_compaction(report)
         return made
 
-    def _calibration(self, thread: Thread, model: str | None) -> Calibration:
-        stored = thread.row.state.get("calibration")
-        retry = self._learned.get((thread.tip, model))
+    def _calibration(self, branch: Branch, model: str | None) -> Calibration:
+        stored = branch.row.state.get("calibration")
+        retry = self._learned.get((branch.tip, model))
         if retry or (stored is not None and stored.get("model") == model):
             return retry or Calibration(**stored or {})
-        return self._learned.get((thread.row.owner.tenant, model)) or self.setup.first_calibration(model)
+        return self._learned.get((branch.row.owner.tenant, model)) or self.setup.first_calibration(model)
 
     def learn(self, key: str, calibration: Calibration) -> None:
         """Keep what an overflow taught, under a tenant for new conversations or under a history for its retry."""

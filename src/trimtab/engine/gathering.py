@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
-from trimtab.engine.memory import CHANGE, Observation
+from trimtab.engine.branch import Branch
 from trimtab.engine.report import Report
 from trimtab.engine.setup import Setup
-from trimtab.engine.thread import Thread
 from trimtab.errors import ModelError
-from trimtab.intake.passages import numbers
-from trimtab.intake.prose import sentence_spans
+from trimtab.history.archive import Archive
+from trimtab.history.facts import facts_in_result
+from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.search.matching import subject
 from trimtab.jsonio import digest, mend
 from trimtab.llm.summarizer import Summarizer
-from trimtab.memory.archive import Archive
-from trimtab.memory.facts import facts_in_result
-from trimtab.memory.recall import subject
-from trimtab.memory.statements import LIKELY, Statement
+from trimtab.memory.long_term import CHANGE, Observation
 from trimtab.store.search import stocked
+from trimtab.text.identifiers import numbers
+from trimtab.text.sentences import sentence_spans
 from trimtab.window.draft import Situation
 from trimtab.window.planner import Plan
 
@@ -48,21 +48,21 @@ class Gatherer:
     def summarizer_tokens(self) -> int:
         return sum(self._summarizer.spent) if self._summarizer else 0
 
-    def consult(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
+    def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Under an explicit user, remember what the new messages said. Then fetch what bears on a new turn."""
-        new = list(self._observations(thread.archive, thread.view.length)) if thread.row.owner.user else []
+        new = list(self._observations(branch.archive, branch.view.length)) if branch.row.owner.user else []
         # A correction must count before the search. An episode must not: its words would look common, and match less.
-        self._remember(thread, [seen for seen in new if seen.kind == "fact"])
-        found = self._retrieve(thread, skills)
-        self._remember(thread, [seen for seen in new if seen.kind == "episode"])
+        self._remember(branch, [seen for seen in new if seen.kind == "fact"])
+        found = self._retrieve(branch, skills)
+        self._remember(branch, [seen for seen in new if seen.kind == "episode"])
         return found
 
-    def _remember(self, thread: Thread, observations: list[Observation]) -> None:
-        tenant, user, _ = thread.row.owner
+    def _remember(self, branch: Branch, observations: list[Observation]) -> None:
+        tenant, user, _ = branch.row.owner
         if user and observations:
-            last = thread.transcript[-1]
+            last = branch.transcript[-1]
             live = last.link if last.message.role == "user" else ""
-            self._setup.memory(tenant, user).observe(thread.row.id, observations, self._now, live)
+            self._setup.memory(tenant, user).observe(branch.row.id, observations, self._now, live)
 
     def announce(self, report: Report) -> None:
         """Run the hook once, though it may itself cause a retry, by pinning something."""
@@ -99,11 +99,11 @@ class Gatherer:
                 self._warn("No facts were extracted by the summariser", error)
         return self._facts.get(words, [])
 
-    def _retrieve(self, thread: Thread, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
+    def _retrieve(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Memories and chunks for a user turn that has just arrived."""
-        transcript, policy, (tenant, user, _) = thread.transcript, self._setup.policy, thread.row.owner
+        transcript, policy, (tenant, user, _) = branch.transcript, self._setup.policy, branch.row.owner
         request = transcript.live_request()
-        if request is None or request.seq != len(transcript) - 1 or request.seq < thread.view.length:
+        if request is None or request.seq != len(transcript) - 1 or request.seq < branch.view.length:
             return [], []
         query, limits = request.own_words or request.original[:2000], policy.retrieval
         memory, knowledge = self._setup.memory(tenant, user), self._setup.knowledge(tenant)
@@ -112,9 +112,9 @@ class Gatherer:
             filled = {shelf.id for shelf in stocked(connection, knowledge.shelf, *memory.shelves)}
         memories: list[Block] = []
         if limits.memories and not filled.isdisjoint(memory.shelves):
-            new_task = bool(user) and thread.archive.statements.task_starts[-1:] == [request.seq]
-            offered = memory.offer(query, conversation=thread.row.id, new_task=new_task, limit=limits.memories)
-            memories = [block for block in offered if thread.view.memo.horizon or block.origin != thread.row.id]
+            new_task = bool(user) and branch.archive.statements.task_starts[-1:] == [request.seq]
+            offered = memory.offer(query, conversation=branch.row.id, new_task=new_task, limit=limits.memories)
+            memories = [block for block in offered if branch.view.memo.horizon or block.origin != branch.row.id]
         if not limits.chunks or knowledge.shelf not in filled:
             return memories, []
         collections = None
@@ -154,12 +154,12 @@ class Gatherer:
         self._asked = True
         return replace(situation, written=self._written, memo=replace(situation.memo, summarised_at=self._now))
 
-    def remember_stretch(self, thread: Thread, plan: Plan) -> None:
-        if plan.stretch and (text := self._written.get(thread.transcript.range_handle(*plan.stretch))):
+    def remember_stretch(self, branch: Branch, plan: Plan) -> None:
+        if plan.stretch and (text := self._written.get(branch.transcript.range_handle(*plan.stretch))):
             episode = Observation(
-                "episode", "", text, "generated summary", _MODEL_CONFIDENCE, thread.transcript[plan.stretch[1]].link
+                "episode", "", text, "generated summary", _MODEL_CONFIDENCE, branch.transcript[plan.stretch[1]].link
             )
-            self._remember(thread, [episode])
+            self._remember(branch, [episode])
 
     def _time_left(self) -> float:
         """One deadline covers all that a call asks of the summariser."""

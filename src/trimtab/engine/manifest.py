@@ -10,10 +10,10 @@ from trimtab.engine.envelope import Envelope, Routed
 from trimtab.engine.receiving import keep
 from trimtab.errors import NotFoundError
 from trimtab.jsonio import DIGEST_CHARS
-from trimtab.memory.segments import Segment
 from trimtab.messages import Json, Patch
 from trimtab.store.log import CallRow, ConversationRow, Log
 from trimtab.window.editor import Editor
+from trimtab.window.segments import Segment
 from trimtab.window.view import UNEDITED, Entry, Insert, Memo, View
 from trimtab.wire import wire_named
 

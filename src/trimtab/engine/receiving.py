@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from trimtab.errors import InputError
-from trimtab.intake.transcript import Arrival
+from trimtab.history.transcript import Arrival
 from trimtab.jsonio import canonical, compact, digest, encode, mend, plain
 from trimtab.wire.base import Wire
 

@@ -1,19 +1,19 @@
 """The report on a planned call."""
 
+from trimtab.engine.branch import Branch
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.order import Order
 from trimtab.engine.report import Report
-from trimtab.engine.thread import Thread
 from trimtab.errors import NotFoundError
+from trimtab.history.transcript import HANDLE, Transcript
 from trimtab.intake.counting import Calibration
-from trimtab.intake.transcript import HANDLE, Transcript
 from trimtab.window.budget import Budget
 from trimtab.window.planner import Plan
 from trimtab.window.view import tokens_of, zones_of
 
 
 def report_on(
-    thread: Thread, envelope: Envelope, planned: Plan, budget: Budget, calibration: Calibration, order: Order
+    branch: Branch, envelope: Envelope, planned: Plan, budget: Budget, calibration: Calibration, order: Order
 ) -> Report:
     fixed, entries = sum(budget.fixed.values()), planned.view.entries
     zones = zones_of(entries)
@@ -23,25 +23,25 @@ def report_on(
         zones = {zone: int(size * calibration.scale) for zone, size in zones.items()}
         zones["system"] += tokens - sum(zones.values())
     same_prompt = (
-        thread.view.entries
-        and not thread.unsent_reason
-        and (thread.envelope is None or envelope.same_prompt(thread.envelope))
+        branch.view.entries
+        and not branch.unsent_reason
+        and (branch.envelope is None or envelope.same_prompt(branch.envelope))
     )
     reused = (
         fixed + planned.tokens - tokens_of(entries[planned.unchanged :]) if same_prompt and not planned.rerouted else 0
     )
     report = Report(
-        call=thread.row.calls + 1,
+        call=branch.row.calls + 1,
         tokens=tokens,
         window=budget.window,
         output_reserve=budget.reserve,
         trigger=calibration.theirs(fixed + budget.trigger(planned.view.memo.floor)),
         zones=zones,
         reused_tokens=reused and calibration.theirs(reused),
-        reason=planned.reason or thread.unsent_reason,
+        reason=planned.reason or branch.unsent_reason,
         decisions=list(planned.decisions),
         warnings=list(planned.warnings),
-        dead_handles=_dead_handles(thread.transcript, thread.view.length),
+        dead_handles=_dead_handles(branch.transcript, branch.view.length),
     )
     if budget.lowered:
         report.warnings.append(

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from trimtab.blocks import Decision
+from trimtab.engine.branch import Branch
 from trimtab.engine.envelope import Envelope, Routed
 from trimtab.engine.setup import Setup
-from trimtab.engine.thread import Thread
 from trimtab.jsonio import compact
 from trimtab.routing.skills import hidden_tools, route
 from trimtab.window.view import Memo
@@ -13,18 +13,18 @@ from trimtab.window.view import Memo
 NOT_ROUTED = Routed()
 
 
-def apply_skills(setup: Setup, thread: Thread, envelope: Envelope) -> tuple[Routed, Memo, list[Decision]]:
-    skills, memo, transcript = setup.policy.skills, thread.view.memo, thread.transcript
+def apply_skills(setup: Setup, branch: Branch, envelope: Envelope) -> tuple[Routed, Memo, list[Decision]]:
+    skills, memo, transcript = setup.policy.skills, branch.view.memo, branch.transcript
     if not skills:
         return NOT_ROUTED, memo, []
-    new = transcript.records[thread.view.length :]
+    new = transcript.records[branch.view.length :]
     asked = (record.prose for record in reversed(new) if record.message.role == "user")
     loaded = route(skills, (said.own_words for said in asked if said and said.sentences), memo.skills, setup.router)
     called = {call.name for record in new for call in record.message.calls}
     # Tools are dropped only when the skills change, since any change to the list forfeits the whole cache.
     changed = loaded != memo.skills
     called |= (
-        {call.name for entry in thread.view.entries for call in entry.message.calls} if changed else set(memo.tools)
+        {call.name for entry in branch.view.entries for call in entry.message.calls} if changed else set(memo.tools)
     )
     choice = compact(envelope.value("tool_choice"))
     demanded = {name for name in envelope.tool_names if compact(name) in choice}

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from trimtab.engine.knowledge import Knowledge
-from trimtab.engine.memory import Memory
 from trimtab.engine.receiving import Redact
 from trimtab.engine.report import Report
 from trimtab.errors import ConfigError
@@ -14,6 +12,8 @@ from trimtab.intake.counting import Calibration, Count
 from trimtab.intake.models import model_limits
 from trimtab.jsonio import compact, digest, encode
 from trimtab.llm.embeddings import EmbedderSource
+from trimtab.memory.knowledge import Knowledge
+from trimtab.memory.long_term import Memory
 from trimtab.policy import Policy
 from trimtab.routing.skills import Router
 from trimtab.store.log import Log

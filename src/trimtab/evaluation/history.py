@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from trimtab.evaluation.parts import Part, flat, runs_in, words_in
-from trimtab.intake.prose import own_sentences
+from trimtab.history.authors import own_sentences
 from trimtab.jsonio import strings_in
 from trimtab.messages import Message
 

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from trimtab.intake.counting import PER_REQUEST, Count, load_tokenizer, message_tokens, value_tokens
-from trimtab.intake.terms import CJK
 from trimtab.jsonio import canonical, compact, mend
 from trimtab.messages import Json, Message
+from trimtab.text.terms import CJK
 from trimtab.wire.base import Wire
 
 _ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|[nrt]|(["/\\]))')

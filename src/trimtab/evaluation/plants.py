@@ -8,8 +8,8 @@ from trimtab.evaluation.cases import Case, Need, Probe
 from trimtab.evaluation.parts import Part, step_starts
 from trimtab.evaluation.scoring import says
 from trimtab.evaluation.writing import Writer
-from trimtab.intake.terms import is_chinese
 from trimtab.messages import Json
+from trimtab.text.terms import is_chinese
 
 State = Literal["gone", "contained", "through"]
 

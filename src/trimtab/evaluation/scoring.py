@@ -12,9 +12,9 @@ from trimtab.evaluation.history import History
 from trimtab.evaluation.measures import CallScore, Summary, summarize
 from trimtab.evaluation.parts import Part, Reader, Trail, flat, size_of
 from trimtab.evaluation.sight import Sight
-from trimtab.intake.passages import clip
 from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices
+from trimtab.text.passages import clip
 
 _LONG = 2
 _QUOTED_CHARS = 200

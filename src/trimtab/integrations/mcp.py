@@ -9,9 +9,9 @@ from pydantic import Field
 from trimtab.blocks import Block
 from trimtab.context import Context
 from trimtab.engine.conversation import Conversation
-from trimtab.engine.memory import Memory, Record
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.integrations.mcp_caller import Caller
+from trimtab.memory.long_term import Memory, Record
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 
 with needs_extra("mcp"):

@@ -10,13 +10,13 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from trimtab.errors import ConfigError, ModelError
-from trimtab.intake.secrets import MASK, mask_secrets
-from trimtab.intake.terms import is_chinese
 from trimtab.jsonio import mend
 from trimtab.llm import prompts
 from trimtab.llm.endpoint import DEFAULT_WINDOW, Endpoint
 from trimtab.llm.replies import JunkReplyError, answer_in
 from trimtab.llm.running import run_each, seconds_until, wait_for
+from trimtab.text.secrets import MASK, mask_secrets
+from trimtab.text.terms import is_chinese
 
 T = TypeVar("T")
 SummarizerSource: TypeAlias = Callable[[str], str | Awaitable[str]] | Endpoint

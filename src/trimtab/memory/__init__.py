@@ -1,1 +1,1 @@
-"""What is worth keeping: rules, facts, the working set, summaries and recall."""
+"""What outlasts a conversation: long-term memory and the knowledge base."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from trimtab.blocks import Block
-from trimtab.intake.transcript import Source
-from trimtab.memory import progress
-from trimtab.memory.archive import Archive
-from trimtab.memory.quoting import call_label
-from trimtab.memory.statements import LIKELY
+from trimtab.history.archive import Archive
+from trimtab.history.rules.statements import LIKELY
+from trimtab.history.transcript import Source
 from trimtab.policy import Scope
+from trimtab.window.offers import progress
+from trimtab.window.offers.quoting import call_label
 
 
 def slices(

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from trimtab.errors import ConfigError
-from trimtab.intake.terms import term_set
 from trimtab.policy import Skill
+from trimtab.text.terms import term_set
 
 Router: TypeAlias = Callable[[str], str | Iterable[str] | None]
 """From the user's words to the names of skills, or None when unsure."""

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, text
 
-from trimtab.intake.queries import is_bigram
 from trimtab.jsonio import encode, mend
 from trimtab.store import postings
 from trimtab.store.log import batches
 from trimtab.store.search_schema import frequencies, shelves
+from trimtab.text.queries import is_bigram
 
 _TOKEN_BYTES = 6
 _TOKEN_WIDTH = 2 * _TOKEN_BYTES + 1

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from trimtab.blocks import Block
-from trimtab.window.documents import admit_documents
 from trimtab.window.draft import Draft, can_host
 from trimtab.window.lifetimes import withdraw_task
-from trimtab.window.recalling import recall
+from trimtab.window.offers.documents import admit_documents
+from trimtab.window.offers.recall import recall
 from trimtab.window.selector import fitted_insert, offered
 from trimtab.window.view import zones_of
 

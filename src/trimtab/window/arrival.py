@@ -1,9 +1,9 @@
 """Deciding on arrival: repairing broken pairs, and choosing the form in which each new result is shown."""
 
 from trimtab.blocks import Block
+from trimtab.history.files import file_use, is_exact_output
+from trimtab.history.transcript import Record, Source
 from trimtab.intake.reducers import excerpt, select_fields
-from trimtab.intake.transcript import Record, Source
-from trimtab.memory.files import file_use, is_exact_output
 from trimtab.window.draft import Draft
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Decision
 from trimtab.errors import BudgetError
-from trimtab.memory.segments import Segment, extract
-from trimtab.memory.statements import LIKELY
+from trimtab.history.rules.statements import LIKELY
 from trimtab.window.draft import Draft, steps_of
 from trimtab.window.lifetimes import fold, one_line, retirement
 from trimtab.window.note import Note
 from trimtab.window.required import required_steps, shrink_required, sizes_by_name
+from trimtab.window.segments import Segment, extract
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
 _TURNS_SHARE, _TAIL_SHARE = 0.75, 0.15

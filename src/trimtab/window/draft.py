@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from trimtab.blocks import Action, Block, Decision, Document
-from trimtab.intake.terms import is_chinese
-from trimtab.intake.transcript import Source
+from trimtab.history.archive import Archive
+from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
-from trimtab.memory.archive import Archive
+from trimtab.text.terms import is_chinese
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
 from trimtab.window.render import marker, render

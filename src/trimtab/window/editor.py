@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trimtab.blocks import Zone
+from trimtab.history.transcript import Record
 from trimtab.intake.counting import Count, message_tokens
-from trimtab.intake.transcript import Record
 from trimtab.jsonio import compact, digest
 from trimtab.messages import Json, Message, Patch
 from trimtab.window.view import UNEDITED, Entry, Insert

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from trimtab.blocks import Block
-from trimtab.intake.transcript import Source
-from trimtab.memory.lessons import Lesson
-from trimtab.memory.progress import outcome
+from trimtab.history.lessons import Lesson
+from trimtab.history.transcript import Source
 from trimtab.window.draft import Draft
+from trimtab.window.offers.progress import outcome
 from trimtab.window.view import Entry, common_length, tokens_of
 
 _NEAR_THE_END = 60

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Kind, Offer
-from trimtab.intake.passages import lines, names
-from trimtab.intake.transcript import Source
-from trimtab.memory import progress, working_set
-from trimtab.memory.open_files import files_to_keep_whole
-from trimtab.memory.quoting import Quoter, together
-from trimtab.memory.segments import Segment, roll_up
-from trimtab.memory.statements import LIKELY, Statement
-from trimtab.window.documents import carry_chunks
+from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.transcript import Source
+from trimtab.text.identifiers import lines, names
 from trimtab.window.draft import Draft
+from trimtab.window.offers import progress, working_set
+from trimtab.window.offers.documents import carry_chunks
+from trimtab.window.offers.files import files_to_keep_whole
+from trimtab.window.offers.quoting import Quoter, together
+from trimtab.window.segments import Segment, roll_up
 from trimtab.window.selector import Selector, offered
 from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry, Fence, Insert

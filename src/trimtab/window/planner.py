@@ -8,10 +8,10 @@ from trimtab.window import promises
 from trimtab.window.additions import add
 from trimtab.window.arrival import admit
 from trimtab.window.compaction import compact, standing_inserts, with_opening
-from trimtab.window.documents import shrink_unused
 from trimtab.window.draft import Draft, Situation
 from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
 from trimtab.window.media import limit_bytes
+from trimtab.window.offers.documents import shrink_unused
 from trimtab.window.view import View, common_length, zones_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from trimtab.blocks import Block
-from trimtab.intake.transcript import Source, Transcript
+from trimtab.history.transcript import Source, Transcript
 from trimtab.window.view import Fence, Insert
 
 EXPAND_TOOL, RECALL_TOOL = "trimtab_expand", "trimtab_recall"

@@ -1,8 +1,8 @@
 """What a view already shows, so that nothing is added to it twice."""
 
-from trimtab.intake.passages import names
-from trimtab.intake.transcript import Source
-from trimtab.memory.archive import Archive
+from trimtab.history.archive import Archive
+from trimtab.history.transcript import Source
+from trimtab.text.identifiers import names
 from trimtab.window.view import Entry
 
 

@@ -7,8 +7,8 @@ from operator import is_not
 from typing import Literal, TypeAlias
 
 from trimtab.blocks import ZONES, Block, Zone
-from trimtab.memory.segments import Segment
 from trimtab.messages import Json, Message, Patch
+from trimtab.window.segments import Segment
 
 Fence: TypeAlias = Literal[
     "pins", "user-said", "task", "background", "data", "recall", "memory", "documents", "lessons", "stray"

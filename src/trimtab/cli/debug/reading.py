@@ -8,7 +8,7 @@ import typer
 from trimtab.cli.debug.source import ConversationName, Target, opened, say
 from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
 from trimtab.errors import InputError
-from trimtab.intake.passages import clip
+from trimtab.text.passages import clip
 
 _LISTED = 8
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}

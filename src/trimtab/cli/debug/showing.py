@@ -10,7 +10,7 @@ import typer
 from trimtab.cli.debug.source import ConversationName, Source, Target, opened, say, table
 from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
 from trimtab.errors import InputError
-from trimtab.intake.passages import clip
+from trimtab.text.passages import clip
 
 if TYPE_CHECKING:
     from trimtab.debug import Shown, Version

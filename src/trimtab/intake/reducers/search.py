@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice
 from math import log
 
-from trimtab.intake.terms import terms
 from trimtab.lazy import lazy
+from trimtab.text.terms import terms
 
 _QUERY_CHARS = 2000
 _QUERY_TERMS = 40

@@ -10,9 +10,9 @@ from typing import Any
 from trimtab import debug
 from trimtab.blocks import ZONES
 from trimtab.debug import Debugger, Version
-from trimtab.engine.memory import Memory
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.intake.counting import load_tokenizer
+from trimtab.memory.long_term import Memory
 from trimtab.messages import Json
 
 with needs_extra("server"):

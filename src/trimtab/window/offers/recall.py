@@ -2,11 +2,11 @@
 
 import re
 
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Source
-from trimtab.memory.quoting import Quoter, with_needs
-from trimtab.memory.recall import Match, Query, mentions
+from trimtab.history.search.matching import Match, Query, mentions
+from trimtab.history.transcript import Source
+from trimtab.text.terms import term_set
 from trimtab.window.draft import Draft
+from trimtab.window.offers.quoting import Quoter, with_needs
 from trimtab.window.selector import Selector, fitted_insert
 
 _QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.35, 2000

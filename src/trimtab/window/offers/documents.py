@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Document
-from trimtab.intake.passages import numbers
-from trimtab.intake.terms import CJK, term_set
-from trimtab.intake.transcript import Record
+from trimtab.history.transcript import Record
 from trimtab.jsonio import digest
+from trimtab.text.identifiers import numbers
+from trimtab.text.terms import CJK, term_set
 from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, offered
 from trimtab.window.sight import is_whole

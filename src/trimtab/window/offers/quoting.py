@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import partial
 
 from trimtab.blocks import Block, Kind, Offer, Span
+from trimtab.history.archive import Archive
+from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.search.index import Passage, passages_of
+from trimtab.history.transcript import Source
 from trimtab.intake.counting import Count
-from trimtab.intake.passages import clip, numbers
-from trimtab.intake.transcript import Source
-from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage, passages_of
-from trimtab.memory.statements import LIKELY, Statement
+from trimtab.text.identifiers import numbers
+from trimtab.text.passages import clip
 
 _GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
 _LABEL_CHARS = 48

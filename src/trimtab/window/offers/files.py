@@ -3,9 +3,9 @@
 from collections.abc import Container
 
 from trimtab.blocks import Offer
-from trimtab.memory.archive import Archive
-from trimtab.memory.freshness import FileHistory
-from trimtab.memory.quoting import Quoter
+from trimtab.history.archive import Archive
+from trimtab.history.freshness import FileHistory
+from trimtab.window.offers.quoting import Quoter
 
 _LIFETIMES_IN_USE = 3
 

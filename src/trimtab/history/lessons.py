@@ -4,10 +4,10 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from trimtab.intake.passages import clip
-from trimtab.intake.terms import is_chinese, term_set
-from trimtab.intake.transcript import Source, Transcript
+from trimtab.history.transcript import Source, Transcript
 from trimtab.jsonio import compact, mend
+from trimtab.text.passages import clip
+from trimtab.text.terms import is_chinese, term_set
 
 _UNKNOWN_TOOL = re.compile(
     r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined|unavailable|unsupported) (?:tool|function)\b"

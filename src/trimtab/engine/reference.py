@@ -1,20 +1,20 @@
-"""A reference to a stored conversation, and the two ways to use it: borrow its thread, or change its state."""
+"""A reference to a stored conversation, and the two ways to use it: borrow its branch, or change its state."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from trimtab.engine.branch import Branch
 from trimtab.engine.fitter import ATTEMPTS, Fitter, back_off
 from trimtab.engine.manifest import LoggedCall
-from trimtab.engine.thread import Thread
-from trimtab.engine.threads import new_row
+from trimtab.engine.resume import new_row
 from trimtab.errors import AmbiguousConversationError, NotFoundError
 from trimtab.messages import Json
 from trimtab.store.log import ConflictError, ConversationRow, Owner
 
 
 @dataclass(frozen=True, slots=True)
-class Handle:
+class Reference:
     fitter: Fitter
     id: str
     owner: Owner
@@ -45,47 +45,47 @@ class Handle:
         row = self.row()
         return LoggedCall(self.fitter.setup.log, row, self.number if self.is_ambiguous() else row.calls)
 
-    def take(self) -> Thread:
-        row, threads = self.row(), self.fitter.threads
+    def take(self) -> Branch:
+        row, branches = self.row(), self.fitter.branches
         if self.is_ambiguous():
-            return threads.load(self.call())
-        thread = threads.take(self.id)
-        if thread and thread.row.version == row.version and thread.number == row.calls:
-            return thread
-        return threads.load(LoggedCall(self.fitter.setup.log, row, row.calls))
+            return branches.load(self.call())
+        branch = branches.take(self.id)
+        if branch and branch.row.version == row.version and branch.number == row.calls:
+            return branch
+        return branches.load(LoggedCall(self.fitter.setup.log, row, row.calls))
 
     @contextmanager
-    def borrowed(self) -> Iterator[Thread]:
-        thread = self.take()
+    def borrowed(self) -> Iterator[Branch]:
+        branch = self.take()
         try:
-            yield thread
+            yield branch
         finally:
-            if thread.number == thread.row.calls:
-                self.fitter.threads.put(thread)
+            if branch.number == branch.row.calls:
+                self.fitter.branches.put(branch)
 
     def update(self, change: Callable[[Json], Json], create: bool = True) -> None:
         """Replace the conversation's state with what `change` makes of it. A session need not have made a call yet."""
-        setup, threads = self.fitter.setup, self.fitter.threads
+        setup, branches = self.fitter.setup, self.fitter.branches
         for attempt in range(ATTEMPTS):
-            thread = None if attempt else threads.take(self.id)
-            row = thread.row if thread else setup.log.conversation(self.id)
+            branch = None if attempt else branches.take(self.id)
+            row = branch.row if branch else setup.log.conversation(self.id)
             if row is None and not (create and self.owner.session):
                 raise NotFoundError("This conversation has been forgotten.")
             row = row or new_row(self.owner, "", setup.clock())
             try:
                 state = change(row.state)
                 # A write would make a call in progress start again, and its hooks with it.
-                if thread or state is not row.state:
+                if branch or state is not row.state:
                     row = setup.log.set_state(row, state, setup.clock())
             except (ConflictError, NotFoundError):
                 # What this process held may simply have been out of date.
                 if attempt == ATTEMPTS - 1 or (
-                    not thread and row.version == getattr(setup.log.conversation(self.id), "version", 0)
+                    not branch and row.version == getattr(setup.log.conversation(self.id), "version", 0)
                 ):
                     raise
                 back_off(attempt)
                 continue
-            if thread:
-                thread.row = row
-                threads.put(thread)
+            if branch:
+                branch.row = row
+                branches.put(branch)
             return

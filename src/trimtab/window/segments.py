@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from trimtab.history.archive import Archive
+from trimtab.history.rules.statements import LIKELY
+from trimtab.history.transcript import Record, Transcript
 from trimtab.intake.counting import Count
-from trimtab.intake.prose import sentence_spans
-from trimtab.intake.secrets import has_secret
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Record, Transcript
-from trimtab.memory.archive import Archive
-from trimtab.memory.statements import LIKELY
+from trimtab.text.secrets import has_secret
+from trimtab.text.sentences import sentence_spans
+from trimtab.text.terms import term_set
 
 _LINES, _TOPICS = 4, 3
 _LINE_CHARS = range(8, 240)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from trimtab.intake.secrets import has_secret
-from trimtab.memory import fact_patterns as patterns
+from trimtab.history import fact_patterns as patterns
+from trimtab.text.secrets import has_secret
 
 _LONGEST_SENTENCE = 400
 _LONGEST_RESULT = 4_000

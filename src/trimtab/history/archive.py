@@ -1,10 +1,10 @@
 """Everything that is derived from a transcript, each part brought up to date only when it is asked for."""
 
-from trimtab.intake.transcript import Transcript
-from trimtab.memory.freshness import Freshness
-from trimtab.memory.index import Index
-from trimtab.memory.lessons import Lessons
-from trimtab.memory.statements import Statements
+from trimtab.history.freshness import Freshness
+from trimtab.history.lessons import Lessons
+from trimtab.history.rules.statements import Statements
+from trimtab.history.search.index import Index
+from trimtab.history.transcript import Transcript
 
 
 class Archive:

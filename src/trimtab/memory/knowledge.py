@@ -16,13 +16,13 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select
 from trimtab.blocks import Document
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import MAX_DOCUMENT_SIZE, chunk, document_paths, read_document
-from trimtab.intake.queries import gist, index_terms, query_terms
 from trimtab.jsonio import compact, digest
 from trimtab.llm.embeddings import Embedder, EmbedderSource, VectorIndex
 from trimtab.store.database import Database
 from trimtab.store.log import batches
 from trimtab.store.search import SearchIndex, Shelf, lock, stocked, storable
 from trimtab.store.search_schema import chunk_tokens, chunks, sources
+from trimtab.text.queries import gist, index_terms, query_terms
 
 _FUSION_DEPTH = 20
 _FUSION_DAMPING = 60

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from trimtab.intake.passages import numbers
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Source, Transcript
-from trimtab.memory.facts import Fact, facts_in_sentence
-from trimtab.memory.scorer import Scores, score
+from trimtab.history.facts import Fact, facts_in_sentence
+from trimtab.history.rules.scorer import Scores, score
+from trimtab.history.transcript import Source, Transcript
+from trimtab.text.identifiers import numbers
+from trimtab.text.terms import term_set
 
 LIKELY = 0.5
 LONGEST_SENTENCE = 1200

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from trimtab.intake.passages import numbers
-from trimtab.intake.prose import sentence_spans
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import Source, Transcript
+from trimtab.history.files import FileUse, file_use
+from trimtab.history.transcript import Source, Transcript
 from trimtab.jsonio import canonical
-from trimtab.memory.files import FileUse, file_use
+from trimtab.text.identifiers import numbers
+from trimtab.text.sentences import sentence_spans
+from trimtab.text.terms import term_set
 
 _WORD = re.compile(r"\w")
 _SHORTEST_TELLING_LINE = 8

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from trimtab.errors import NotFoundError
-from trimtab.intake.passages import names
-from trimtab.intake.prose import own_sentences
+from trimtab.history.authors import own_sentences
 from trimtab.intake.reducers import densify
 from trimtab.jsonio import compact, mend
 from trimtab.lazy import lazy
 from trimtab.messages import Call, Json, Message
 from trimtab.policy import Policy
+from trimtab.text.identifiers import names
 
 T = TypeVar("T")
 SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from math import log
 
-from trimtab.intake.passages import lines, names, passage_spans
-from trimtab.intake.terms import term_set
-from trimtab.intake.transcript import NAMED_CHARS, Source, Transcript
-from trimtab.memory.statements import LONGEST_SENTENCE
+from trimtab.history.rules.statements import LONGEST_SENTENCE
+from trimtab.history.transcript import NAMED_CHARS, Source, Transcript
+from trimtab.text.identifiers import lines, names
+from trimtab.text.passages import passage_spans
+from trimtab.text.terms import term_set
 
 # Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
 _POSTINGS_SCANNED = 200

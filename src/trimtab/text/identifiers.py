@@ -1,31 +1,10 @@
-"""Splitting text into passages, and finding the identifiers in them."""
+"""Identifiers, distinctive lines and figures: what a later call may have to repeat exactly."""
 
 import re
 from functools import lru_cache
 from sys import intern
 
-from trimtab.intake.terms import CJK
-
-PASSAGE_CHARS = 135
-_LARGE_TEXT = 100_000
-
-
-@lru_cache(maxsize=8)
-def _passage_pattern(size: int) -> re.Pattern[str]:
-    # Whole lines where they are short enough, else sentences, clauses, words, and last of all characters.
-    least, most = size // 3, size * 3 // 2
-    return re.compile(
-        rf"(?s).{{1,{size + least}}}\Z|.{{{least},{size}}}\n|.{{{least},{most}}}?\n"
-        rf"|.{{{least},{size * 2}}}?(?:[.!?] |[。！？]|\Z)"
-        rf"|.{{{least},{size}}}[,;，；]|.{{{least},{size}}} |.{{1,{size}}}"
-    )
-
-
-def passage_spans(text: str) -> list[tuple[int, int]]:
-    """Spans that tile the text. A very large text gets longer ones, which bounds its share of the index."""
-    size = PASSAGE_CHARS if len(text) < _LARGE_TEXT else PASSAGE_CHARS * 4
-    return [found.span() for found in _passage_pattern(size).finditer(text)]
-
+from trimtab.text.terms import CJK
 
 _TOKEN = re.compile(r"\w[\w./@-]{2,200}", re.ASCII)
 _NAME_LIKE = re.compile(r"[\d_./@]|[a-z][A-Z]|[A-Z]{2}")
@@ -55,11 +34,3 @@ def lines(text: str) -> frozenset[str]:
 def numbers(text: str) -> frozenset[str]:
     """Figures, without their thousands separators."""
     return frozenset([number.replace(",", "") for number in _NUMBER.findall(text)] + _CJK_NUMBER.findall(text))
-
-
-def clip(text: str, chars: int) -> str:
-    """The text on one line, cut with an ellipsis where it is longer, and never inside a figure or a word."""
-    line = " ".join(text[: chars * 4].split())
-    if len(line) <= chars and len(text) <= chars * 4:
-        return line
-    return re.sub(r"[\w.,]{1,20}$", "", line[:chars], flags=re.ASCII) + "…"

@@ -8,9 +8,9 @@ from typing import Any
 
 from trimtab.engine.envelope import Envelope, Routed
 from trimtab.engine.receiving import Receiver
-from trimtab.intake.transcript import Arrival, Transcript
+from trimtab.history.archive import Archive
+from trimtab.history.transcript import Arrival, Transcript
 from trimtab.jsonio import digest, plain
-from trimtab.memory.archive import Archive
 from trimtab.messages import Json
 from trimtab.store.log import ConflictError, ConversationRow
 from trimtab.window.editor import Editor
@@ -23,7 +23,7 @@ _ALWAYS_READ_WHOLE, _READ_IN_TURN = 2000, 200
 
 
 @dataclass(eq=False)
-class Thread:
+class Branch:
     row: ConversationRow
     seed: str
     """Where its hash chains start. It holds the owner and the format, so no chain matches across them."""

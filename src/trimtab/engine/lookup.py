@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from trimtab.errors import InputError
+from trimtab.history.archive import Archive
+from trimtab.history.search.index import Passage
+from trimtab.history.search.matching import Query
+from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.counting import Count
-from trimtab.intake.terms import find_whole
-from trimtab.intake.transcript import Source, Transcript
-from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage
-from trimtab.memory.quoting import Quoter
-from trimtab.memory.recall import Query
+from trimtab.text.terms import find_whole
+from trimtab.window.offers.quoting import Quoter
 
 _LITERAL_BONUS = 1000.0
 _LONGEST_LITERAL = 200

@@ -4,13 +4,13 @@ import re
 from collections.abc import Container, Iterator
 
 from trimtab.blocks import Block
-from trimtab.intake.passages import clip
-from trimtab.intake.prose import sentence_spans
+from trimtab.history.archive import Archive
+from trimtab.history.freshness import may_have_happened
+from trimtab.history.transcript import Source
 from trimtab.intake.reducers import describe
-from trimtab.intake.transcript import Source
-from trimtab.memory.archive import Archive
-from trimtab.memory.freshness import may_have_happened
-from trimtab.memory.quoting import call_label, confidence_label
+from trimtab.text.passages import clip
+from trimtab.text.sentences import sentence_spans
+from trimtab.window.offers.quoting import call_label, confidence_label
 
 _CALLS_CONSIDERED = 60
 _MESSAGES_CONSIDERED = 1000

@@ -6,11 +6,11 @@ from functools import cache
 from heapq import nlargest
 
 from trimtab.blocks import Offer
-from trimtab.intake.passages import lines
-from trimtab.intake.transcript import Source
-from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage, passages_of
-from trimtab.memory.quoting import Quoter
+from trimtab.history.archive import Archive
+from trimtab.history.search.index import Passage, passages_of
+from trimtab.history.transcript import Source
+from trimtab.text.identifiers import lines
+from trimtab.window.offers.quoting import Quoter
 
 _HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
 _HALF_LIFE, _STEPS_REMEMBERED = 40, 600

@@ -5,10 +5,10 @@ from collections.abc import Callable, Container, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-from trimtab.intake.terms import CJK, term_set
-from trimtab.intake.transcript import Record, Source
-from trimtab.memory.archive import Archive
-from trimtab.memory.index import Passage
+from trimtab.history.archive import Archive
+from trimtab.history.search.index import Passage
+from trimtab.history.transcript import Record, Source
+from trimtab.text.terms import CJK, term_set
 
 Eligible = Callable[[Passage], bool]
 

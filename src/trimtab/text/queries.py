@@ -3,7 +3,7 @@
 import re
 from unicodedata import normalize
 
-from trimtab.intake.terms import CJK, terms
+from trimtab.text.terms import CJK, terms
 
 _CHARACTER = re.compile(f"[{CJK}]")
 _IDENTIFIER = re.compile(r"\b\w++(?:(?:[-./@]\w++)+|\+\+|#)", re.ASCII)

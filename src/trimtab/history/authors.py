@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-Span = tuple[int, int]
+from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
 
 # Nobody types this much: past it, only the opening and closing paragraphs count as the user's.
 _MOST_TYPED = 30_000
@@ -11,15 +11,6 @@ _MOST_TYPED = 30_000
 _LONGEST_REMARK = 600
 # A body on the same line as its introduction is a paste from this many UTF-8 bytes.
 _SHORTEST_INLINE_PASTE = 120
-
-_SENTENCE_END = re.compile(r"""\n|\r|[。！？]+[”’」』）)"']*|[.!?]+[”’)"'*]*""")
-_ABBREVIATION = re.compile(
-    r"(?:\b(?:e\.g|i\.e|vs|cf|mrs?|ms|dr|prof|st|approx|incl|excl|esp|fig|u\.s|u\.k)|(?-i:\b[A-HJ-Z]))\.\Z", re.I
-)
-_MAYBE_FINAL = re.compile(r"(?:\b(?:etc|[ap]\.m|inc|ltd|co|no|min|max|oz|lbs?|ft|hrs?|dept)|\.\.)\.\Z", re.I)
-_LIST_MARKER = re.compile(r"\s*(?:(?:[-*+•·]|\d{1,3}[.)]|#{1,6})\s+|\d{1,2}(?:、|[.)）](?=[一-鿿]))|（\d{1,2}）)?\s*")
-_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
-_CHINESE = re.compile(r"[一-鿿]")
 
 _HARNESS_OUTPUT = re.compile(
     r"""^[ \t\ufeff]*(?:
@@ -126,15 +117,10 @@ _REMARK = re.compile(
 )
 
 
-def sentence_spans(text: str) -> list[Span]:
-    """Split text into sentences, without surrounding space or list markers."""
-    return list(_sentences(text, 0, len(text)))
-
-
 def own_sentences(text: str) -> list[Span]:
     """Return the sentences of a user message that are the user's own prose, in order."""
     stretches = []
-    outside = [(start, end) for start, end in _outside_wrappers(text) if _LETTER_OR_DIGIT.search(text, start, end)]
+    outside = [(start, end) for start, end in _outside_wrappers(text) if LETTER_OR_DIGIT.search(text, start, end)]
     if sum(end - start for start, end in outside[1:-1]) > _MOST_TYPED:
         del outside[1:-1]  # a pasted document with code or markup of its own
     for start, end in outside:
@@ -150,42 +136,9 @@ def _with_whole_quotations(text: str, start: int, end: int) -> list[Span]:
     """A line's sentences. A quotation is not split, since its later sentences would pass for the user's own."""
     quoted = {at for found in _QUOTATION.finditer(text, start, end) for at in range(found.start() + 1, found.end())}
     spans: list[Span] = []
-    for first, last in _sentences(text, start, end):
+    for first, last in sentences_between(text, start, end):
         spans.append((spans.pop()[0] if spans and first in quoted else first, last))
     return spans
-
-
-def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
-    start = _after_marker(text, start, end)
-    for stop in _SENTENCE_END.finditer(text, start, end):
-        if stop.end() > start and _ends_sentence(text, stop, end):
-            yield from _trimmed(text, start, stop.end())
-            start = _after_marker(text, stop.end(), end)
-    yield from _trimmed(text, start, end)
-
-
-def _after_marker(text: str, start: int, end: int) -> int:
-    start += text.startswith("\ufeff", start, end)
-    marker = _LIST_MARKER.match(text, start, end)
-    return marker.end() if marker else start
-
-
-def _trimmed(text: str, start: int, end: int) -> Iterator[Span]:
-    if _LETTER_OR_DIGIT.search(text, start, end):
-        yield start, start + len(text[start:end].rstrip())
-
-
-def _ends_sentence(text: str, stop: re.Match[str], end: int) -> bool:
-    mark, after = stop[0], stop.end()
-    if mark[0] not in ".!?" or after == end:
-        return True
-    if not text[after].isspace():
-        # Chinese typed with ASCII punctuation has no space after it.
-        return bool(_CHINESE.match(text, after) and _CHINESE.match(text, max(stop.start() - 1, 0)))
-    behind = max(after - 8, 0)
-    if _ABBREVIATION.search(text, behind, after):
-        return False
-    return not _MAYBE_FINAL.search(text, behind, after) or text[after + 1 : after + 2].isupper()
 
 
 def _outside_wrappers(text: str) -> Iterator[Span]:

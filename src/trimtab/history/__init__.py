@@ -1,0 +1,1 @@
+"""What one conversation says. Everything here is a pure function of its messages."""

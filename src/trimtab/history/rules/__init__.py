@@ -1,0 +1,1 @@
+"""The user's rules, each with its corrections."""

@@ -1,0 +1,1 @@
+"""Finding the archived passages that match a step or a question."""

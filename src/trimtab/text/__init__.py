@@ -1,0 +1,1 @@
+"""Plain text: its terms, identifiers, sentences and passages. Nothing here knows of conversations."""

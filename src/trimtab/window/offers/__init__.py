@@ -1,0 +1,1 @@
+"""What each feature proposes for the note or for the newest step."""
