@@ -12,6 +12,7 @@ from aiohttp import web
 from tests.validators import check_anthropic, check_chat, check_responses
 from trimtab.intake.counting import load_tokenizer
 from trimtab.jsonio import strings_in
+from trimtab.store.codec import to_stored
 
 count = load_tokenizer(None)
 PATIENCE = 30
@@ -225,4 +226,5 @@ def outcomes(context):
     """Every outcome in the log."""
     log = context.log
     found = (log.outcomes(row.id, range(1, row.calls + 1)) for row in log.conversations())
-    return [by_call[number] for by_call in found for number in sorted(by_call) if by_call[number]]
+    stored = (to_stored(by_call[number]) for by_call in found for number in sorted(by_call))
+    return [outcome for outcome in stored if outcome]

@@ -6,25 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 Zone: TypeAlias = Literal["system", "state", "data", "history"]
 ZONES: tuple[Zone, ...] = ("system", "state", "data", "history")
-Trust: TypeAlias = Literal["developer", "user", "generated", "data"]
 Kind: TypeAlias = Literal[
     "pin", "goal", "rule", "task", "progress", "lesson", "fact", "summary", "passage", "recall", "memory", "document"
 ]
-
-_PLACES: dict[Kind, tuple[Zone, Trust]] = {
-    "pin": ("state", "developer"),
-    "goal": ("state", "user"),
-    "rule": ("state", "user"),
-    "task": ("state", "developer"),
-    "progress": ("state", "generated"),
-    "lesson": ("state", "generated"),
-    "fact": ("history", "data"),
-    "summary": ("history", "generated"),
-    "passage": ("history", "data"),
-    "recall": ("data", "data"),
-    "memory": ("state", "data"),
-    "document": ("data", "data"),
-}
 
 
 class Span(NamedTuple):
@@ -54,14 +38,6 @@ class Block:
     """The other conversation that it was copied from. Erasing that conversation erases the copy."""
     edition: tuple[str, str] = ("", "")
     """For a document: what it is a version of, and which."""
-
-    @property
-    def zone(self) -> Zone:
-        return _PLACES[self.kind][0]
-
-    @property
-    def trust(self) -> Trust:
-        return _PLACES[self.kind][1]
 
 
 @dataclass(eq=False, slots=True)
@@ -96,6 +72,9 @@ Action: TypeAlias = Literal[
     "summarised",
     "routed",
     "reasoning removed",
+    # Only the baselines that a replay compares with do these two.
+    "dropped",
+    "masked",
 ]
 
 

@@ -55,10 +55,10 @@ def check_run(ctx, texts):
     call, manifests, outcomes = logged(ctx)
     assert len(texts) == len(call.ancestry) == 2 * STEPS
     assert all(RULE in text and SYSTEM in text and count(text) < WINDOW for text in texts)
-    assert 3 <= sum("reason" in manifest for manifest in manifests) <= STEPS
+    assert 3 <= sum(bool(manifest.reason) for manifest in manifests) <= STEPS
     assert "INV-0002\n" + invoice(2).partition("\n")[2] not in texts[-1]
-    assert all(outcome["output_tokens"] == 9 for outcome in outcomes)
-    assert outcomes[0]["reply"] == 'invoice({"number":1})'
-    assert manifests[0]["zones"]["system"] > count(SYSTEM) + 25
+    assert all(outcome.output_tokens == 9 for outcome in outcomes)
+    assert outcomes[0].reply == 'invoice({"number":1})'
+    assert manifests[0].zones["system"] > count(SYSTEM) + 25
     conversation = ctx.conversation_by_id(call.conversation.id)
     assert conversation.original(conversation.recall("INV-0007")[0].handle) == invoice(7)

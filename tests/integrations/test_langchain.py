@@ -181,7 +181,7 @@ def test_the_output_schema_is_counted_and_options_name_the_user():
         agent.invoke({"messages": [("user", "Hello")]}, {"configurable": {"user_id": "ana"}})
     call, manifests, _ = story.logged(ctx)
     assert call.conversation.owner.user == "ana"
-    assert manifests[0]["zones"]["system"] > 300
+    assert manifests[0].zones["system"] > 300
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -91,7 +91,7 @@ def test_runs_at_once_each_record_their_own_usage():
         await asyncio.gather(*runs)
 
     asyncio.run(both())
-    sizes = [ctx.log.outcomes(ctx.conversation(name).id, [1])[1]["input_tokens"] for name in ("5", "500")]
+    sizes = [ctx.log.outcomes(ctx.conversation(name).id, [1])[1].input_tokens for name in ("5", "500")]
     assert sizes[0] < 200 < 500 < sizes[1]
 
 
@@ -104,7 +104,7 @@ def test_results_for_a_history_that_the_provider_holds_pass_through():
 def test_handoffs_are_counted():
     ctx, other = Context(WINDOW), Agent("payer", handoff_description="pays " * 300)
     Runner.run_sync(Scripted(works=False).agent(handoffs=[other]), "Hello", **through(ctx))
-    assert story.logged(ctx)[1][0]["zones"]["system"] > 300
+    assert story.logged(ctx)[1][0].zones["system"] > 300
 
 
 def test_what_a_filter_cannot_change_is_an_error():

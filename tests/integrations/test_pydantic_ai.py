@@ -113,7 +113,7 @@ def test_streamed_runs_at_once_each_record_their_own_calls():
 
     assert asyncio.run(both()) == ["Done.", "Done."]
     assert all(RULE in text_of(request) and len(request) < 30 for request in model.seen)
-    assert [ctx.log.outcomes(row.id, [1])[1]["reply"] for row in ctx.log.conversations()] == ["Done.", "Done."]
+    assert [ctx.log.outcomes(row.id, [1])[1].reply for row in ctx.log.conversations()] == ["Done.", "Done."]
 
 
 def test_untouched_parts_are_the_same_objects_and_edited_ones_keep_their_media():

@@ -48,7 +48,7 @@ class Bisection:
             if not must_not_see:
                 raise InputError("No message is to blame. Say what the call must see.")
         version = self.version
-        labels = {"wire": version.wire.name, "budget": version.manifest["trigger"], "kinds": "regression"}
+        labels = {"wire": version.wire.name, "budget": version.manifest.trigger, "kinds": "regression"}
         return Case.of(version.original(), must_see=must_see, must_not_see=must_not_see, **labels)
 
 

@@ -9,8 +9,9 @@ from trimtab.blocks import Zone
 from trimtab.history.transcript import HANDLE, Source
 from trimtab.jsonio import as_text, compact, digest
 from trimtab.messages import Json
+from trimtab.store.manifest import Manifest
 from trimtab.window.editor import Editor
-from trimtab.window.view import Entry, Insert
+from trimtab.window.view import Entry, EntryForm, Insert
 
 EDITS = ("densified", "reduced", "expired", "superseded", "masked")
 """Decisions that change a message's text."""
@@ -53,22 +54,22 @@ class Decided(NamedTuple):
     reason: str
     part: int | None
     """None where it is about whole messages."""
-    seqs: list[int]
+    seqs: tuple[int, ...]
 
 
-def decisions_in(number: int, manifest: Json, actions: Collection[str] = EDITS + REMOVALS) -> Iterator[Decided]:
-    for decision in manifest.get("decisions", ()):
-        if decision["action"] in actions:
-            handle = HANDLE.fullmatch(decision.get("handle", ""))
+def decisions_in(number: int, manifest: Manifest, actions: Collection[str] = EDITS + REMOVALS) -> Iterator[Decided]:
+    for decision in manifest.decisions:
+        if decision.action in actions:
+            handle = HANDLE.fullmatch(decision.handle)
             part = int(handle[2] or 0) if handle else None
-            yield Decided(number, decision["action"], decision["reason"], part, decision.get("seqs", []))
+            yield Decided(number, decision.action, decision.reason, part, decision.seqs)
 
 
-def shown_text(entry: Json, source: Source) -> str | None:
+def shown_text(entry: EntryForm, source: Source) -> str | None:
     """What a logged entry shows of one of its sources. None for a result that was dropped."""
-    patch = entry.get("patch", {})
-    edits, key = (patch.get("results", {}), str(source.part)) if source.kind == "result" else (patch, "text")
-    return source.original if source.kind == "call" else edits.get(key, source.original)
+    if source.kind == "result":
+        return entry.patch.results.get(source.part, source.original)
+    return source.original if source.kind == "call" or entry.patch.text is None else entry.patch.text
 
 
 def addition_id(kind: str, text: str) -> str:
@@ -162,7 +163,7 @@ def number_repeats(blocks: list[Shown]) -> None:
             block.id += f"#{seen[block.id]}"
 
 
-def scale_to(blocks: list[Shown], zones: dict[str, int]) -> None:
+def scale_to(blocks: list[Shown], zones: dict[Zone, int]) -> None:
     """Share each zone's logged size among its blocks, since the call may have been counted by another tokenizer."""
     for zone, size in zones.items():
         members = [block for block in blocks if block.zone == zone]

@@ -1,7 +1,7 @@
 """Going back to an earlier call, as a new branch."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trimtab.debug.version import Version
@@ -9,8 +9,6 @@ from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.errors import NotFoundError
 from trimtab.messages import Json
 from trimtab.store.log import ConflictError
-
-_ABOUT_ONE_CALL = frozenset({"decisions", "warnings", "dead_handles", "observed", "times", "reused_tokens"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +29,21 @@ class Rollback:
 def rollback(version: Version) -> Rollback:
     """Make this version the conversation's head again. Later calls stay in the log, and pins stay as they are."""
     log, body, number = version.timeline.log, version.original(), version.number
-    manifest = {key: value for key, value in version.manifest.items() if key not in _ABOUT_ONE_CALL}
-    manifest |= {"keep": len(version.logged.entries), "entries": [], "unsent": True}
-    manifest["reason"] = f"rolled back to call {number}"
+    manifest = replace(
+        version.manifest,
+        keep=len(version.logged.entries),
+        entries=(),
+        unsent=True,
+        reason=f"rolled back to call {number}",
+        # What follows describes the old call, and not the view that it left.
+        observed=False,
+        times=(),
+        reused_tokens=0,
+        decisions=(),
+        warnings=(),
+        dead_handles=(),
+        summarizer_tokens=0,
+    )
     system, messages = version.logged.envelope().system_text(), version.wire.messages_of(body)
     for attempt in range(ATTEMPTS):
         row = log.conversation(version.conversation)
@@ -41,7 +51,7 @@ def rollback(version: Version) -> Rollback:
             raise NotFoundError("This conversation has been forgotten.")
         call = version.timeline.calls[number]._replace(number=row.calls + 1, parent=number, time=time.time(), added=[])
         try:
-            log.append(row, call, manifest | {"call": call.number}, {})
+            log.append(row, call, replace(manifest, call=call.number), {})
         except ConflictError:
             back_off(attempt)
         else:

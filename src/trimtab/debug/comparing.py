@@ -10,6 +10,7 @@ from trimtab.debug.blocks import Shown
 from trimtab.debug.version import Version
 from trimtab.jsonio import compact
 from trimtab.messages import Json
+from trimtab.store.codec import to_stored
 
 _AROUND = 60
 # difflib is quadratic at worst, so longer texts are shown as replaced whole.
@@ -65,7 +66,7 @@ def diff(old: Version, new: Version) -> Diff:
             changes.append(Change("added", block))
         elif block.text != before[name].text:
             changes.append(Change("changed", block, reason(name), _lines(before[name].text, block.text)))
-    was, now = (dict(_flattened({**v.policy, **v.manifest["limits"]})) for v in (old, new))
+    was, now = (dict(_flattened({**v.policy, **to_stored(v.manifest.limits)})) for v in (old, new))
     settings = {key: (was.get(key), now.get(key)) for key in {**was, **now} if was.get(key) != now.get(key)}
     shared, broken = _prefix(old, new, between)
     return Diff(old.number, new.number, old.tokens, new.tokens, shared, broken, settings, changes)
@@ -81,7 +82,7 @@ def _prefix(old: Version, new: Version, between: list[int]) -> tuple[int, Prefix
         if was[1] != now[1]:
             at = next(at for at, (one, other) in enumerate(zip_longest(was[1], now[1])) if one != other)
             excerpts = [text[max(at - _AROUND, 0) : at + _AROUND] for text in (was[1], now[1])]
-            reasons = (f"call {n}: {why}" for n in between if (why := new.timeline.manifests[n].get("reason")))
+            reasons = (f"call {n}: {why}" for n in between if (why := new.timeline.manifests[n].reason))
             cause = next(reasons, "") if now[0].startswith("message") else "it differs between the two requests"
             return shared, PrefixBreak(now[0], excerpts[0], excerpts[1], cause or "the histories differ")
         shared += now[2]
@@ -90,7 +91,7 @@ def _prefix(old: Version, new: Version, between: list[int]) -> tuple[int, Prefix
 
 def _read_in_order(version: Version) -> Iterator[tuple[str, str, int]]:
     """The name, the content and the tokens of each thing that a cache matches."""
-    yield "the model's name", version.manifest.get("model") or "", 0
+    yield "the model's name", version.manifest.model or "", 0
     for name, kind in (("the tools", "tool"), ("the system prompt", "system")):
         blocks = [block for block in version.blocks if block.kind == kind and block.message is None]
         yield name, "\n".join(block.text for block in blocks), sum(block.tokens for block in blocks)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from trimtab.blocks import Block
 from trimtab.debug.blocks import EDITS, decisions_in, shown_text
-from trimtab.debug.timeline import added_blocks
 from trimtab.debug.version import Version
 from trimtab.history.transcript import HANDLE, Source
-from trimtab.messages import Json
+from trimtab.store.codec import from_stored
 from trimtab.text.identifiers import names
+from trimtab.window.view import EntryForm
 
 _STRETCHES = 6
 _PILE_ITEMS, _PILE_TOKENS, _PILE_SHARE = 5, 1000, 0.4
@@ -108,22 +109,21 @@ def flow(version: Version) -> Flow:
     for at, delta in enumerate(version.timeline.deltas(branch)):
         for found in decisions_in(delta.number, delta.manifest, EDITS):
             edits |= {(seq, found.part): found.action for seq in found.seqs}
-        keep, new = delta.manifest["keep"], [list(_items(version, entry, edits)) for entry in delta.added]
-        for sign, changed in ((-1, shown[keep:]), (1, new)):
+        new = [list(_items(version, entry, edits)) for entry in delta.manifest.entries]
+        for sign, changed in ((-1, delta.manifest.apply(shown, new)), (1, new)):
             for item in (item for entry in changed for item in entry if item.transformation in _AT_LENGTH):
                 items[item.source] += sign
                 tokens[item.source] += sign * item.tokens
-        shown[keep:] = new
         first, last = branch[at - at % size], branch[min(at - at % size + size, len(branch)) - 1]
         calls = graph.node("calls", f"call {first}" if first == last else f"calls {first}–{last}")
         for item in (item for entry in (new if at % size else shown) for item in entry):
             graph.carry(item, calls)
-        if not at % size or delta.manifest["envelope"] != version.timeline.manifests[branch[at - 1]]["envelope"]:
-            graph.carry(_Item("system prompt and tools", "verbatim", "", delta.manifest["zones"]["system"]), calls)
+        if not at % size or delta.manifest.envelope != version.timeline.manifests[branch[at - 1]].envelope:
+            graph.carry(_Item("system prompt and tools", "verbatim", "", delta.manifest.zones["system"]), calls)
         for source in {item.source for entry in new for item in entry} - {"user", "assistant"}:
-            least = max(_PILE_TOKENS, _PILE_SHARE * delta.manifest["tokens"], worst.get(source, (0, ""))[0] + 1)
+            least = max(_PILE_TOKENS, _PILE_SHARE * delta.manifest.tokens, worst.get(source, (0, ""))[0] + 1)
             if items[source] >= _PILE_ITEMS and tokens[source] >= least:
-                share = min(tokens[source] / delta.manifest["tokens"], 1)
+                share = min(tokens[source] / delta.manifest.tokens, 1)
                 worst[source] = (
                     tokens[source],
                     f"pile-up: {items[source]} items fill {share:.0%} of call {delta.number}",
@@ -138,26 +138,26 @@ def _name(source: Source) -> str:
     return {"result": f"tool: {source.tool}", "call": "assistant"}.get(source.kind, source.kind)
 
 
-def _items(version: Version, entry: Json, edits: dict[tuple[int, int | None], str]) -> Iterator[_Item]:
-    blocks = added_blocks(entry)
+def _items(version: Version, entry: EntryForm, edits: dict[tuple[int, int | None], str]) -> Iterator[_Item]:
+    blocks = entry.blocks
     for block in blocks:
         yield _block_item(version, block)
-    for source in version.transcript[entry["seq"]].sources if entry["seq"] is not None else ():
+    for source in version.transcript[entry.seq].sources if entry.seq is not None else ():
         if (text := shown_text(entry, source)) is not None:
             edit = edits.get((source.seq, source.part)) or edits.get((source.seq, None), "verbatim")
             alone = not blocks and len(version.transcript[source.seq].sources) == 1
-            size = entry["tokens"] if alone else version.editor.count(text)
+            size = entry.tokens if alone else version.editor.count(text)
             yield _Item(_name(source), "verbatim" if text == source.original else edit, source, size)
 
 
-def _block_item(version: Version, block: Json) -> _Item:
-    kind, records = block["kind"], version.transcript.records
-    handle = HANDLE.fullmatch(block.get("key", "")) or HANDLE.fullmatch(block.get("source", ""))
-    seq, part = block.get("span", [])[:2] or ((int(handle[1]), int(handle[2] or 0)) if handle else (len(records), 0))
+def _block_item(version: Version, block: Block) -> _Item:
+    kind, records = block.kind, version.transcript.records
+    handle = HANDLE.fullmatch(block.key) or HANDLE.fullmatch(block.source)
+    seq, part = block.span[:2] if block.span else (int(handle[1]), int(handle[2] or 0)) if handle else (len(records), 0)
     quotes = kind not in _SOURCES and seq < len(records) and part < len(records[seq].sources)
     source = _name(records[seq].sources[part]) if quotes else _SOURCES.get(kind, "archived steps")
-    transformation = "shrunk" if block.get("state") == "shrunk" else _TRANSFORMATIONS.get(kind, "verbatim")
-    return _Item(source, transformation, (seq, block["text"]), version.editor.count(block["text"]))
+    transformation = "shrunk" if block.state == "shrunk" else _TRANSFORMATIONS.get(kind, "verbatim")
+    return _Item(source, transformation, (seq, block.text), version.editor.count(block.text))
 
 
 def _add_scopes(graph: _Graph, version: Version) -> None:
@@ -177,10 +177,11 @@ def _add_scopes(graph: _Graph, version: Version) -> None:
     for event in events:
         scope = graph.node("scope", f"scope: {event['name']}")
         allowed = set(declared_in_policy.get(event["name"], event["declared"])["tools"])
-        for block in event["blocks"]:
+        for stored in event["blocks"]:
+            block, slice_name = from_stored(Block, stored), stored["slice"]
             item = _block_item(version, block)
-            item = item._replace(transformation="verbatim") if block["slice"] in ("tools", "turns") else item
-            leaked = {n: min(printed[n]) for n in names(block["text"]) if n in printed and not allowed & printed[n]}
+            item = item._replace(transformation="verbatim") if slice_name in ("tools", "turns") else item
+            leaked = {n: min(printed[n]) for n in names(block.text) if n in printed and not allowed & printed[n]}
             if not leaked or item.source not in {f"tool: {tool}" for tool in leaked.values()}:
                 graph.carry(item, scope)
             for tool in sorted(set(leaked.values())):
@@ -188,4 +189,4 @@ def _add_scopes(graph: _Graph, version: Version) -> None:
                 mark = f"saw data of {tool} outside its scope"
                 if not any(known.startswith(mark) for known in scope.marks):
                     example = min(name for name in leaked if leaked[name] == tool)
-                    scope.marks.append(f"{mark}: {example}, in its {block['slice']}")
+                    scope.marks.append(f"{mark}: {example}, in its {slice_name}")

@@ -4,9 +4,8 @@ from collections import defaultdict
 from itertools import compress, count
 from operator import is_not
 
-from trimtab.blocks import ZONES
-from trimtab.engine.envelope import Envelope, Routed
-from trimtab.engine.manifest import dump_entry, dump_memo
+from trimtab.blocks import ZONES, Action, Decision
+from trimtab.engine.envelope import Envelope
 from trimtab.engine.receiving import Receiver, keep
 from trimtab.engine.resume import new_row
 from trimtab.evaluation.baselines import MASK, Engine, Manager
@@ -16,8 +15,10 @@ from trimtab.jsonio import digest
 from trimtab.messages import Json, Message, Patch
 from trimtab.store.database import Database
 from trimtab.store.log import CallRow, Log, Owner
+from trimtab.store.manifest import Manifest
+from trimtab.window.budget import Limits
 from trimtab.window.editor import Editor
-from trimtab.window.view import UNEDITED, Entry, Memo
+from trimtab.window.view import UNEDITED, Entry, Memo, Routed
 
 _CLIPPED_START = 10
 
@@ -59,23 +60,24 @@ class _BaselineLog:
         reused = self._tokens - sum(entry.tokens for entry in old)
         self._tokens = reused + sum(entry.tokens for entry in new)
         decisions = self._decisions(old, new, length)
-        manifest = {
-            "wire": self.wire.name,
-            "keep": kept,
-            "entries": [dump_entry(entry, lambda value: value) for entry in new],
-            "envelope": self._envelope.digest,
-            "policy": self._policy.digest,
-            "limits": {"window": self._window},
-            "tokens": self._fixed + self._tokens,
-            "window": self._window,
-            "output_reserve": 0,
-            "trigger": self._window,
-            "zones": dict.fromkeys(ZONES, 0) | {"system": self._fixed, "data": self._tokens},
-            "reused_tokens": self._fixed + reused if number > 1 else 0,
-            "reason": "the window was full" if decisions else None,
-            "decisions": decisions,
-            "memo": dump_memo(Memo()),
-        }
+        manifest = Manifest(
+            wire=self.wire.name,
+            keep=kept,
+            entries=new,
+            envelope=self._envelope.digest,
+            policy=self._policy.digest,
+            limits=Limits(self._window, self._window, output_reserve=0, watermark=1),
+            memo=Memo(),
+            call=number,
+            tokens=self._fixed + self._tokens,
+            window=self._window,
+            output_reserve=0,
+            trigger=self._window,
+            zones=dict.fromkeys(ZONES, 0) | {"system": self._fixed, "data": self._tokens},
+            reused_tokens=self._fixed + reused if number > 1 else 0,
+            reason="the window was full" if decisions else None,
+            decisions=decisions,
+        )
         arrived = self._history[self._length : length]
         bodies = {message.digest: message.data for message in arrived}
         if number == 1:
@@ -83,7 +85,8 @@ class _BaselineLog:
         added = [message.digest for message in arrived]
         call = CallRow(number, number - 1 or None, 0, digest(str(number)), None, added)
         self._row = self.log.append(self._row, call, manifest, bodies)
-        self._entries[kept:], self._sent, self._length = new, sent, length
+        manifest.apply(self._entries, new)
+        self._sent, self._length = sent, length
 
     def _read(self, sent: list[Json], seq: int) -> list[Entry]:
         """A baseline keeps the order, so an edited message is the nearest earlier one that looks like it."""
@@ -100,10 +103,10 @@ class _BaselineLog:
             entries.append(self._editor.build(seq, self._steps[seq], original.digest, original.value, patch, (), ()))
         return [entry for entry in reversed(entries) if entry]
 
-    def _decisions(self, old: list[Entry], new: list[Entry], length: int) -> list[Json]:
+    def _decisions(self, old: list[Entry], new: list[Entry], length: int) -> tuple[Decision, ...]:
         before = dict.fromkeys(range(self._length, length), UNEDITED) | {entry.seq or 0: entry.patch for entry in old}
         after = {entry.seq: entry.patch for entry in new}
-        seqs = defaultdict(list)
+        seqs: dict[tuple[Action, str], list[int]] = defaultdict(list)
         for seq, patch in sorted(before.items()):
             if seq not in after:
                 seqs["dropped", "removes the oldest steps"].append(seq)
@@ -111,10 +114,10 @@ class _BaselineLog:
                 seqs["masked", "blanks all but the newest tool results"].append(seq)
             elif after[seq] != patch:
                 seqs["reduced", "cuts the middle out of the longest text"].append(seq)
-        return [
-            {"action": action, "reason": f"{self._name} {what} when the window is full", "seqs": members}
+        return tuple(
+            Decision(action, f"{self._name} {what} when the window is full", tuple(members))
             for (action, what), members in seqs.items()
-        ]
+        )
 
 
 def _outline(message: Message) -> object:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from trimtab.blocks import Zone
 from trimtab.errors import NotFoundError
-from trimtab.messages import Json
 from trimtab.store.log import ConversationRow, Log
+from trimtab.store.manifest import Manifest
+from trimtab.window.view import EntryForm
 
 _BATCH = 128
 
@@ -18,7 +20,7 @@ class CallSummary:
     parent: int | None
     time: float
     tokens: int
-    zones: dict[str, int]
+    zones: dict[Zone, int]
     window: int
     trigger: int
     reused_tokens: int
@@ -36,24 +38,23 @@ class Delta(NamedTuple):
     """What one call changed in the list of messages."""
 
     number: int
-    manifest: Json
-    removed: list[Json]
-    added: list[Json]
+    manifest: Manifest
+    removed: list[EntryForm]
 
 
-class _Manifests(dict[int, Json]):
+class _Manifests(dict[int, Manifest]):
     """Read a batch at a time, when first needed: most questions are about a few calls."""
 
     def __init__(self, log: Log, conversation: str, count: int) -> None:
         self._log, self._conversation, self._count = log, conversation, count
 
-    def read(self, numbers: Collection[int]) -> dict[int, Json]:
+    def read(self, numbers: Collection[int]) -> dict[int, Manifest]:
         found = self._log.manifests(self._conversation, numbers)
         if len(found) < len(numbers):
             raise NotFoundError("The conversation was erased while it was being read.")
         return found
 
-    def __missing__(self, number: int) -> Json:
+    def __missing__(self, number: int) -> Manifest:
         first = number - (number - 1) % _BATCH
         found = self.read(range(first, min(first + _BATCH, self._count + 1)))
         for key, manifest in found.items():
@@ -79,15 +80,15 @@ class Timeline:
                 number,
                 self.calls[number].parent,
                 self.calls[number].time,
-                manifest["tokens"],
-                manifest["zones"],
-                manifest["window"],
-                manifest["trigger"],
-                manifest.get("reused_tokens", 0),
-                outcomes.get(number, {}).get("cached_tokens"),
-                manifest.get("reason"),
-                policy_name(manifest["policy"]),
-                "unsent" if manifest.get("unsent") else "observed" if manifest.get("observed") else "sent",
+                manifest.tokens,
+                manifest.zones,
+                manifest.window,
+                manifest.trigger,
+                manifest.reused_tokens,
+                outcomes[number].cached_tokens if number in outcomes else None,
+                manifest.reason,
+                policy_name(manifest.policy),
+                "unsent" if manifest.unsent else "observed" if manifest.observed else "sent",
             )
             # These are not kept, which spares the garbage collector most of its work.
             for start in range(0, len(wanted), _BATCH)
@@ -105,20 +106,9 @@ class Timeline:
             path.append(self.calls[path[-1]].parent or number)
         return path[-2::-1]
 
-    def deltas(self, numbers: Iterable[int], start: Iterable[Json] = ()) -> Iterator[Delta]:
+    def deltas(self, numbers: Iterable[int], start: Iterable[EntryForm] = ()) -> Iterator[Delta]:
         """Follow a branch from the entries `start`."""
         entries = list(start)
         for number in numbers:
             manifest = self.manifests[number]
-            removed = entries[manifest["keep"] :]
-            entries[manifest["keep"] :] = manifest["entries"]
-            yield Delta(number, manifest, removed, manifest["entries"])
-
-
-def inserts_of(entry: Json) -> list[Json]:
-    return [*entry.get("before", ()), *entry.get("after", ())]
-
-
-def added_blocks(entry: Json) -> list[Json]:
-    """The blocks that the engine put into a logged entry."""
-    return [piece for insert in inserts_of(entry) for piece in insert["pieces"] if isinstance(piece, dict)]
+            yield Delta(number, manifest, manifest.apply(entries, manifest.entries))

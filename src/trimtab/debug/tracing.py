@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from trimtab.blocks import Block
 from trimtab.debug.blocks import Decided, Shown, decisions_in, label, shown_text
 from trimtab.debug.matching import Needle, normalized
-from trimtab.debug.timeline import Delta, added_blocks, inserts_of
+from trimtab.debug.timeline import Delta
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
 from trimtab.history.transcript import Source
 from trimtab.jsonio import compact, strings_in
-from trimtab.messages import Json
 from trimtab.text.terms import find_whole
+from trimtab.window.view import EntryForm
 
 MAX_TEXT_CHARS = 100_000
 _MOST_LISTED = 50
@@ -118,9 +119,9 @@ def _losses(version: Version, needle: Needle) -> Iterator[Loss]:
     yield from _lost_additions(needle, deltas)
     yield from _lost_prompts(version, needle)
     for delta in deltas:
-        for decision in delta.manifest.get("decisions", ()):
-            if decision["action"] == "rejected" and normalized(decision["text"]).lower() == needle.text:
-                yield Loss("rejected", delta.number, decision["reason"], f"document {decision['text']}", None, "")
+        for decision in delta.manifest.decisions:
+            if decision.action == "rejected" and normalized(decision.text).lower() == needle.text:
+                yield Loss("rejected", delta.number, decision.reason, f"document {decision.text}", None, "")
 
 
 def _lost_messages(version: Version, needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
@@ -134,8 +135,8 @@ def _lost_messages(version: Version, needle: Needle, deltas: list[Delta]) -> Ite
     arriving = 0
     for delta in deltas:
         first, arriving = arriving, arriving + len(version.timeline.calls[delta.number].added)
-        now, about = {entry["seq"]: entry for entry in delta.added}, _decisions_by_message(delta)
-        for seq in hits.keys() & {*range(first, arriving), *now, *(entry["seq"] for entry in delta.removed)}:
+        now, about = {entry.seq: entry for entry in delta.manifest.entries}, _decisions_by_message(delta)
+        for seq in hits.keys() & {*range(first, arriving), *now, *(entry.seq for entry in delta.removed)}:
             for source, excerpt in hits[seq]:
                 if seq in now and _shows(now[seq], source, needle):
                     lost.pop(source, None)
@@ -145,19 +146,18 @@ def _lost_messages(version: Version, needle: Needle, deltas: list[Delta]) -> Ite
                     action, reason = "removed", "an edit before this reasoning invalidated its signature"
                 # A densified result is still readable, so what happens to it later is the loss.
                 if source not in lost or (lost[source].action == "densified" and (action or seq not in now)):
-                    reason = reason or delta.manifest.get("reason") or "no reason was logged"
+                    reason = reason or delta.manifest.reason or "no reason was logged"
                     origin, arrived = label(seq, source.kind, source.tool), version.arrival_of(seq)
                     action = action or ("reduced" if seq in now else "archived")
                     lost[source] = Loss(action, delta.number, reason, origin, arrived, excerpt)
     yield from (lost[source] for source in sorted(lost, key=lambda source: -source.seq))
 
 
-def _shows(entry: Json, source: Source, needle: Needle) -> bool:
-    patch = entry.get("patch", {})
+def _shows(entry: EntryForm, source: Source, needle: Needle) -> bool:
     if source.part == _REASONING:
-        return not patch.get("drop_reasoning")
+        return not entry.patch.drop_reasoning
     if source.kind == "call":
-        return source.call is None or source.call.id not in patch.get("dropped_calls", ())
+        return source.call is None or source.call.id not in entry.patch.dropped_calls
     return bool(needle.find(shown_text(entry, source) or ""))
 
 
@@ -180,38 +180,39 @@ def _cause(delta: Delta, about: dict[int | None, list[Decided]], source: Source)
     if not own:
         return "", ""
     best = max(reversed(own), key=lambda found: (found.action != "densified", found.action != "archived"))
-    whole = best.action == "archived" and delta.manifest.get("reason")
-    return best.action, f"{best.reason} ({delta.manifest['reason']})" if whole else best.reason
+    whole = best.action == "archived" and delta.manifest.reason
+    return best.action, f"{best.reason} ({delta.manifest.reason})" if whole else best.reason
 
 
 def _lost_additions(needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
-    def holding(entries: list[Json]) -> list[tuple[Json, str]]:
+    def holding(entry: EntryForm) -> list[tuple[Block | None, str]]:
         """For each insert that holds the text: the block that does, or else its first."""
         found = []
-        for insert in (insert for entry in entries for insert in inserts_of(entry)):
-            if excerpt := needle.find("".join(p if isinstance(p, str) else p["text"] for p in insert["pieces"])):
-                blocks = added_blocks({"after": [insert]}) or [{"kind": "note", "text": ""}]
-                found.append((next((b for b in blocks if needle.find(b["text"])), blocks[0]), excerpt))
+        for insert in entry.inserts:
+            if excerpt := needle.find(insert.text):
+                holders = [block for block in insert.blocks if needle.find(block.text)] or insert.blocks
+                found.append((holders[0] if holders else None, excerpt))
         return found
 
     since = None
-    shown: dict[int, list[tuple[Json, str]]] = {}
+    shown: dict[int, list[tuple[Block | None, str]]] = {}
     for delta in deltas:
         was = [hit for entry in delta.removed for hit in shown.pop(id(entry), ())]
-        shown |= {id(entry): hits for entry in delta.added if (hits := holding([entry]))}
+        shown |= {id(entry): hits for entry in delta.manifest.entries if (hits := holding(entry))}
         if shown:
             since = since or delta.number
         elif was:
             block, excerpt = was[-1]
-            action, reason = "removed", delta.manifest.get("reason") or "it was replaced"
-            for decision in delta.manifest.get("decisions", ()):
-                if decision["action"] == "shrunk" and decision["text"] == block.get("key"):
-                    action, reason = "superseded" if "replaced" in decision["reason"] else "reduced", decision["reason"]
-                elif decision["action"] == "rule left" and decision["text"] == block["text"]:
-                    action, reason = "archived", decision["reason"]
-            if action == "removed" and block["kind"] not in ("pin", "task"):
+            kind = block.kind if block else "note"
+            action, reason = "removed", delta.manifest.reason or "it was replaced"
+            for decision in delta.manifest.decisions:
+                if block and decision.action == "shrunk" and decision.text == block.key:
+                    action, reason = "superseded" if "replaced" in decision.reason else "reduced", decision.reason
+                elif block and decision.action == "rule left" and decision.text == block.text:
+                    action, reason = "archived", decision.reason
+            if action == "removed" and kind not in ("pin", "task"):
                 action, reason = "archived", f"it was not chosen again when the view was rebuilt ({reason})"
-            origin = f"added as {block['kind']}" + (f", {block['source']}" if block.get("source") else "")
+            origin = f"added as {kind}" + (f", {block.source}" if block and block.source else "")
             yield Loss(action, delta.number, reason, origin, since, excerpt)
             since = None
 
@@ -219,19 +220,19 @@ def _lost_additions(needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
 def _lost_prompts(version: Version, needle: Needle) -> Iterator[Loss]:
     timeline = version.timeline
     manifests = [timeline.manifests[number] for number in version.branch]
-    indexes = timeline.log.bodies(timeline.row.family, {manifest["envelope"] for manifest in manifests})
+    indexes = timeline.log.bodies(timeline.row.family, {manifest.envelope for manifest in manifests})
     values = timeline.log.bodies(timeline.row.family, {key for index in indexes.values() for key in index.values()})
     found = {key: needle.find(compact(value)) for key, value in values.items() if isinstance(value, str | list | dict)}
     since, excerpt = None, ""
     for number, manifest in zip(version.branch, manifests, strict=True):
-        own = [(name, found[key]) for name, key in indexes[manifest["envelope"]].items() if found.get(key)]
-        hidden = manifest.get("routed", {}).get("hidden_tools", ())
+        own = [(name, found[key]) for name, key in indexes[manifest.envelope].items() if found.get(key)]
+        hidden = manifest.routed.hidden_tools
         if own and own[0][0] == "tools" and hidden and number == version.number:
-            tools = values[indexes[manifest["envelope"]]["tools"]]
+            tools = values[indexes[manifest.envelope]["tools"]]
             for name in (version.wire.tool_name(tool) for tool in tools if needle.find(compact(tool))):
                 if name in hidden:
                     yield Loss("routed away", number, "its skill is not loaded", f"the tool {name}", since, own[0][1])
-        if now := own[0][1] if own else needle.find(manifest.get("routed", {}).get("prompt", "")):
+        if now := own[0][1] if own else needle.find(manifest.routed.prompt):
             since, excerpt = since or number, now
         elif since:
             yield Loss("removed", number, "the system prompt or the tools changed", "the prompt", since, excerpt)
@@ -241,7 +242,7 @@ def _lost_prompts(version: Version, needle: Needle) -> Iterator[Loss]:
 def _arrival_elsewhere(version: Version, needle: Needle) -> int | None:
     timeline, own = version.timeline, set(version.branch)
     others = [number for number in timeline.calls if number not in own]
-    digests = {number: [entry["body"] for entry in timeline.manifests[number]["entries"]] for number in others}
+    digests = {number: [entry.body for entry in timeline.manifests[number].entries] for number in others}
     bodies = timeline.log.bodies(timeline.row.family, {key for keys in digests.values() for key in keys})
     holding = {key for key, body in bodies.items() if any(map(needle.find, strings_in(body)))}
     return next((number for number in others if holding.intersection(digests[number])), None)

@@ -18,16 +18,17 @@ from trimtab.debug.blocks import (
     prompt_blocks,
     scale_to,
 )
-from trimtab.debug.timeline import CallSummary, Timeline, added_blocks
-from trimtab.engine.envelope import Routed
+from trimtab.debug.timeline import CallSummary, Timeline
 from trimtab.engine.manifest import LoggedCall
 from trimtab.history.transcript import Arrival, Transcript
 from trimtab.intake.counting import load_tokenizer
 from trimtab.jsonio import mend
 from trimtab.messages import Json, Message
 from trimtab.policy import Policy
+from trimtab.store.codec import to_stored
+from trimtab.store.manifest import LoggedOutcome
 from trimtab.window.editor import Editor
-from trimtab.window.view import UNEDITED, Entry
+from trimtab.window.view import UNEDITED, Entry, Routed
 
 
 class Fate(NamedTuple):
@@ -46,7 +47,7 @@ class Version:
         self.logged = LoggedCall(timeline.log, timeline.row, number, timeline.calls)
         self.wire, self.manifest = self.logged.wire, self.logged.manifest
         self.branch = [call.number for call in self.logged.ancestry]
-        self.observed = bool(self.manifest.get("observed"))
+        self.observed = self.manifest.observed
         self._lengths = list(accumulate(len(call.added) for call in self.logged.ancestry))
 
     @property
@@ -56,7 +57,7 @@ class Version:
     @property
     def tokens(self) -> int:
         """The size of the request that was sent."""
-        return sum(block.tokens for block in self.blocks) if self.observed else int(self.manifest["tokens"])
+        return sum(block.tokens for block in self.blocks) if self.observed else self.manifest.tokens
 
     @property
     def policy(self) -> Json:
@@ -66,11 +67,11 @@ class Version:
     @property
     def outcome(self) -> Json:
         """What `record` logged of the reply."""
-        return self.timeline.log.outcomes(self.conversation, [self.number]).get(self.number, {})
+        return to_stored(self.logged.outcome() or LoggedOutcome())
 
     @property
     def decisions(self) -> list[Json]:
-        return list(self.manifest.get("decisions", ()))
+        return [to_stored(decision) for decision in self.manifest.decisions]
 
     def request(self) -> Json:
         """The body that was sent. For an observed call that is the caller's own."""
@@ -82,14 +83,13 @@ class Version:
 
     def history(self) -> list[Json]:
         """Each message as the caller last spelt it: cache markers move between calls."""
-        digests = [body for body, _ in self.logged.digests()]
+        digests = dict(enumerate(body for body, _ in self.logged.digests()))
         for number in self.branch:
             manifest = self.timeline.manifests[number]
-            for entry in (*manifest["entries"], *manifest.get("respelled", ())):
-                if entry["seq"] is not None:
-                    digests[entry["seq"]] = entry["body"]
-        bodies = self.timeline.log.bodies(self.timeline.row.family, digests)
-        return [bodies[digest] for digest in digests]
+            digests |= {entry.seq: entry.body for entry in manifest.entries if entry.seq is not None}
+            digests |= {message.seq: message.body for message in manifest.respelled}
+        bodies = self.timeline.log.bodies(self.timeline.row.family, digests.values())
+        return [bodies[digest] for digest in digests.values()]
 
     def arrival_of(self, seq: int) -> int:
         return self.branch[bisect_right(self._lengths, seq)]
@@ -136,7 +136,7 @@ class Version:
                 if edits and block.state == "edited":
                     block.state, block.reason = edits[-1].action, f"at call {edits[-1].call}: {edits[-1].reason}"
         if not self.observed:
-            scale_to(blocks, self.manifest["zones"])
+            scale_to(blocks, self.manifest.zones)
         return blocks
 
     def zone_text(self, zone: str) -> str:
@@ -173,11 +173,11 @@ class Version:
             if not standing:
                 break
             was, now = (
-                {addition_id(block["kind"], block["text"]) for entry in entries for block in added_blocks(entry)}
-                for entries in (delta.removed, delta.added if delta.removed else ())
+                {addition_id(block.kind, block.text) for entry in entries for block in entry.blocks}
+                for entries in (delta.removed, delta.manifest.entries if delta.removed else ())
             )
             for gone in standing & (was - now):
-                fates[gone] = Fate(delta.number, "removed", delta.manifest.get("reason") or "it was replaced")
+                fates[gone] = Fate(delta.number, "removed", delta.manifest.reason or "it was replaced")
                 standing.remove(gone)
         return fates
 

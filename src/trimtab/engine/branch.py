@@ -6,7 +6,7 @@ from itertools import compress, count
 from operator import ne
 from typing import Any
 
-from trimtab.engine.envelope import Envelope, Routed
+from trimtab.engine.envelope import Envelope
 from trimtab.engine.receiving import Receiver
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Arrival, Transcript
@@ -16,7 +16,7 @@ from trimtab.store.log import ConflictError, ConversationRow
 from trimtab.window.editor import Editor
 from trimtab.window.planner import Plan
 from trimtab.window.sight import Sight
-from trimtab.window.view import Entry, View, common_length
+from trimtab.window.view import Entry, Routed, View, common_length
 from trimtab.wire.content import without_markers
 
 _ALWAYS_READ_WHOLE, _READ_IN_TURN = 2000, 200

@@ -1,15 +1,18 @@
 """Writing a planned call to the log."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from trimtab.engine.branch import Branch
-from trimtab.engine.envelope import Envelope, Routed
-from trimtab.engine.manifest import dump_entry, dump_memo, sparse
+from trimtab.engine.envelope import Envelope
 from trimtab.engine.order import Order
 from trimtab.engine.report import Report
 from trimtab.engine.setup import Setup
 from trimtab.jsonio import compact, encode
 from trimtab.store.log import CallRow
+from trimtab.store.manifest import Manifest, Respelling
 from trimtab.window.planner import Plan
-from trimtab.window.view import common_length
+from trimtab.window.view import Entry, EntryForm, Routed, common_length
 
 
 def commit(
@@ -40,27 +43,34 @@ def commit(
     if envelope is not branch.envelope or branch.number is None:
         described = envelope.bodies(receiver) | dict([setup.policy_body])
         bodies |= {digest: data for digest, data in described.items() if digest not in branch.stored}
-    manifest = {
-        "wire": receiver.wire.name,
-        "keep": keep,
-        "entries": [dump_entry(entry, receiver.redacted) for entry in entries[keep:]],
-        "envelope": envelope.digest,
-        "policy": setup.policy_body[0],
-        "limits": sparse(order.limits),
-        **sparse(report),
-    }
-    optional = {
-        "decisions": [sparse(decision) for decision in report.decisions],
-        "memo": dump_memo(planned.view.memo) if not keep or planned.view.memo is not branch.view.memo else None,
-        "routed": sparse(routed),
-        "max_tokens": lowered,
-        "model": order.model,
-        "unsent": bool(order.demand),
-        "observed": order.observed,
-        "respelled": [{"seq": seq, "body": arrival.body} for seq, arrival in respelled.items()],
-        "times": [record.time for record in records] if branch.row.forked_at and branch.number is None else None,
-    }
-    manifest |= {key: value for key, value in optional.items() if value}
+    manifest = Manifest(
+        wire=receiver.wire.name,
+        keep=keep,
+        entries=[_redacted(entry, receiver.redacted) for entry in entries[keep:]] if setup.redact else entries[keep:],
+        envelope=envelope.digest,
+        policy=setup.policy_body[0],
+        limits=order.limits,
+        memo=planned.view.memo if not keep or planned.view.memo is not branch.view.memo else None,
+        routed=routed,
+        max_tokens=lowered,
+        model=order.model or None,
+        unsent=bool(order.demand),
+        observed=order.observed,
+        respelled=tuple(Respelling(seq, arrival.body) for seq, arrival in respelled.items()),
+        times=tuple(record.time for record in records) if branch.row.forked_at and branch.number is None else (),
+        call=report.call,
+        tokens=report.tokens,
+        window=report.window,
+        output_reserve=report.output_reserve,
+        trigger=report.trigger,
+        zones=report.zones,
+        reused_tokens=report.reused_tokens,
+        reason=report.reason,
+        decisions=tuple(report.decisions),
+        warnings=tuple(report.warnings),
+        dead_handles=tuple(report.dead_handles),
+        summarizer_tokens=report.summarizer_tokens,
+    )
     output = branch.output(entries)
     added = [r.arrival.body + (r.arrival.identity if setup.redact else "") for r in records]
     call = CallRow(report.call, branch.number, now, branch.tip, None if output == branch.tip else output, added)
@@ -69,3 +79,8 @@ def commit(
     branch.view, branch.number, branch.envelope, branch.routed = planned.view, report.call, envelope, routed
     branch.logged, branch.logged_length, branch.unstored = entries, len(branch.transcript), {}
     branch.unsent_reason, branch.respelled = order.demand or None, {}
+
+
+def _redacted(entry: Entry, redact: Callable[[str], str]) -> EntryForm:
+    """Quotations were cut from text that is already redacted, but a retrieved chunk comes as the caller gave it."""
+    return entry.with_blocks(lambda b: replace(b, text=redact(b.text)) if b.kind == "document" else b)

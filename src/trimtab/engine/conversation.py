@@ -11,7 +11,6 @@ from trimtab.engine.fitted import Fitted
 from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.engine.gathering import Gatherer
 from trimtab.engine.lookup import Page, Recalled
-from trimtab.engine.manifest import load_inserts, sparse
 from trimtab.engine.order import Order
 from trimtab.engine.reference import Reference
 from trimtab.errors import ConfigError, InputError, NotFoundError
@@ -19,10 +18,10 @@ from trimtab.jsonio import mend, plain
 from trimtab.messages import Json
 from trimtab.policy import Policy, Scope
 from trimtab.routing.scopes import slices
+from trimtab.store.codec import to_stored
 from trimtab.store.erasure import erase_conversation
 from trimtab.store.log import ConflictError
 from trimtab.text.terms import is_chinese
-from trimtab.window.budget import Limits
 from trimtab.window.offers import progress
 from trimtab.window.offers.documents import DOCUMENT_HANDLE, handles_of
 from trimtab.window.render import render
@@ -155,8 +154,8 @@ class Conversation:
         handle = str(handle).strip()
         if max_tokens is None:
             row = self._reference.row()
-            last = self._setup.log.manifests(row.id, [row.calls]).get(row.calls, {})
-            room = last.get("trigger", 0) - last.get("zones", {}).get("system", 0)
+            last = self._setup.log.manifests(row.id, [row.calls]).get(row.calls)
+            room = last.trigger - last.zones["system"] if last else 0
             max_tokens = max(min(int(min(room, self._setup.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16)
         return lookup.page_of(self.original(handle), handle, offset, max_tokens, self._setup.count)
 
@@ -164,9 +163,7 @@ class Conversation:
         """All the text behind a handle."""
         if handle.startswith(DOCUMENT_HANDLE):
             for manifest in self._reference.call().manifests():
-                for block in (
-                    b for e in reversed(manifest["entries"]) for i in load_inserts(e, "after") for b in i.blocks
-                ):
+                for block in (block for entry in reversed(manifest.entries) for block in entry.blocks):
                     if (block.kind, block.state) == ("document", "current") and handle in handles_of(block):
                         return block.text
         with self._reference.borrowed() as branch:
@@ -193,8 +190,8 @@ class Conversation:
             branch, envelope = fitter.branches.load(call), call.envelope()
             request = call.wire.parse(envelope.assemble([], call.routed))
             order = Order(
-                Limits(**call.manifest["limits"]),
-                call.manifest.get("model"),
+                call.manifest.limits,
+                call.manifest.model,
                 request.max_tokens,
                 demand="compact() was called",
                 preview=preview,
@@ -217,7 +214,7 @@ class Conversation:
         with self._reference.borrowed() as branch:
             found = list(slices(scope, branch.archive, pins, task, list(branch.view.blocks())))
             number, request = branch.number, branch.transcript.live_request()
-            logged = [{"slice": part, **sparse(b), "text": branch.receiver.redacted(b.text)} for part, b in found]
+            logged = [{"slice": part, **to_stored(b), "text": branch.receiver.redacted(b.text)} for part, b in found]
         chinese = is_chinese(request.original[:300] if request else "")
         texts = []
         for slice_name, group in groupby(found, lambda item: item[0]):

@@ -10,6 +10,7 @@ from trimtab.intake.counting import PER_REQUEST, Count, message_tokens, value_to
 from trimtab.jsonio import compact, digest, encode, plain
 from trimtab.messages import Json, Request
 from trimtab.window.render import EXPAND_TOOL
+from trimtab.window.view import Routed
 from trimtab.wire.base import Wire
 
 _LEAD = "trimtab:lead"
@@ -17,14 +18,6 @@ _CREDENTIALS = frozenset(
     {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
     | {"authentication", "aws_secret_access_key", "aws_session_token", "azure_ad_token", "vertex_credentials"}
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Routed:
-    """What the loaded skills change."""
-
-    prompt: str = ""
-    hidden_tools: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)

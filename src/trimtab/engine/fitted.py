@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab.engine.calibrating import after_overflow, after_usage
 from trimtab.engine.fitter import Fitter
-from trimtab.engine.manifest import sparse
 from trimtab.engine.order import Made
 from trimtab.engine.reference import Reference
 from trimtab.engine.report import Report
 from trimtab.errors import NotFoundError
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Outcome
+from trimtab.store.codec import from_stored, to_stored
 from trimtab.store.log import ConversationRow
+from trimtab.store.manifest import LoggedOutcome
 from trimtab.wire.base import Wire
 from trimtab.wire.outcome import read_outcome
 
@@ -69,13 +70,11 @@ class Fitted:
             self.report.warnings.append(warning)
             logger.warning(warning)
         reply = setup.redact(outcome.reply) if setup.redact else outcome.reply
-        stored = sparse(replace(outcome, reply=reply[:_REPLY_CHARS]))
-        stored |= {"overflow": sparse(outcome.overflow)} if outcome.overflow else {}
-        stored |= {"warning": warning} if warning else {}
+        stored = LoggedOutcome.of(outcome, reply[:_REPLY_CHARS], warning)
         setup.log.set_outcome(made.row.id, made.report.call, made.tip, stored)
         if learned != made.calibration:
             with suppress(NotFoundError):
-                self._reference().update(lambda state: {**state, "calibration": sparse(learned)}, create=False)
+                self._reference().update(lambda state: {**state, "calibration": to_stored(learned)}, create=False)
         return outcome
 
     def teaches(self, outcome: Outcome) -> bool:
@@ -102,13 +101,12 @@ class Fitted:
         if learned == known or self._was_observed(row):
             return known, warning
         # A ceiling that only made one retry smaller is not kept.
-        lasting = learned.ceiling == row.state.get("calibration", {}).get("ceiling")
+        lasting = learned.ceiling == from_stored(Calibration, row.state.get("calibration", {})).ceiling
         return learned if lasting else replace(learned, ceiling=None), warning
 
     def _was_observed(self, row: ConversationRow) -> bool:
         """If so the provider saw another request than this, and its figures teach nothing about this one."""
-        number = self.report.call
-        return bool(self._fitter.setup.log.manifests(row.id, [number]).get(number, {}).get("observed"))
+        return any(m.observed for m in self._fitter.setup.log.manifests(row.id, [self.report.call]).values())
 
     def __repr__(self) -> str:
         return f"Fitted(call={self.report.call}, messages={len(self.messages)}, tokens={self.tokens})"

@@ -18,6 +18,7 @@ from trimtab.engine.setup import Setup
 from trimtab.errors import InputError, NotFoundError
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Request
+from trimtab.store.codec import from_stored
 from trimtab.store.log import ConflictError, Owner
 from trimtab.window.budget import budget_for
 from trimtab.window.draft import Situation
@@ -128,7 +129,7 @@ class Fitter:
         stored = branch.row.state.get("calibration")
         retry = self._learned.get((branch.tip, model))
         if retry or (stored is not None and stored.get("model") == model):
-            return retry or Calibration(**stored or {})
+            return retry or from_stored(Calibration, stored or {})
         return self._learned.get((branch.row.owner.tenant, model)) or self.setup.first_calibration(model)
 
     def learn(self, key: str, calibration: Calibration) -> None:

@@ -100,7 +100,7 @@ class Resumer(BranchCache):
             call = LoggedCall(log, matched, max((n for n in calls if calls[n].tip == tip), default=0), calls)
             branch = self.load(call, None if match.fed_back else arrivals[: match.length], donor)
             echoed = LoggedCall(log, matched, match.number, calls).entries if match.fed_back else None
-            seqs = [entry["seq"] for entry in echoed] if echoed else range(match.length)
+            seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
             branch.respell({seq: arrival for seq, (arrival, _, _) in zip(seqs, arrivals, strict=False)})
             if owner.session or self._may_continue(branch, len(history) - match.length):
                 if not owner.session and call.number != matched.calls:
@@ -149,7 +149,7 @@ class Resumer(BranchCache):
         branch.view, branch.number, branch.routed = call.view(branch.editor), call.number, call.routed
         branch.logged, branch.logged_length = branch.view.entries, call.length
         branch.stored = {entry.body for entry in branch.logged}
-        branch.unsent_reason = call.manifest.get("reason") if call.manifest.get("unsent") else None
+        branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
         return branch
 
     def _blank(self, row: ConversationRow, seed: str, receiver: Receiver, archive: Archive) -> Branch:

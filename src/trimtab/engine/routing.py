@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from trimtab.blocks import Decision
 from trimtab.engine.branch import Branch
-from trimtab.engine.envelope import Envelope, Routed
+from trimtab.engine.envelope import Envelope
 from trimtab.engine.setup import Setup
 from trimtab.jsonio import compact
 from trimtab.routing.skills import hidden_tools, route
-from trimtab.window.view import Memo
+from trimtab.window.view import Memo, Routed
 
 NOT_ROUTED = Routed()
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from trimtab.engine.envelope import Envelope, Routed
-from trimtab.engine.manifest import LoggedCall, load_entry
+from trimtab.engine.envelope import Envelope
+from trimtab.engine.manifest import LoggedCall, restore
 from trimtab.errors import NotFoundError
 from trimtab.evaluation.cases import Case, ModelCall
 from trimtab.evaluation.measures import read_requirements
@@ -13,9 +13,9 @@ from trimtab.evaluation.scoring import Sent, score_case
 from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices
 from trimtab.store.log import Log
+from trimtab.store.manifest import Manifest
 from trimtab.window.editor import Editor
-
-_MEASURED = ("truncated", "latency_ms", "error")
+from trimtab.window.view import Routed
 
 
 def replay_store(
@@ -61,15 +61,15 @@ def _case(last: LoggedCall) -> Case:
     )
 
 
-def _room(manifest: Json) -> int:
-    return int(min(manifest["window"] - manifest["output_reserve"], manifest["limits"]["input_limit"]))
+def _room(manifest: Manifest) -> int:
+    return min(manifest.window - manifest.output_reserve, manifest.limits.input_limit)
 
 
 def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent]:
     row, editor = last.conversation, Editor(last.wire, len)
     manifests = list(last.manifests())[::-1]
     outcomes = log.outcomes(row.id, [call.number for call in last.ancestry])
-    bodies = log.bodies(row.family, {entry["body"] for manifest in manifests for entry in manifest["entries"]})
+    bodies = log.bodies(row.family, {entry.body for manifest in manifests for entry in manifest.entries})
     lead = len(case.messages) - last.length
     history, length = case.messages[lead:], 0
     envelopes: dict[str, Envelope] = {}
@@ -78,25 +78,25 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
     for call, manifest in zip(last.ancestry, manifests, strict=True):
         tick()
         length += len(call.added)
-        shown[manifest["keep"] :] = [load_entry(e, bodies[e["body"]], editor).sent for e in manifest["entries"]]
+        manifest.apply(shown, [restore(entry, bodies[entry.body], editor).sent for entry in manifest.entries])
         # What `compact()` spent is billed to the call that sends its result.
-        summarised += manifest.get("summarizer_tokens", 0)
-        if manifest.get("unsent"):
+        summarised += manifest.summarizer_tokens
+        if manifest.unsent:
             continue
-        if manifest["envelope"] not in envelopes:
-            envelopes[manifest["envelope"]] = LoggedCall(log, row, call.number, last.calls).envelope()
-        envelope = envelopes[manifest["envelope"]]
+        if manifest.envelope not in envelopes:
+            envelopes[manifest.envelope] = LoggedCall(log, row, call.number, last.calls).envelope()
+        envelope = envelopes[manifest.envelope]
         whole = envelope.assemble(history[:length], Routed())
-        request = envelope.assemble(shown, Routed(**manifest.get("routed", {})))
+        request = envelope.assemble(shown, manifest.routed)
         stored = outcomes.get(call.number)
-        outcome = None if stored is None else Outcome(**{key: stored[key] for key in _MEASURED if key in stored})
+        outcome = stored and Outcome(truncated=stored.truncated, error=stored.error, latency_ms=stored.latency_ms)
         yield Sent(
             ModelCall(whole, lead + length),
-            whole if manifest.get("observed") else request,
+            whole if manifest.observed else request,
             _room(manifest),
             summarizer_tokens=summarised,
             outcome=outcome,
-            problem="the model found it too long" if stored and "overflow" in stored else None,
+            problem="the model found it too long" if stored and stored.overflow else None,
             counted_elsewhere=True,
         )
         summarised = 0

@@ -72,7 +72,8 @@ class Caller:
         return (row for row in rows if self.user is None or row.owner.user in ("", self.user))
 
     def _waits_on(self, row: ConversationRow, tool: str, arguments: Json) -> bool:
-        reply = self.context.log.outcomes(row.id, [row.calls]).get(row.calls, {}).get("reply", "")
+        outcome = self.context.log.outcomes(row.id, [row.calls]).get(row.calls)
+        reply = outcome.reply if outcome else ""
         # Agents put the server's name before the tool's.
         for call in re.finditer(rf"(?m)^[\w.:-]{{0,100}}{tool}\(", reply):
             with suppress(ValueError, RecursionError):

@@ -20,6 +20,7 @@ from trimtab.server.chat import Answer, Message, Turn
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
 from trimtab.server.responses import HttpError, json_response, refusal
+from trimtab.store.codec import to_stored
 from trimtab.wire import detect
 
 
@@ -89,9 +90,14 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
         if row.calls:
             call = LoggedCall(context.log, row, row.calls)
             found["messages"] = Dialogue.load(context, conversation).messages or call.history()
-            found["latest"] = {key: call.manifest.get(key) for key in ("tokens", "window", "zones", "reason")} | {
+            manifest, outcome = call.manifest, call.outcome()
+            found["latest"] = {
+                "tokens": manifest.tokens,
+                "window": manifest.window,
+                "zones": manifest.zones,
+                "reason": manifest.reason,
                 "request": call.request(),
-                "outcome": context.log.outcomes(row.id, [row.calls]).get(row.calls),
+                "outcome": outcome and to_stored(outcome),
             }
         return json_response(found)
 

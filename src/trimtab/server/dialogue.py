@@ -28,7 +28,7 @@ class Dialogue:
         messages = [*answered.history(), {"role": "assistant", "content": head["reply"]}]
         later = context.log.manifests(row.id, range(answered.number + 1, row.calls + 1))
         # `trimtab rollback` logs an unsent call with an earlier history. That goes on from its reply, if it had one.
-        if unsent := [number for number, manifest in later.items() if manifest.get("unsent")]:
+        if unsent := [number for number, manifest in later.items() if manifest.unsent]:
             earlier = LoggedCall(context.log, row, max(unsent)).history()
             messages = messages[: len(earlier) + 1] if messages[: len(earlier)] == earlier else earlier[:-1]
         return cls(conversation, answered.number, messages, head["system"], head["model"])

@@ -4,14 +4,18 @@ import json
 import secrets
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from trimtab.jsonio import DIGEST_CHARS, compact, encode
+from trimtab.blocks import Block
+from trimtab.jsonio import DIGEST_CHARS
 from trimtab.store import memories
+from trimtab.store.codec import from_stored
 from trimtab.store.database import Database
-from trimtab.store.log import Owner, batches
+from trimtab.store.log import Owner, batches, stored_bytes
+from trimtab.store.manifest import Manifest
 from trimtab.store.schema import bodies, calls, conversations, events
 
 ERASED = "[erased]"
@@ -93,6 +97,13 @@ def erase_copies(
     connection: Connection, tenant: str, user: str, keys: Collection[str] = (), origins: Collection[str] = ()
 ) -> None:
     """Blank the memories with these keys or origins wherever a user's calls showed them. No user means any."""
+
+    def is_copy(block: Block) -> bool:
+        return block.key in keys or block.origin in origins
+
+    def blanked(block: Block) -> Block:
+        return replace(block, text=ERASED, state="erased", key="", origin="") if is_copy(block) else block
+
     owner = [conversations.c.tenant == tenant, *([conversations.c.user == user] if user else [])]
     position = func.instr if connection.dialect.name == "sqlite" else func.pg_catalog.position
     for batch in batches(_touch(connection, *owner)):
@@ -100,19 +111,11 @@ def erase_copies(
             calls.c.conversation.in_(batch), position(calls.c.manifest, b'"kind":"memory"') > 0
         )
         for conversation, number, data in connection.execute(shown).all():
-            manifest = json.loads(data)
-            copies = [
-                piece
-                for entry in manifest["entries"]
-                for insert in entry.get("after", ())
-                for piece in insert["pieces"]
-                if isinstance(piece, dict) and (piece.get("key") in keys or piece.get("origin") in origins)
-            ]
-            for piece in copies:
-                piece.update(text=ERASED, state="erased", key="", origin="")
-            if copies:
+            manifest = from_stored(Manifest, json.loads(data))
+            if any(is_copy(block) for entry in manifest.entries for block in entry.blocks):
+                manifest.entries = [entry.with_blocks(blanked) for entry in manifest.entries]
                 call = (calls.c.conversation == conversation, calls.c.number == number)
-                connection.execute(update(calls).where(*call).values(manifest=encode(compact(manifest))))
+                connection.execute(update(calls).where(*call).values(manifest=stored_bytes(manifest)))
 
 
 def _touch(connection: Connection, *conditions: Any) -> list[str]:

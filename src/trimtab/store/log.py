@@ -11,7 +11,9 @@ from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
 from trimtab.errors import NotFoundError, StoreError
 from trimtab.jsonio import DIGEST_CHARS, compact, encode
 from trimtab.messages import Json
+from trimtab.store.codec import from_stored, to_stored
 from trimtab.store.database import Database
+from trimtab.store.manifest import LoggedOutcome, Manifest
 from trimtab.store.schema import bodies, calls, conversations, events
 
 T = TypeVar("T")
@@ -76,7 +78,7 @@ class Log:
         self._add_bodies = database.insert(bodies).on_conflict_do_nothing()
 
     def append(
-        self, row: ConversationRow, call: CallRow, manifest: Json, new_bodies: Mapping[str, bytes]
+        self, row: ConversationRow, call: CallRow, manifest: Manifest, new_bodies: Mapping[str, bytes]
     ) -> ConversationRow:
         """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it."""
         record = {
@@ -84,7 +86,7 @@ class Log:
             **call._asdict(),
             "added": " ".join(call.added),
             "uses": " ".join(new_bodies.keys() - {added[:DIGEST_CHARS] for added in call.added}),
-            "manifest": encode(compact(manifest)),
+            "manifest": stored_bytes(manifest),
         }
         with self.database.write() as connection:
             # An erasure cannot see a relative that is still being added, and would take the bodies that they share.
@@ -102,11 +104,11 @@ class Log:
         with self.database.write() as connection:
             return self._swap(connection, row, state, row.calls, now)
 
-    def set_outcome(self, conversation: str, number: int, tip: str, outcome: Json) -> None:
+    def set_outcome(self, conversation: str, number: int, tip: str, outcome: LoggedOutcome) -> None:
         """The tip keeps a late reply out of a session that has since been erased and begun again."""
         call = {"key": conversation, "call": number, "history": tip}
         with self.database.write() as connection:
-            connection.execute(_SET_OUTCOME, {**call, "outcome": encode(compact(outcome))})
+            connection.execute(_SET_OUTCOME, {**call, "outcome": stored_bytes(outcome)})
 
     def _swap(
         self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float
@@ -205,11 +207,13 @@ class Log:
             rows = connection.execute(query.order_by(calls.c.number)).all()
         return {row.number: CallRow._make((*row[:-1], row.added.split())) for row in rows}
 
-    def manifests(self, conversation: str, numbers: Collection[int]) -> dict[int, Json]:
-        return self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
+    def manifests(self, conversation: str, numbers: Collection[int]) -> dict[int, Manifest]:
+        found = self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
+        return {number: from_stored(Manifest, data) for number, data in found.items()}
 
-    def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, Json]:
-        return self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)
+    def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, LoggedOutcome]:
+        found = self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)
+        return {number: from_stored(LoggedOutcome, data) for number, data in found.items()}
 
     def bodies(self, family: str, digests: Collection[str]) -> dict[str, Any]:
         found = self._json(bodies.c.digest, bodies.c.json, bodies.c.family == family, set(digests))
@@ -224,6 +228,10 @@ class Log:
                 rows = connection.execute(select(key, value).where(within, key.in_(batch))).all()
                 found |= {name: json.loads(data) for name, data in rows if data is not None}
         return found
+
+
+def stored_bytes(value: Manifest | LoggedOutcome) -> bytes:
+    return encode(compact(to_stored(value)))
 
 
 def batches(values: Iterable[T]) -> Iterator[list[T]]:

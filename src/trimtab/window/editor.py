@@ -99,7 +99,19 @@ class Editor:
         if step < 0 and added:
             # The message is there only to carry the note, so none of it is data.
             added[list(added)[-1]] += tokens - sum(added.values())
-        return Entry(seq, step, body, raw, patch, before, after, sent, message, tokens, added)
+        return Entry(
+            seq=seq,
+            step=step,
+            body=body,
+            raw=raw,
+            patch=patch,
+            before=before,
+            after=after,
+            sent=sent,
+            message=message,
+            tokens=tokens,
+            added=added,
+        )
 
     def _tokens(self, message: Message, old: Entry | None) -> int:
         if old is None or not 1 < len(message.results) == len(old.message.results):

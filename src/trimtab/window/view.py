@@ -1,7 +1,7 @@
 """What one call sees: the caller's messages, as edited, with what we add to them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import compress, count
 from operator import is_not
 from typing import Literal, TypeAlias
@@ -32,21 +32,17 @@ class Insert:
         return [piece for piece in self.pieces if isinstance(piece, Block)]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Entry:
-    """One message of a request."""
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class EntryForm:
+    """Which message an entry shows, and what was done to it. This much of an entry is logged."""
 
     seq: int | None
     """Its position in the history, or None for a message that we made."""
     step: int
     body: str
-    raw: Json
     patch: Patch
     before: tuple[Insert, ...]
     after: tuple[Insert, ...]
-    sent: Json
-    message: Message
-    """The reading of `sent`."""
     tokens: int
     added: dict[Zone, int]
     """How many of its tokens belong outside the data zone."""
@@ -54,6 +50,36 @@ class Entry:
     @property
     def inserts(self) -> tuple[Insert, ...]:
         return self.before + self.after
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for insert in self.inserts for block in insert.blocks]
+
+    def with_blocks(self, change: Callable[[Block], Block]) -> "EntryForm":
+        """A copy for the log, with each block changed. Nothing is counted again."""
+        before, after = (
+            tuple(replace(i, pieces=tuple(p if isinstance(p, str) else change(p) for p in i.pieces)) for i in side)
+            for side in (self.before, self.after)
+        )
+        return replace(self, before=before, after=after) if before or after else self
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class Entry(EntryForm):
+    """One message of a request."""
+
+    raw: Json
+    sent: Json
+    message: Message
+    """The reading of `sent`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Routed:
+    """What the loaded skills change."""
+
+    prompt: str = ""
+    hidden_tools: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

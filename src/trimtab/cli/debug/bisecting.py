@@ -56,7 +56,7 @@ def bisect(
         version, trials = source.call(), 0
         verdict: debug.CommandJudge | debug.ModelJudge
         if upstream and pattern:
-            if not (name := model or version.manifest.get("model") or version.request().get("model")):
+            if not (name := model or version.manifest.model or version.request().get("model")):
                 raise InputError("The call names no model. Give one with --model.")
             key, anthropic = os.environ.get("TRIMTAB_UPSTREAM_KEY"), version.wire.name == "anthropic"
             endpoint = Endpoint(upstream, name, key, "anthropic" if anthropic else "openai")

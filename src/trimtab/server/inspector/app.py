@@ -98,7 +98,7 @@ def _call(debugger: Debugger, query: QueryParams) -> Json:
         "fates": {name: fate._asdict() for name, fate in version.fates().items()},
         "flags": debug.flags(version),
         "decisions": version.decisions,
-        "warnings": version.manifest.get("warnings", []),
+        "warnings": version.manifest.warnings,
         "outcome": version.outcome,
     }
 
