@@ -8,7 +8,7 @@ from tests.upstream import Upstream
 from tests.validators import check_mistral
 from trimtab import ConfigError, Context, Endpoint, InputError
 from trimtab.debug import CommandJudge, Debugger, ModelJudge, bisect
-from trimtab.evaluation.replaying import replay
+from trimtab.evaluation.replay_run import replay
 
 
 def whole(history):

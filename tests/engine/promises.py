@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from tests.histories import VALIDATORS, WIRES, History, grow, prose, strings, text_of, tool
 from tests.validators import check_mistral, check_qwen
 from trimtab import AmbiguousConversationError, BudgetError, Context, recall_tools
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.intake.reducers import restore
 
 HANDLE = re.compile(r"\bm\d+(?:\.\d+)?-\d{3}(?:\.\.m\d+(?:\.\d+)?-\d{3})?\b")

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.upstream import REPLIES, Upstream
 from trimtab.evaluation import Case
-from trimtab.evaluation.writing import Writer
+from trimtab.evaluation.turns import Writer
 from trimtab.wire import WIRES
 
 RULE = "Never delete anything under /srv/archive."

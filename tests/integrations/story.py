@@ -3,7 +3,7 @@
 import base64
 import random
 
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.intake.counting import load_tokenizer
 
 WINDOW, STEPS = 4000, 30

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from tests.histories import History
 from trimtab import Context
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.store import schema, search_schema
 
 WINDOW = 2000

@@ -17,7 +17,7 @@ import pytest
 from tests.histories import History
 from tests.robustness.stores import WINDOW, check_whole, forked, hello, turn
 from trimtab import Context, StoreError
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.store import engines
 
 KILLS = int(os.environ.get("TRIMTAB_TEST_KILLS", "12"))

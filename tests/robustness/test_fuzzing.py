@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests import upstream
 from tests.histories import WIRES, History, grow, png, tool
 from trimtab import Context, InputError, TrimtabError
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.history.authors import own_sentences
 from trimtab.intake.counting import load_tokenizer
 from trimtab.intake.documents import chunk

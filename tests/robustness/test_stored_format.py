@@ -12,7 +12,7 @@ from tests.histories import WIRES, History, text_of, tool
 from tests.robustness.stores import check_whole
 from trimtab import Context
 from trimtab.debug import Debugger
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.evaluation import replay_store
 from trimtab.store import search_schema
 from trimtab.store.migrations import FORMAT_VERSION

@@ -10,7 +10,7 @@ import pytest
 import trimtab
 from tests.server.serving import in_thread
 from tests.upstream import RULE, history, outcomes, size_of
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 
 URL = os.environ.get("TRIMTAB_TEST_LLAMA", "").rstrip("/")
 WINDOW, TURNS = 2048, 230

@@ -10,7 +10,7 @@ _DEFAULT_WINDOW = 8000
 def demo(window: Window = None, policy: PolicyName = None, as_json: AsJson = False) -> None:
     """Replay a long agent conversation through Trimtab and through plain truncation, by default in a window of 8k."""
     from trimtab.demo.display import show
-    from trimtab.demo.replay import compare
+    from trimtab.demo.runs import compare
 
     comparison = compare(window or _DEFAULT_WINDOW, policy)
     if as_json:

@@ -20,8 +20,8 @@ from trimtab.jsonio import mend
 from trimtab.llm.endpoint import Endpoint
 
 if TYPE_CHECKING:
-    from trimtab.evaluation.report import Result
-    from trimtab.evaluation.running import Cases
+    from trimtab.evaluation.results import Result
+    from trimtab.evaluation.runner import Cases
 
 app = typer.Typer(help="Measure what a policy lets a model see, and what it costs.", no_args_is_help=True)
 
@@ -74,7 +74,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Measure one policy on transcripts, or the calls in a store, and check regression cases."""
-    from trimtab.evaluation import logged, replaying
+    from trimtab.evaluation import logged, replay_run
 
     asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
     if files and (store or session or user or tenant):
@@ -82,7 +82,7 @@ def replay(
     with _progress(html) as progress:
 
         def through_policy(cases: "Cases") -> "Result":
-            return replaying.replay(
+            return replay_run.replay(
                 cases,
                 policy,
                 window=window,
@@ -118,11 +118,11 @@ def pollute(
     as_json: AsJson = False,
 ) -> None:
     """Plant misleading material in transcripts, or in a bundled set, and check what reaches the view."""
-    from trimtab.evaluation import polluting
+    from trimtab.evaluation import pollution
 
     asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
     with _progress(html) as progress:
-        result = polluting.pollute(
+        result = pollution.pollute(
             files or None, policy, window=window, summarizer=summarising, upstream=asking, progress=progress
         )
     _finish(result, html, as_json)
@@ -143,11 +143,11 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run two policies on the same cases, and show the paired differences."""
-    from trimtab.evaluation import comparing
+    from trimtab.evaluation import comparison
 
     asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
     with _progress(html) as progress:
-        result = comparing.compare(
+        result = comparison.compare(
             a,
             b,
             files,
@@ -174,11 +174,11 @@ def stress(
     as_json: AsJson = False,
 ) -> None:
     """Drive a long, made-up conversation of many tasks, and follow retention, size and latency."""
-    from trimtab.evaluation import stressing
+    from trimtab.evaluation import stress_run
 
     summarising = _summarizer(summarizer, summarizer_model)
     with _progress(html) as progress:
-        result = stressing.stress(
+        result = stress_run.stress(
             policy,
             tasks=tasks,
             window=window,

@@ -14,7 +14,7 @@ from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, exis
 from trimtab.cli.owners import namesakes
 from trimtab.context import Context
 from trimtab.errors import InputError, NotFoundError
-from trimtab.memory.knowledge import Source
+from trimtab.memory.knowledge import StoredDocument
 from trimtab.memory.long_term import Record
 
 app = typer.Typer(
@@ -111,7 +111,7 @@ def _opened(store: str, user: str | None, tenant: str | None) -> Iterator[Contex
         yield context
 
 
-def _show(records: Sequence[Record], documents: Sequence[Source | Document], as_json: bool) -> None:
+def _show(records: Sequence[Record], documents: Sequence[StoredDocument | Document], as_json: bool) -> None:
     if as_json:
         print_json({"memories": list(map(asdict, records)), "documents": list(map(asdict, documents))})
         return
@@ -119,10 +119,10 @@ def _show(records: Sequence[Record], documents: Sequence[Source | Document], as_
         typer.echo("  ".join(_UNPRINTABLE.sub(" ", column) for column in columns if column))
 
 
-def _columns(item: Record | Source | Document) -> list[str]:
+def _columns(item: Record | StoredDocument | Document) -> list[str]:
     if isinstance(item, Record):
         text = f"{item.key} = {item.text}" if item.kind == "fact" else item.text
         return [item.id, item.kind, text, f"({item.source})", "" if item.state == "current" else item.state]
-    if isinstance(item, Source):
+    if isinstance(item, StoredDocument):
         return [item.source, item.collection, f"version {item.version}", item.date, f"chunks: {item.chunks}"]
     return [item.id, item.text, f"({item.source}, {item.date})"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from trimtab.blocks import Block
-from trimtab.debug.blocks import EDITS, decisions_in, shown_text
+from trimtab.debug.shown import EDITS, decisions_in, shown_text
 from trimtab.debug.version import Version
 from trimtab.history.transcript import HANDLE, Source
 from trimtab.store.codec import from_stored

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from trimtab.context import Context
-from trimtab.debug.replaying import replay
+from trimtab.debug.baseline_log import replay
 from trimtab.debug.timeline import CallSummary, Timeline
 from trimtab.debug.version import Version
 from trimtab.errors import InputError, NotFoundError
 from trimtab.evaluation.baselines import StrategySource, load_strategy
 from trimtab.evaluation.cases import Case, read_cases
 from trimtab.evaluation.parts import Reader, size_of
-from trimtab.evaluation.running import window_for
+from trimtab.evaluation.runner import window_for
 from trimtab.store.database import Database
 from trimtab.store.log import ConversationRow, Log
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from trimtab.debug.blocks import Shown
+from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.history.archive import Archive
 from trimtab.history.rules.statements import LIKELY

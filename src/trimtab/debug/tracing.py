@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from trimtab.blocks import Block
-from trimtab.debug.blocks import Decided, Shown, decisions_in, label, shown_text
-from trimtab.debug.matching import Needle, normalized
+from trimtab.debug.needle import Needle, normalized
+from trimtab.debug.shown import Decided, Shown, decisions_in, label, shown_text
 from trimtab.debug.timeline import Delta
 from trimtab.debug.version import Version
 from trimtab.errors import InputError

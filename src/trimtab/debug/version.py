@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
-from trimtab.debug.blocks import (
+from trimtab.debug.shown import (
     EDITS,
     Decided,
     Shown,
@@ -19,7 +19,7 @@ from trimtab.debug.blocks import (
     scale_to,
 )
 from trimtab.debug.timeline import CallSummary, Timeline
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.history.transcript import Arrival, Transcript
 from trimtab.intake.counting import load_tokenizer
 from trimtab.jsonio import mend

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trimtab.demo.replay import Comparison, Run
+from trimtab.demo.runs import Comparison, Run
 from trimtab.demo.story import FACTS
 
 _COLUMNS = {"full": "Send it all", "keep-last": "Truncate", "trimtab": "Trimtab"}

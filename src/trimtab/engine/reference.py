@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trimtab.engine.branch import Branch
 from trimtab.engine.fitter import ATTEMPTS, Fitter, back_off
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.resume import new_row
 from trimtab.errors import AmbiguousConversationError, NotFoundError
 from trimtab.messages import Json

@@ -8,7 +8,7 @@ from typing import Any
 
 from trimtab.engine.branch import Branch, is_opening
 from trimtab.engine.branch_cache import BranchCache
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Kept, Receiver
 from trimtab.engine.setup import Setup
 from trimtab.history.archive import Archive

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trimtab.evaluation.baselines import Manager, Strategy, load_strategy
     from trimtab.evaluation.cases import Case, read_cases
-    from trimtab.evaluation.comparing import compare
+    from trimtab.evaluation.comparison import compare
     from trimtab.evaluation.logged import replay_store
-    from trimtab.evaluation.polluting import pollute
-    from trimtab.evaluation.replaying import replay
-    from trimtab.evaluation.stressing import stress
+    from trimtab.evaluation.pollution import pollute
+    from trimtab.evaluation.replay_run import replay
+    from trimtab.evaluation.stress_run import stress
 
 _HOMES = {
     "Case": "cases",
     "Manager": "baselines",
     "Strategy": "baselines",
-    "compare": "comparing",
+    "compare": "comparison",
     "load_strategy": "baselines",
-    "pollute": "polluting",
+    "pollute": "pollution",
     "read_cases": "cases",
-    "replay": "replaying",
+    "replay": "replay_run",
     "replay_store": "logged",
-    "stress": "stressing",
+    "stress": "stress_run",
 }
 __all__ = [
     "Case",

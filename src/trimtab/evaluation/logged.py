@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.manifest import LoggedCall, restore
+from trimtab.engine.logged_call import LoggedCall, restore
 from trimtab.errors import NotFoundError
 from trimtab.evaluation.cases import Case, ModelCall
 from trimtab.evaluation.measures import read_requirements
-from trimtab.evaluation.replaying import Replay
-from trimtab.evaluation.running import Progress, Ticker
+from trimtab.evaluation.replay_run import Replay
+from trimtab.evaluation.runner import Progress, Ticker
 from trimtab.evaluation.scoring import Sent, score_case
 from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from trimtab.evaluation.cases import Case, Need, Probe
 from trimtab.evaluation.parts import Part, step_starts
 from trimtab.evaluation.scoring import says
-from trimtab.evaluation.writing import Writer
+from trimtab.evaluation.turns import Writer
 from trimtab.messages import Json
 from trimtab.text.terms import is_chinese
 

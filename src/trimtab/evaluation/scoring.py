@@ -8,10 +8,10 @@ from typing import NamedTuple
 from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.evaluation.bill import Bill
 from trimtab.evaluation.cases import Case, ModelCall
-from trimtab.evaluation.history import History
 from trimtab.evaluation.measures import CallScore, Summary, summarize
 from trimtab.evaluation.parts import Part, Reader, Trail, flat, size_of
-from trimtab.evaluation.sight import Sight
+from trimtab.evaluation.truth import Truth
+from trimtab.evaluation.visibility import Visibility
 from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices
 from trimtab.text.passages import clip
@@ -59,7 +59,7 @@ class _Scorer:
         self.transcript = [reader.hold(raw) for raw in case.messages]
         self.views, self.wholes = Trail(reader), Trail(reader)
         self.bill, self.full_bill = Bill(prices), Bill(prices)
-        self.history, self.sight, self.heard = History(case.labels.rules), Sight(), 0
+        self.truth, self.visible, self.heard = Truth(case.labels.rules), Visibility(), 0
         self.recalls = _recall_steps(self.transcript)
 
     def run(self, calls: Iterable[Sent]) -> CaseResult:
@@ -69,28 +69,28 @@ class _Scorer:
             if score := self._score(number, sent, is_last or sent.call.length >= labels.scored_from):
                 result.calls.append(score)
             if is_last and not sent.call.probe:
-                result.window, result.lost_rules = sent.window, list(self.sight.lost_rules)
+                result.window, result.lost_rules = sent.window, list(self.visible.lost_rules)
                 checks = (("is not", labels.must_see, False), ("is", labels.must_not_see, True))
                 result.broken = [
                     f"{clip(text, _QUOTED_CHARS)!r} {verb} in view"
                     for verb, texts, wrong in checks
                     for text in texts
-                    if self.sight.shows(flat(text)) == wrong
+                    if self.visible.shows(flat(text)) == wrong
                 ]
         total = size_of(self.transcript)
         found = {
             "long": total > _LONG * result.window,
             "tool-heavy": 2 * size_of([part for part in self.transcript if part.message.results]) > total,
-            "conflicting": self.history.has_conflict,
+            "conflicting": self.truth.has_conflict,
         }
         result.kinds = list(dict.fromkeys([*(kind for kind, holds in found.items() if holds), *labels.kinds]))
         return result
 
     def _score(self, number: int, sent: Sent, measured: bool) -> CallScore | None:
-        call, history, sight = sent.call, self.history, self.sight
+        call, truth, visible = sent.call, self.truth, self.visible
         for part in self.transcript[self.heard : call.length]:
-            history.add(part)
-            sight.hear(part, number)
+            truth.add(part)
+            visible.hear(part, number)
         self.heard, aside = max(self.heard, call.length), call.probe is not None
         view, whole = self.views.parts(sent.request), self.wholes.parts(call.body)
         charge = self.bill.charge(view, aside=aside, summarizer_tokens=sent.summarizer_tokens)
@@ -99,7 +99,7 @@ class _Scorer:
         full = None if whole[-1] in self.recalls else self.full_bill.charge(unmanaged, aside=aside)
         if not measured:
             return None
-        sight.look(view, number, history.rules)
+        visible.look(view, number, truth.rules)
         prompt = list(takewhile(lambda part: part.message.role == "system", whole))
         needs = self._needs(call, prompt)
         unseen = [clip(text, _QUOTED_CHARS) for text, seen in needs if not seen]
@@ -113,13 +113,13 @@ class _Scorer:
             cost=charge.cost,
             full_cost=full.cost if full else 0,
             budget_use=charge.tokens / sent.window,
-            density=_share(len(sight.runs), sight.tokens),
-            retention=_share(len(history.rules) - len(sight.lost_rules), len(history.rules)),
-            stale=_share(len(history.stale & sight.words), len(history.stale)),
-            old=sight.old_share(number),
+            density=_share(len(visible.runs), visible.tokens),
+            retention=_share(len(truth.rules) - len(visible.lost_rules), len(truth.rules)),
+            stale=_share(len(truth.stale & visible.words), len(truth.stale)),
+            old=visible.old_share(number),
             missed=_share(len(unseen), len(needs)),
             unseen=unseen,
-            problem=sent.problem or self._problem(sent, charge.tokens, prompt, whole[-1] if aside else history.request),
+            problem=sent.problem or self._problem(sent, charge.tokens, prompt, whole[-1] if aside else truth.request),
             fit_ms=sent.fit_ms,
             model_ms=outcome.latency_ms if outcome else None,
             truncated=outcome.truncated if outcome and not outcome.error else None,
@@ -129,23 +129,23 @@ class _Scorer:
 
     def _needs(self, call: ModelCall, prompt: Sequence[Part]) -> list[tuple[str, bool]]:
         if call.probe:
-            return [(need.text, self.sight.meets(need)) for need in call.probe.needs]
+            return [(need.text, self.visible.meets(need)) for need in call.probe.needs]
         following = (self.case.said[at] for at in range(call.length, len(self.transcript)))
         reply = list(takewhile(lambda message: message.role == "assistant", following))
-        return [(wanted.text, self.sight.has(wanted)) for wanted in self.history.needed_by(reply, prompt)]
+        return [(wanted.text, self.visible.has(wanted)) for wanted in self.truth.needed_by(reply, prompt)]
 
     def _problem(self, sent: Sent, tokens: int, prompt: Sequence[Part], request: Part | None) -> str | None:
-        sight = self.sight
+        visible = self.visible
         if tokens > sent.window and not sent.counted_elsewhere:
             return "it is over the window"
-        if not sight.is_paired:
+        if not visible.is_paired:
             return "a tool call and its result are parted"
-        opening = sight.parts[: len(prompt)]
-        if not all(part in opening or sight.shows(flat(part.message.text)) for part in prompt):
+        opening = visible.parts[: len(prompt)]
+        if not all(part in opening or visible.shows(flat(part.message.text)) for part in prompt):
             return "the system prompt is not whole"
         # A paste that takes much of the window may have to be cut.
         owed = request and 4 * request.tokens <= sent.window - size_of(prompt)
-        if request and owed and not sight.shows(flat(request.message.text)):
+        if request and owed and not visible.shows(flat(request.message.text)):
             return "the user's latest message is not whole"
         return None
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from trimtab.errors import ConfigError
 from trimtab.evaluation.cases import Case
-from trimtab.evaluation.writing import Writer
+from trimtab.evaluation.turns import Writer
 from trimtab.messages import Json
 from trimtab.wire import wire_named
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from trimtab.context import Context
 from trimtab.engine.conversation import Conversation
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.errors import AmbiguousConversationError, NotFoundError
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow

@@ -38,7 +38,7 @@ _loaded: WeakKeyDictionary[Database, dict[tuple[str, str], tuple[int, VectorInde
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class StoredDocument:
     """One document in the knowledge base."""
 
     source: str
@@ -58,7 +58,7 @@ class Knowledge:
 
     def add(
         self, path_or_folder: str | os.PathLike[str], *, collection: str = "", date: str | datetime.date | None = None
-    ) -> builtins.list[Source]:
+    ) -> builtins.list[StoredDocument]:
         """Add a file, or a folder's documents, under their full paths. If one cannot be read, none is added."""
         if not os.fspath(path_or_folder):
             raise InputError("The path of the documents is empty.")
@@ -72,7 +72,7 @@ class Knowledge:
 
     def add_text(
         self, text: str, *, source: str, collection: str = "", date: str | datetime.date | None = None
-    ) -> Source:
+    ) -> StoredDocument:
         """Add plain text or Markdown, replacing the source's older version. The date defaults to today."""
         if not all(isinstance(value, str) for value in (text, source, collection)) or not source:
             raise InputError("A document needs a source, and its text, source and collection are strings.")
@@ -119,7 +119,7 @@ class Knowledge:
             _index.purge(connection)
         self._database.scrub()
 
-    def list(self) -> builtins.list[Source]:
+    def list(self) -> builtins.list[StoredDocument]:
         with self._database.read() as connection:
             rows = connection.execute(select(sources).where(sources.c.shelf == self.shelf)).all()
         return sorted(map(_source, rows), key=lambda document: document.source)
@@ -193,8 +193,8 @@ class Knowledge:
         return digest(self.shelf + storable(source))
 
 
-def _source(row: Row[Any]) -> Source:
-    return Source(row.source, row.collection, row.date, str(row.version), row.chunks)
+def _source(row: Row[Any]) -> StoredDocument:
+    return StoredDocument(row.source, row.collection, row.date, str(row.version), row.chunks)
 
 
 def _collection_tag(collection: str) -> str:

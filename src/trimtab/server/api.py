@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import Lifespan
 
 from trimtab.engine.conversation import Conversation
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.errors import InputError, NotFoundError, TrimtabError
 from trimtab.server.caller import Caller, decoded_name
 from trimtab.server.chat import Answer, Message, Turn

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trimtab.context import Context
 from trimtab.engine.conversation import Conversation
-from trimtab.engine.manifest import LoggedCall
+from trimtab.engine.logged_call import LoggedCall
 from trimtab.messages import Json
 from trimtab.server.responses import HttpError
 

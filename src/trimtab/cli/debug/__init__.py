@@ -2,8 +2,8 @@
 
 import typer
 
-from trimtab.cli.debug import bisecting, reading, showing, ui
+from trimtab.cli.debug import bisect, commands, show, ui
 
 app = typer.Typer()
-for command in (showing.show, reading.diff, reading.why, bisecting.bisect, reading.rollback, reading.flow, ui.ui):
+for command in (show.show, commands.diff, commands.why, bisect.bisect, commands.rollback, commands.flow, ui.ui):
     app.command(rich_help_panel="Debug")(command)

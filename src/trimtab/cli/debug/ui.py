@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.debug.source import opened
+from trimtab.cli.debug.target import opened
 from trimtab.cli.options import PolicyName, Store, Tenant, User, Window
 
 

@@ -9,8 +9,8 @@ from trimtab.evaluation.cases import Case
 from trimtab.evaluation.parts import Reader, Trail
 from trimtab.evaluation.plants import Planted, State, plant_in
 from trimtab.evaluation.plots import Bars
-from trimtab.evaluation.report import Report, Result, Table
-from trimtab.evaluation.running import Cases, Progress, Ticker, call_count, gather, run, window_for
+from trimtab.evaluation.results import Report, Result, Table
+from trimtab.evaluation.runner import Cases, Progress, Ticker, call_count, gather, run, window_for
 from trimtab.evaluation.scoring import says
 from trimtab.evaluation.synthetic import conversation
 from trimtab.llm.endpoint import Endpoint

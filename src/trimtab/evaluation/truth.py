@@ -40,7 +40,7 @@ class Wanted(NamedTuple):
         return cls(text, runs_in(words) or frozenset(words))
 
 
-class History:
+class Truth:
     def __init__(self, labelled_rules: Sequence[str] | None) -> None:
         self.rules: list[str] = []
         self.stale: set[str] = set()

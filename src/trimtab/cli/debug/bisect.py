@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from trimtab.cli.debug.showing import print_blocks
-from trimtab.cli.debug.source import ConversationName, Target, opened, say
+from trimtab.cli.debug.show import print_blocks
+from trimtab.cli.debug.target import ConversationName, Target, opened, say
 from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
 from trimtab.errors import ConfigError, InputError
 from trimtab.llm.endpoint import Endpoint

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TypeAlias
 
-from trimtab.debug.blocks import Shown
 from trimtab.debug.review import required_steps
+from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
 from trimtab.evaluation.cases import Case

@@ -34,7 +34,7 @@ ConversationName = Annotated[
 
 
 @dataclass(frozen=True)
-class Source:
+class Selection:
     debugger: "Debugger"
     conversation: str | None
     numbers: list[int]
@@ -60,7 +60,7 @@ def opened(
     window: int | None,
     policy: str | None,
     most_calls: int = 1,
-) -> Iterator[Source]:
+) -> Iterator[Selection]:
     from trimtab.debug import Debugger
 
     numbers = [int(word) for word in target or () if re.fullmatch(r"\d{1,12}", word)]
@@ -80,7 +80,7 @@ def opened(
     else:
         debugger = Debugger(existing_store(store), tenant=tenant, user=user)
     with debugger:
-        yield Source(debugger, conversation, numbers)
+        yield Selection(debugger, conversation, numbers)
 
 
 def say(text: str = "", colour: str | None = None) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from trimtab.errors import ConfigError
 from trimtab.evaluation.baselines import StrategySource
 from trimtab.evaluation.measures import MEASURES, CallScore, summarize
-from trimtab.evaluation.replaying import Replay, replay
-from trimtab.evaluation.report import Report, Table
-from trimtab.evaluation.running import Progress
+from trimtab.evaluation.replay_run import Replay, replay
+from trimtab.evaluation.results import Report, Table
+from trimtab.evaluation.runner import Progress
 from trimtab.evaluation.synthetic import Language, conversation
 from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.debug.source import ConversationName, Source, Target, opened, say, table
+from trimtab.cli.debug.target import ConversationName, Selection, Target, opened, say, table
 from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
@@ -56,7 +56,7 @@ def show(
             (_half if half else _call)(source.call(), as_json)
 
 
-def _conversations(source: Source, as_json: bool) -> None:
+def _conversations(source: Selection, as_json: bool) -> None:
     found = source.debugger.conversations()
     if as_json:
         print_json([asdict(each) for each in found])
@@ -65,7 +65,7 @@ def _conversations(source: Source, as_json: bool) -> None:
         table(("id", "session", "user", "tenant", "calls", "last used"), rows)
 
 
-def _calls(source: Source, as_json: bool) -> None:
+def _calls(source: Selection, as_json: bool) -> None:
     found = source.debugger.calls(source.conversation)
     if as_json:
         print_json([asdict(each) for each in found])

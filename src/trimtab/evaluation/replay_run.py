@@ -10,8 +10,8 @@ from trimtab.evaluation.baselines import StrategySource, load_strategy
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.measures import MEASURES, CallScore, Requirement, Summary, read_requirements, summarize, unmet
 from trimtab.evaluation.plots import Lines
-from trimtab.evaluation.report import Report, Result, Table
-from trimtab.evaluation.running import Cases, Progress, Ticker, call_count, gather, run, window_for
+from trimtab.evaluation.results import Report, Result, Table
+from trimtab.evaluation.runner import Cases, Progress, Ticker, call_count, gather, run, window_for
 from trimtab.evaluation.scoring import CaseResult, score_case
 from trimtab.llm.endpoint import Endpoint
 from trimtab.llm.summarizer import SummarizerSource

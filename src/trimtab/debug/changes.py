@@ -6,7 +6,7 @@ from difflib import unified_diff
 from itertools import zip_longest
 from typing import Any, Literal
 
-from trimtab.debug.blocks import Shown
+from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.jsonio import compact
 from trimtab.messages import Json

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.debug.source import ConversationName, Target, opened, say
+from trimtab.cli.debug.target import ConversationName, Target, opened, say
 from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
 from trimtab.errors import InputError
 from trimtab.text.passages import clip

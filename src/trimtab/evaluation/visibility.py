@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trimtab.evaluation.cases import Need
-from trimtab.evaluation.history import Wanted
 from trimtab.evaluation.parts import Part, flat, shared_length
+from trimtab.evaluation.truth import Wanted
 
 RECENT_CALLS = 20
 NEAR_CHARS = 300
 
 
-class Sight:
+class Visibility:
     def __init__(self) -> None:
         self.parts: Sequence[Part] = []
         self.words: set[str] = set()

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from trimtab.evaluation.baselines import BASELINES, Strategy, StrategySource, load_strategy
 from trimtab.evaluation.measures import MEASURES, Summary
 from trimtab.evaluation.plots import Intervals
-from trimtab.evaluation.replaying import ESTIMATE, Replay, replay
-from trimtab.evaluation.report import Report, Result, Table
-from trimtab.evaluation.running import Cases, Progress, gather
+from trimtab.evaluation.replay_run import ESTIMATE, Replay, replay
+from trimtab.evaluation.results import Report, Result, Table
+from trimtab.evaluation.runner import Cases, Progress, gather
 from trimtab.llm.endpoint import Endpoint
 from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
