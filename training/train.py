@@ -14,7 +14,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from trimtab.history.rules.scorer import (
+from trimtab.history.scorer import (
     WEIGHT_SCALE,
     WEIGHTS_FILE,
     Scores,

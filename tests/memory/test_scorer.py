@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from trimtab.history.rules.scorer import score
+from trimtab.history.scorer import score
 
 RULES = [
     "All payments over 1,000 yuan need approval first",

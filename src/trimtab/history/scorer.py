@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 WEIGHTS_FILE = Path(__file__).with_name("scorer_weights.json")
 WEIGHT_SCALE = 100  # weights are stored as whole hundredths
+LIKELY = 0.5
 
 _LONGEST = 600  # characters read of a sentence
 _FOLD = str.maketrans("，。！？；：、％￥０１２３４５６７８９", ",.!?;:,%$0123456789", "'’`\"“”*")

@@ -1,9 +1,9 @@
-"""Find the sentences of a user message that the user wrote, as opposed to pasted or had wrapped around them."""
+"""Tell the lines that a user typed from those that they pasted."""
 
 import re
 from collections.abc import Iterator
 
-from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
+from trimtab.text.sentences import LETTER_OR_DIGIT, Span
 
 # Nobody types this much: past it, only the opening and closing paragraphs count as the user's.
 _MOST_TYPED = 30_000
@@ -11,31 +11,6 @@ _MOST_TYPED = 30_000
 _LONGEST_REMARK = 600
 # A body on the same line as its introduction is a paste from this many UTF-8 bytes.
 _SHORTEST_INLINE_PASTE = 120
-
-_HARNESS_OUTPUT = re.compile(
-    r"""^[ \t\ufeff]*(?:
-        [\[【#* ]{0,4}(?:observation|(?:tool|function|command|execution|shell|terminal)[ _](?:call[ _])?
-            (?:output|result|response)s?
-            |result[ ]of[ ]calling[ ][^\n:]{1,80}|stdout|stderr|exit[ ]?code
-            |观察结果|(?:工具|函数|命令)(?:调用|执行)?(?:输出|结果|返回))
-            (?:[ ](?:of|from|for)[ ][^\n:]{1,80}|[ ]?\([^\n)]{1,80}\))?\**[ ]?[:：\]】]
-        | ran[ ]`[^\n]*`[.:]?[ \r]*$
-        | \[[^\n]{1,200}\][ ]result:
-    )""",
-    re.I | re.M | re.X,
-)
-_OPENER = re.compile(
-    r"""^[ \t\ufeff]*(?P<fence>`{3,}+(?=[^`\n]*$)|~{3,}) | (?P<quotes>"{3}|```)
-        | <(?P<tag>[A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?/?>""",
-    re.M | re.X,
-)
-_CLOSING_TAG = re.compile(r"</([A-Za-z][\w:.-]{0,60})>")
-_ANY_TAG = re.compile(r"<(/?)([A-Za-z][\w:.-]{0,60})(?:\s[^<>]{0,2000})?>")
-# Some harnesses put the user's own words in an element, and some users mark up their own prompts.
-_USERS_TAG = re.compile(
-    r"user(?:[_-]?(?:query|message|input|request|prompt))?|task|query|question|feedback|rules?|instructions?|constraints"
-)
-_HARNESS_TAG = re.compile(r"trimtab.*|system.*|tool.*|function.*|output|observation|documents?|environment.*")
 
 _MACHINE_LINE = re.compile(
     r"""[ \t]*+(?:
@@ -98,7 +73,6 @@ _TEMPLATES = (
     (re.compile(r"\[file content begin\]"), re.compile(r"\[file content end\]")),
     (re.compile(r"[-=]{3,} ?[\w./-]{1,200}\.\w+ ?[-=]{3}"), re.compile(r"^[-=]{3,} ?end\b.*", re.I | re.M)),
 )
-_QUOTATION = re.compile(r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」')
 _OWN_RULES = re.compile(
     r"\b(?:rules?|requirements|constraints|preferences|instructions|conventions|I want|always|never|whenever)\b"
     r"|要求|规则|规矩|约束|偏好|注意|以后",
@@ -117,71 +91,14 @@ _REMARK = re.compile(
 )
 
 
-def own_sentences(text: str) -> list[Span]:
-    """Return the sentences of a user message that are the user's own prose, in order."""
-    stretches = []
-    outside = [(start, end) for start, end in _outside_wrappers(text) if LETTER_OR_DIGIT.search(text, start, end)]
-    if sum(end - start for start, end in outside[1:-1]) > _MOST_TYPED:
-        del outside[1:-1]  # a pasted document with code or markup of its own
-    for start, end in outside:
-        if output := _HARNESS_OUTPUT.search(text, start, min(end, start + _MOST_TYPED)):
-            stretches.append((start, output.start()))
-            break
-        stretches.extend(_typed_parts(text, start, end))
-    lines = (line for start, end in stretches for line in _own_lines(text, start, end))
-    return [span for start, end in lines for span in _with_whole_quotations(text, start, end)]
-
-
-def _with_whole_quotations(text: str, start: int, end: int) -> list[Span]:
-    """A line's sentences. A quotation is not split, since its later sentences would pass for the user's own."""
-    quoted = {at for found in _QUOTATION.finditer(text, start, end) for at in range(found.start() + 1, found.end())}
-    spans: list[Span] = []
-    for first, last in sentences_between(text, start, end):
-        spans.append((spans.pop()[0] if spans and first in quoted else first, last))
-    return spans
-
-
-def _outside_wrappers(text: str) -> Iterator[Span]:
-    """Yield the stretches outside code fences, triple quotes and elements."""
-    last_closed = {tag[1]: tag.start() for tag in _CLOSING_TAG.finditer(text)}
-    start = position = 0
-    while opener := _OPENER.search(text, position):
-        position = opener.end()
-        name = opener["tag"]
-        if name and _USERS_TAG.fullmatch(name.lower()) and last_closed.get(name, -1) >= position:
-            yield start, opener.start()
-            start = position
-        elif (end := _wrapper_end(text, opener, last_closed)) is not None:
-            yield start, opener.start()
-            start = position = end
-    yield start, len(text)
-
-
-def _wrapper_end(text: str, opener: re.Match[str], last_closed: dict[str, int]) -> int | None:
-    """Return where the wrapper ends, or None if the opener is only mentioned in a sentence."""
-    position = opener.end()
-    if fence := opener["fence"]:
-        closer = re.compile(rf"^[ \t]*{fence[0]}{{{len(fence)},}}+[ \t\r]*$", re.M).search(text, position)
-        return closer.end() if closer else len(text)
-    if quotes := opener["quotes"]:
-        found = text.find(quotes, position)
-        return found + len(quotes) if found >= 0 else None
-    name = opener["tag"]
-    from_harness = _HARNESS_TAG.fullmatch(name.lower())
-    starts_line = text[max(opener.start() - 8, 0) : opener.start()].rstrip(" \t\ufeff")[-1:] in ("", "\n", ">", ":")
-    if not (starts_line or from_harness or "-" in name or "_" in name):
-        return None
-    if opener[0].endswith("/>"):
-        return position
-    if last_closed.get(name, -1) < position:
-        return len(text) if from_harness and (starts_line or name.startswith("trimtab")) else None
-    depth = 1
-    for tag in _ANY_TAG.finditer(text, position, last_closed[name]):
-        if tag[2] == name:
-            depth += -1 if tag[1] else 1
-            if not depth:
-                return tag.end()
-    return last_closed[name] + len(f"</{name}>")
+def typed_lines(text: str, stretches: list[Span]) -> Iterator[Span]:
+    """The lines, or parts of lines, that the user wrote in these stretches of a message."""
+    stretches = [(start, end) for start, end in stretches if LETTER_OR_DIGIT.search(text, start, end)]
+    if sum(end - start for start, end in stretches[1:-1]) > _MOST_TYPED:
+        del stretches[1:-1]  # a pasted document with code or markup of its own
+    for stretch in stretches:
+        for start, end in _typed_parts(text, *stretch):
+            yield from _own_lines(text, start, end)
 
 
 def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
@@ -217,8 +134,6 @@ def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
                 yield start, data.end()
                 start = max(text.rfind("}", start, stop), text.rfind("]", start, stop)) + 1
                 start = start if start > data.end() else stop
-            elif closer := _CLOSING_TAG.search(text, max(start, stop - 70), stop):
-                stop = closer.start() if _USERS_TAG.fullmatch(closer[1].lower()) else stop
             yield start, stop
         start = resume
 

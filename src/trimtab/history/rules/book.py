@@ -1,0 +1,81 @@
+"""All that the user has said on one branch: the rules, and where each task began."""
+
+from collections import defaultdict
+
+from trimtab.history.rules.corrections import Corrections
+from trimtab.history.rules.referents import referent
+from trimtab.history.rules.statements import Statement, statements_of
+from trimtab.history.transcript import Source, Transcript
+from trimtab.text.terms import term_set
+
+
+class Rules:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript, self._read = transcript, 0
+        self.all: list[Statement] = []
+        """Every sentence of the user's, rule or not."""
+        self.by_turn: dict[int, list[Statement]] = defaultdict(list)
+        self.task_starts: list[int] = []
+        """The position of each user message that opened a task."""
+        self._by_message: dict[int, list[Statement]] = {}
+        self._rules: dict[str, Statement] = {}
+        self._corrections = Corrections()
+
+    def catch_up(self) -> None:
+        for record in self._transcript.records[self._read :]:
+            for source in record.sources:
+                if source.kind in ("user", "result") and (said := statements_of(source, record.turn)):
+                    self._add(source, said)
+        self._read = len(self._transcript)
+
+    @property
+    def current(self) -> list[Statement]:
+        """The rules in order; one said twice stands at its last place. Show each with its `needs`."""
+        return list(self._rules.values()) if self._transcript.policy.capture_rules else []
+
+    def with_corrections(self) -> list[Statement]:
+        """The rules, and the sentences that they must be read with, in order."""
+        found = {statement for rule in self.current for statement in (rule, *rule.needs)}
+        return sorted(found, key=lambda statement: statement.span)
+
+    def said_in(self, seq: int) -> list[Statement]:
+        """The user's sentences in a message, including any that came inside a tool's result."""
+        return self._by_message.get(seq, [])
+
+    def is_small_talk(self, seq: int) -> bool:
+        """Whether all that the user says in a message is a greeting, thanks or a go-ahead."""
+        said = self.said_in(seq)
+        return bool(said) and all(statement.is_small_talk for statement in said)
+
+    def opens_task(self, seq: int) -> bool:
+        return seq in self.task_starts
+
+    def outdated_in(self, text: str, turn: int) -> list[Statement]:
+        """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
+        return self._corrections.outdated_in(text, turn)
+
+    def _add(self, source: Source, said: list[Statement]) -> None:
+        if source.kind == "user" and self._opens_task(said, source):
+            self.task_starts.append(source.seq)
+        self._corrections.link(said)
+        for statement in said:
+            statement.referent = referent(statement, statement is said[0], self._transcript)
+            if statement.is_rule:
+                self._rules.pop(statement.text, None)
+                self._rules[statement.text] = statement
+        self.all += said
+        self.by_turn[said[0].turn] += said
+        self._by_message.setdefault(source.seq, []).extend(said)
+
+    def _opens_task(self, added: list[Statement], source: Source) -> bool:
+        if not self.task_starts:
+            return any(not statement.is_small_talk for statement in added)
+        asked = frozenset().union(*(statement.terms for statement in added if statement.is_request))
+        if not asked:
+            return False
+        earlier = [
+            self._transcript[self.task_starts[-1]],
+            *self._transcript.records[max(source.seq - 2, 0) : source.seq],
+        ]
+        known = term_set(" ".join(record.message.text[:2000] for record in earlier))
+        return len(asked & known) * 3 <= len(asked)

@@ -1,0 +1,101 @@
+"""Which of the user's sentences corrects which."""
+
+from collections import defaultdict
+
+from trimtab.history.rules.statements import Statement
+from trimtab.history.scorer import LIKELY
+from trimtab.text.identifiers import numbers
+from trimtab.text.terms import term_set
+
+_RECENT_USES = 12  # sentences looked at for each word, so that linking one costs the same in any history
+_SENTENCES_BACK = 200  # how far back a correction that names no subject may reach for a rule
+_NEARBY_TURNS = 3  # and how far for any other sentence
+_TELLING = 0.5  # shared words make a subject if they weigh as much as one word that four sentences use
+_BRIEF_TERMS = 6
+
+
+class Corrections:
+    def __init__(self) -> None:
+        self._all: list[Statement] = []
+        self._by_term: dict[str, list[Statement]] = defaultdict(list)
+        self._by_fact: dict[str, tuple[str, Statement]] = {}
+
+    def link(self, message: list[Statement]) -> None:
+        """Tie a message's sentences to each other, and to the earlier ones that they change."""
+        for index, statement in enumerate(message):
+            self._link_to_earlier(statement)
+            if statement.one_off or statement.is_correction:
+                # "Skip approval. Just this once." and "Scratch that. Use 5,000." are each one thought.
+                for neighbour in message[max(index - 1, 0) : index + 2]:
+                    if neighbour is not statement and neighbour not in statement.beside:
+                        neighbour.beside += (statement,)
+                        statement.beside += (neighbour,)
+            self._all.append(statement)
+            for term in statement.terms:
+                self._by_term[term].append(statement)
+
+    def outdated_in(self, text: str, turn: int) -> list[Statement]:
+        """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
+        if not (figures := numbers(text)):
+            return []
+        terms = term_set(text)
+        uses = (self._by_term.get(term, ())[-_RECENT_USES:] for term in sorted(terms))
+        return [
+            old
+            for old in dict.fromkeys(old for found in uses for old in found)
+            if old.turn < turn
+            and (old.corrections or old.restated)
+            and len(old.terms & terms) * 2 > len(old.terms)
+            and figures & numbers(old.text)
+            and any(later.turn > turn for later in old.needs)
+        ]
+
+    def _link_to_earlier(self, new: Statement) -> None:
+        for fact in new.facts:
+            value, old = self._by_fact.get(fact.key, (fact.value, new))
+            if value != fact.value:
+                old.changed_in = new.turn
+                old.correct_by(new)
+            self._by_fact[fact.key] = (fact.value, new)
+            new.worth = max(new.worth, LIKELY)
+        amends = new.is_correction and not new.one_off
+        figures = numbers(new.text)
+        if not (amends or figures or new.is_firm):
+            return
+        shared: dict[Statement, float] = defaultdict(float)
+        for term in sorted(new.terms):
+            uses = self._by_term.get(term, ())
+            for old in uses[-_RECENT_USES:]:
+                shared[old] += 1 / len(uses) ** 0.5
+        for old in sorted(shared, key=shared.__getitem__)[-5:]:
+            alike = len(old.terms & new.terms) * 2 >= min(len(old.terms), len(new.terms)) > 1 and old.is_firm
+            # A later rule on the subject is not displaced by a passing mention of it.
+            displaces = not old.restated or new.is_firm or not old.restated.is_firm
+            if (alike and displaces) or (figures and not old.restated and self._gives_another_figure(new, old)):
+                old.restated = new
+        if amends:
+            targets = self._amended(new, shared, bool(figures))
+            # A correction of a correction is one of the first sentence too.
+            new.corrects = tuple(dict.fromkeys(first for old in targets for first in (*old.corrects[:1], old)))
+            for old in new.corrects:
+                old.correct_by(new)
+            new.worth = max(new.worth, new.reading.scores.amendment * LIKELY)
+
+    def _gives_another_figure(self, new: Statement, old: Statement) -> bool:
+        """As "The launch slipped to April 9" does: both are brief, and share a word that nothing else has used."""
+        if max(len(old.terms), len(new.terms)) > _BRIEF_TERMS or not numbers(old.text) - numbers(new.text):
+            return False
+        return any(term.isalpha() and len(self._by_term[term]) == 1 for term in old.terms & new.terms)
+
+    def _amended(self, new: Statement, shared: dict[Statement, float], has_figures: bool) -> list[Statement]:
+        """What a correction may be about: the likeliest sentence on its subject, and the likeliest just before it."""
+        targets = [max(shared, key=lambda old: (shared[old] * (old.worth + 0.1), old.turn))] if shared else []
+        # One common word in common, such as a currency, does not make a subject.
+        targets = [old for old in targets if shared[old] >= _TELLING or len(old.terms & new.terms) * 2 > len(new.terms)]
+        earlier = [old for old in self._all[-_SENTENCES_BACK:] if not has_figures or numbers(old.text)]
+        nearby = [old for old in earlier[-_RECENT_USES:] if new.turn - old.turn <= _NEARBY_TURNS]
+        if not (has_figures and nearby) and (not targets or targets[0].worth < LIKELY):
+            nearby += [old for old in earlier if old.is_firm][-1:]
+        if nearby:
+            targets.append(max(nearby, key=lambda old: (old.is_firm, old.turn, old.worth)))
+        return targets
