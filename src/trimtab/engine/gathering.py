@@ -13,7 +13,7 @@ from trimtab.engine.setup import Setup
 from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.facts import facts_in_result
-from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.rules import Statement
 from trimtab.history.search.matching import subject
 from trimtab.jsonio import digest, mend
 from trimtab.llm.summarizer import Summarizer
@@ -71,7 +71,7 @@ class Gatherer:
             self._setup.before_compaction(report)
 
     def _observations(self, archive: Archive, start: int) -> Iterator[Observation]:
-        statements = archive.statements
+        statements = archive.rules
         for record in archive.transcript.records[start:]:
             for result in record.results:
                 for fact in () if result.failed or not result.tool else facts_in_result(result.tool, result.original):
@@ -112,7 +112,7 @@ class Gatherer:
             filled = {shelf.id for shelf in stocked(connection, knowledge.shelf, *memory.shelves)}
         memories: list[Block] = []
         if limits.memories and not filled.isdisjoint(memory.shelves):
-            new_task = bool(user) and branch.archive.statements.task_starts[-1:] == [request.seq]
+            new_task = bool(user) and branch.archive.rules.task_starts[-1:] == [request.seq]
             offered = memory.offer(query, conversation=branch.row.id, new_task=new_task, limit=limits.memories)
             memories = [block for block in offered if branch.view.memo.horizon or block.origin != branch.row.id]
         if not limits.chunks or knowledge.shelf not in filled:
@@ -133,7 +133,7 @@ class Gatherer:
         if not plan.stretch and not reduced:
             return None
         size = max(min(int(situation.budget.trigger() * _SUMMARY_SHARE), _LONGEST_SUMMARY), 32)
-        starts = archive.statements.task_starts
+        starts = archive.rules.task_starts
         goal = situation.task or (prose.own_words if starts and (prose := transcript[starts[-1]].prose) else "")
         try:
             # A call that lost a race plans again, and must not pay for the model twice.
@@ -187,16 +187,14 @@ def _episodes(statement: Statement, opens_task: bool, label: str, link: str) -> 
     """A task's opening or a rule. A correction replaces the episode that it corrects, and quotes it."""
     if statement.one_off or any(other.one_off for other in statement.needs):
         return
-    if statement.scores.amendment > LIKELY:
+    if statement.is_correction:
         yield from _changes(statement, label, link)
         for old in statement.needs:
-            if old.turn < statement.turn and old.worth > LIKELY:
+            if old.turn < statement.turn and old.is_firm:
                 text = f'"{old.text}", then: "{statement.text}"'
-                yield Observation(
-                    "episode", f"said:{digest(old.text)[:12]}", text, label, statement.scores.amendment, link
-                )
-    elif statement.worth > LIKELY or (opens_task and statement.scores.task > LIKELY):
-        key, confidence = f"said:{digest(statement.text)[:12]}", max(statement.worth, statement.scores.task)
+                yield Observation("episode", f"said:{digest(old.text)[:12]}", text, label, statement.worth, link)
+    elif statement.is_firm or (opens_task and statement.is_request):
+        key, confidence = f"said:{digest(statement.text)[:12]}", max(statement.worth, _MODEL_CONFIDENCE)
         yield Observation("episode", key, statement.text, label, confidence, link)
 
 
@@ -216,7 +214,7 @@ def _changes(statement: Statement, label: str, link: str) -> Iterator[Observatio
                 yield Observation("fact", fact.key, text, label, fact.confidence, link)
     if about and not corrected:
         key = f"{CHANGE}{digest(statement.text)[:12]}"
-        yield Observation("episode", key, statement.text, label, statement.scores.amendment, link)
+        yield Observation("episode", key, statement.text, label, statement.worth, link)
 
 
 def _passages(archive: Archive, first: int, last: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
-from trimtab.history.rules.statements import Statements
+from trimtab.history.rules import Rules
 from trimtab.history.search.index import Index
 from trimtab.history.transcript import Transcript
 
@@ -15,7 +15,7 @@ class Archive:
         self.index = Index(transcript)
         self._freshness = Freshness(transcript)
         self._lessons = Lessons(transcript)
-        self._statements = Statements(transcript)
+        self._rules = Rules(transcript)
 
     @property
     def freshness(self) -> Freshness:
@@ -28,14 +28,14 @@ class Archive:
         return self._lessons
 
     @property
-    def statements(self) -> Statements:
-        self._statements.catch_up()
-        return self._statements
+    def rules(self) -> Rules:
+        self._rules.catch_up()
+        return self._rules
 
     @property
     def task_start(self) -> int:
         """The position of the message that opened the current task."""
-        starts = self.statements.task_starts
+        starts = self.rules.task_starts
         return starts[-1] if starts else 0
 
     @property

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
-from trimtab.history.rules.statements import LIKELY
 from trimtab.history.transcript import Source
 from trimtab.policy import Scope
 from trimtab.window.offers import progress
@@ -15,17 +14,15 @@ def slices(
     scope: Scope, archive: Archive, pins: Sequence[str], task: str, shown: Sequence[Block]
 ) -> Iterator[tuple[str, Block]]:
     """Each block under the name of its slice. `shown` is what the latest request holds besides messages."""
-    transcript, statements, wanted = archive.transcript, archive.statements, scope.include
+    transcript, rules, wanted = archive.transcript, archive.rules, scope.include
     if "pins" in wanted:
         yield from (("pins", Block("pin", pin)) for pin in pins)
     if "goal" in wanted:
         set_by_caller = [Block("task", task)] if task else []
-        opening = [_said(source) for seq in statements.task_starts[-1:] if (source := transcript[seq].prose)]
+        opening = [_said(source) for seq in rules.task_starts[-1:] if (source := transcript[seq].prose)]
         yield from (("goal", block) for block in set_by_caller or opening)
     if "rules" in wanted:
-        rules = {statement for statement in statements.all if statement.worth > LIKELY and not statement.one_off}
-        rules |= {needed for statement in rules for needed in statement.needs}
-        for rule in (statement for statement in statements.all if statement in rules):
+        for rule in rules.with_corrections():
             label = f"turn {rule.turn}" + (" (that one time only)" if rule.one_off else "")
             yield "rules", Block("rule", rule.text, label, key=rule.source.handle)
     if "progress" in wanted:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Decision
 from trimtab.errors import BudgetError
-from trimtab.history.rules.statements import LIKELY
 from trimtab.window.draft import Draft, steps_of
 from trimtab.window.lifetimes import fold, one_line, retirement
 from trimtab.window.note import Note
@@ -110,8 +109,9 @@ def _smallest_note(draft: Draft) -> int:
 
 def _least_for_rules(draft: Draft, required: dict[int, str]) -> int:
     """The room that the user's rules may claim ahead of a result that must stay."""
-    said = draft.archive.statements.all if draft.policy.capture_rules else []
-    rules = [s for s in said if s.worth > LIKELY and draft.transcript[s.source.seq].step not in required][-20:]
+    rules = [
+        s for s in draft.archive.rules.current if s.is_firm and draft.transcript[s.source.seq].step not in required
+    ][-20:]
     # The task's opening may take half of the room.
     wanted = sum(2 * (draft.count(rule.text) + 8) for rule in rules)
     return wanted and min(wanted + _SMALLEST_NOTE, max(draft.span // 7, 2 * _SMALLEST_NOTE))
@@ -122,7 +122,7 @@ def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -
     transcript, lifetimes = draft.transcript, draft.policy.lifetimes
     requests = transcript.requests[-lifetimes.recent_turns :]
     first = transcript[requests[0]].step if len(requests) == lifetimes.recent_turns else 0
-    if lifetimes.hide_unrelated and (starts := draft.archive.statements.task_starts):
+    if lifetimes.hide_unrelated and (starts := draft.archive.rules.task_starts):
         first = max(first, transcript[starts[-1]].step)
     first = max(first, draft.memo.horizon)
     recent = [entry for entry in draft.entries if entry.step >= first and entry.step not in required]
@@ -205,10 +205,10 @@ def _report(draft: Draft, was_shown: set[int | None], previous: list[Block]) -> 
                 draft.decide(*ended, source)
     quoted = {block.text for block in draft.blocks("user-said")}
     before = {block.span for block in previous}
-    statements = draft.archive.statements
+    statements = draft.archive.rules
     for statement in statements.all:
         source = statement.source
-        held = statement.worth > LIKELY if draft.policy.capture_rules else False
+        held = statement.is_firm if draft.policy.capture_rules else False
         was_there = source.seq in was_shown or (source.seq, source.part, statement.start, statement.end) in before
         if (
             (held or source.seq in statements.task_starts[-1:])

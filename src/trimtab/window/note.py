@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from trimtab.blocks import Block, Kind, Offer
-from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source
 from trimtab.text.identifiers import lines, names
 from trimtab.window.draft import Draft
@@ -19,7 +19,6 @@ from trimtab.window.view import Entry, Fence, Insert
 
 _RULES_SHARE, _GOAL_SHARE, _SUMMARY_SHARE, _PROGRESS_SHARE = 0.4, 0.2, 0.02, 0.015
 _MODEL_SUMMARY_SHARE = 0.16
-_WORTH_A_PLACE = 0.2
 _RULE_THRIFT, _COPY_WORTH = 0.4, 0.95
 _SMALL_FILE_CHARS_A_TOKEN = 0.6
 """A small file takes up to about a sixth of the room."""
@@ -64,13 +63,13 @@ class Note:
 
     def add_instructions(self, room: int, taken: int) -> None:
         """The goal and the rules, in up to `room` tokens. Pins and the task already hold `taken` of the state zone."""
-        draft, statements = self._draft, self._archive.statements
+        draft, statements = self._draft, self._archive.rules
         self._state_cap -= taken
         room = min(room, self._state_cap) - _FENCE_TOKENS["user-said"]
         self._quoter = Quoter(self._archive, draft.count, "passage", self._shown)
         goals = statements.task_starts[-1:] + statements.task_starts[:1]
         # Far back, only what may be a rule still competes, so that a compaction's cost hardly grows with the history.
-        old = [s for s in statements.all[:-_RECENT_SENTENCES] if s.worth > _WORTH_A_PLACE or s.source.seq in goals]
+        old = [s for s in statements.all[:-_RECENT_SENTENCES] if s.is_rule or s.source.seq in goals]
         hidden = [s for s in old + statements.all[-_RECENT_SENTENCES:] if not self._shown(s.source, s.text)]
         # A sentence said twice is quoted at its last place, so that it stands after whatever came between.
         hidden = (
@@ -89,14 +88,10 @@ class Note:
                 if (considered := considered + min(offer.tokens, 40)) > draft.span * _RULES_SHARE * _CONSIDERED:
                     break
                 offer.score = worth**2
-                if statement.worth > _WORTH_A_PLACE:
+                if statement.is_rule:
                     likely.append(offer)
                 # A bare "Go ahead." out of its context would read as standing approval.
-                elif (
-                    statement.scores.small_talk < LIKELY
-                    and not statement.one_off
-                    and len(statement.terms) > _FEWEST_TERMS
-                ):
+                elif not statement.is_small_talk and not statement.one_off and len(statement.terms) > _FEWEST_TERMS:
                     self._unlikely.append(offer)
             used += self._selector.admit(likely, min(room - used, draft.span * _RULES_SHARE), _RULE_THRIFT)
         used += _FENCE_TOKENS["user-said"] if used else 0
@@ -108,7 +103,7 @@ class Note:
 
     def _add_opening_material(self, room: float) -> int:
         """What the user pasted into the request that opened a task: whole where it fits, and as data."""
-        goals, quoted = self._archive.statements.task_starts, [b.span for b in self._selector.blocks if b.span]
+        goals, quoted = self._archive.rules.task_starts, [b.span for b in self._selector.blocks if b.span]
         offers: list[Offer] = []
         for seq in dict.fromkeys(goals[-1:] + goals[:1]):
             passages = [p for p in self._archive.index.between(seq, seq + 1) if p.source.kind == "user"]
@@ -164,7 +159,7 @@ class Note:
         return True
 
     def inserts(self) -> list[Insert]:
-        goals = self._archive.statements.task_starts
+        goals = self._archive.rules.task_starts
         quoted = {block.span for block in self._selector.blocks if block.kind == "rule"}
         stated = {(block.source.split()[0], block.text) for block in self._selector.blocks if block.kind == "fact"}
         grouped: dict[Fence, list[Block]] = {

@@ -113,7 +113,7 @@ def _reason_to_compact(draft: Draft) -> str | None:
     since = transcript[memo.compacted_at - 1].turn if memo.compacted_at else 1
     if every and transcript[-1].turn - since >= every and transcript[-1].turn > policy.lifetimes.recent_turns:
         return f"{every} turns have passed"
-    if policy.lifetimes.hide_unrelated and draft.archive.statements.task_starts[1:][-1:] == [len(transcript) - 1]:
+    if policy.lifetimes.hide_unrelated and draft.archive.rules.task_starts[1:][-1:] == [len(transcript) - 1]:
         return "a new task started"
     return None
 

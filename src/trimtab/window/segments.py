@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from trimtab.history.archive import Archive
-from trimtab.history.rules.statements import LIKELY
 from trimtab.history.transcript import Record, Transcript
 from trimtab.intake.counting import Count
 from trimtab.text.secrets import has_secret
@@ -49,7 +48,7 @@ class Segment:
 
 def extract(archive: Archive, first: int, last: int) -> Segment:
     """What was asked and what was concluded, in the speakers' own sentences, without small talk or repeats."""
-    transcript, statements = archive.transcript, archive.statements
+    transcript, statements = archive.transcript, archive.rules
     records = transcript.records[first : last + 1][-_MESSAGES_SAMPLED:]
     ranked: list[tuple[float, str]] = []
     # What was concluded from a result that can go out of date would outlive it here.
@@ -60,15 +59,13 @@ def extract(archive: Archive, first: int, last: int) -> Segment:
         # Rules and figures are carried by quotation, with their corrections. A copy here could outlive them.
         if record.message.role == "user":
             ranked += [
-                (statement.scores.task + (record.seq in statements.task_starts), f'User: "{statement.text}"')
+                (statement.is_request + (record.seq in statements.task_starts), f'User: "{statement.text}"')
                 for statement in said
-                if statement.worth < LIKELY < 1 - statement.scores.small_talk
-                and not statement.needs
-                and not statement.one_off
+                if not (statement.is_firm or statement.is_small_talk) and not statement.needs and not statement.one_off
             ]
         elif record.turn in passing or any(source in folded for source in record.sources):
             continue
-        elif record.message.role == "assistant" and not any(s.needs or s.worth > LIKELY or s.one_off for s in said):
+        elif record.message.role == "assistant" and not any(s.needs or s.is_firm or s.one_off for s in said):
             ends_turn = not record.message.calls
             ranked += [(0.8 if ends_turn else 0.2, f'Assistant: "{line}"') for line in _conclusion(record, ends_turn)]
     lines: list[str] = []
@@ -97,8 +94,8 @@ def _topics(archive: Archive, records: list[Record]) -> tuple[str, ...]:
     counts: Counter[str] = Counter()
     for record in records:
         counts.update(result.tool for result in record.results if result.tool and not result.failed)
-        for statement in archive.statements.by_turn.get(record.turn, ())[:8] if record.message.role == "user" else ():
-            if statement.scores.small_talk < LIKELY and not has_secret(text := statement.text):
+        for statement in archive.rules.by_turn.get(record.turn, ())[:8] if record.message.role == "user" else ():
+            if not statement.is_small_talk and not has_secret(text := statement.text):
                 counts.update(word for word in _ENGLISH_WORD.findall(text.lower()) if term_set(word) - _FILLERS)
                 counts.update(run for run in _CHINESE_BREAK.split(text) if 2 <= len(run) <= 5)
     return tuple(topic for topic, _ in counts.most_common(_TOPICS))

@@ -26,7 +26,9 @@ _POINTER = re.compile(
     r"\b(?:that|those|it|them|both|neither|either)\b|\A(?:yes|yeah|no|nope)\b|[这那][个样些种么]|都[不可行要]|\A(?:不行|不要|可以)",
     re.I,
 )
-_ITEM = re.compile(r"^(?:[#* ]{0,5}(?:(?:option|方案) ?)?(?:\d{1,2}|[A-F一二三四五六])[.):：、]|(?P<bullet>[-*•] )).+", re.I | re.M)
+_ITEM = re.compile(
+    r"^(?:[#* ]{0,5}(?:(?:option|方案) ?)?(?:\d{1,2}|[A-F一二三四五六])[.):：、]|(?P<bullet>[-*•] )).+", re.I | re.M
+)
 
 
 def referent(statement: Statement, opens_message: bool, transcript: Transcript) -> Referent | None:

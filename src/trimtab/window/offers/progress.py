@@ -123,7 +123,7 @@ def _described(result: Source) -> str:
 def task(archive: Archive) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     """The goal, the steps done towards it, and what the assistant last said it would do."""
     start = archive.task_start
-    opening = archive.transcript[start].prose if archive.statements.task_starts else None
+    opening = archive.transcript[start].prose if archive.rules.task_starts else None
     done = tuple(block.text for block in steps(archive, range(start), with_values=True))
     return opening.own_words if opening else "", done, _intentions(archive)[1]
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from trimtab.blocks import Block, Kind, Offer, Span
 from trimtab.history.archive import Archive
-from trimtab.history.rules.statements import LIKELY, Statement
+from trimtab.history.rules import Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
 from trimtab.intake.counting import Count
@@ -51,7 +51,7 @@ class Quoter:
     def __init__(self, archive: Archive, count: Count, kind: Kind, shown: Callable[[Source, str], bool]) -> None:
         self._archive, self._count, self._kind, self._shown = archive, count, kind, shown
         self._freshness, self._folded = archive.freshness, archive.lessons.by_source
-        self._statements = archive.statements
+        self._statements = archive.rules
         self._first = archive.hidden_before if kind == "passage" else 0
         self._offers: dict[Passage | Statement, Offer] = {}
         self._labels: dict[Source, tuple[str, int]] = {}
@@ -129,7 +129,7 @@ class Quoter:
 
     def _echoes(self, passage: Passage, said: Statement) -> bool:
         text = passage.text.lower()
-        repeated = sum(term in text for term in said.terms) > len(said.terms) * LIKELY
+        repeated = sum(term in text for term in said.terms) > len(said.terms) / 2
         return repeated or bool(numbers(said.text) & numbers(text))
 
     def _label(self, source: Source) -> tuple[str, int]:

@@ -30,7 +30,7 @@ def heat(archive: Archive) -> dict[str, float]:
     an edit quotes them. What belongs to an earlier task counts half, so it is the first to go.
     """
     transcript = archive.transcript
-    task_start = max(archive.statements.task_starts, default=0)
+    task_start = max(archive.rules.task_starts, default=0)
     now = transcript[-1].step_number
     total: dict[str, float] = defaultdict(float)
     for record in reversed(transcript.records):
