@@ -18,7 +18,8 @@ _PLACES = {"former": 0, "latter": -1, "last": -1, "前者": 0, "后者": -1, "�
 _CHOICE = re.compile(
     rf"""\b({"|".join(_ORDINALS)}|last)[ ](?:one|option|choice|idea|suggestion|approach|plan|version)\b
       | \bthe[ ]({"|".join(_ORDINALS)}|former|latter)(?=[ ](?:is|was|looks|sounds|seems|works|please)\b|[,.!?]|$)
-      | (?:\b(?:option|choice|approach|plan|number)[ ]|\#|方案|选项|选)([1-6]|(?-i:[A-F])|[一二三四五六])(?![a-z\d个下些])
+      | (?:\b(?:option|choice|approach|plan|number)[ ]|\#|方案|选项|选)
+        ([1-6]|(?-i:[A-F])|[一二三四五六])(?![a-z\d个下些])
       | 第([1-6一二三四五六])[个种家款条套项] | (前者|后者) | (最后)[一那][个种家款条套项]""",
     re.I | re.X,
 )
