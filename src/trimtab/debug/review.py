@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.history.archive import Archive
-from trimtab.history.rules.statements import LIKELY
 from trimtab.history.transcript import Source
 from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
@@ -59,9 +58,9 @@ class _Reading:
                 yield source, block
 
     def rules(self) -> Iterator[tuple[str, Shown]]:
-        for statement in self.archive.statements.all:
+        for statement in self.archive.rules.current:
             block = self.block(statement.source)
-            if statement.scores.rule > LIKELY and not statement.one_off and block and statement.text in block.text:
+            if statement.is_firm and not statement.one_off and block and statement.text in block.text:
                 yield statement.text, block
 
 
@@ -75,11 +74,10 @@ def rules(version: Version) -> list[Rule]:
     quoted = {block.text: block.id for block in version.blocks if block.fence}
     own = {block.seq: block for block in version.blocks if block.kind == "user"}
     found = []
-    for statement in Archive(version.transcript).statements.all:
-        if statement.worth > LIKELY:
-            text, block = statement.text, own.get(statement.source.seq)
-            place = block.id if block and text in block.text else quoted.get(text)
-            found.append(Rule(text, statement.source.seq, statement.turn, place))
+    for statement in Archive(version.transcript).rules.with_corrections():
+        text, block = statement.text, own.get(statement.source.seq)
+        place = block.id if block and text in block.text else quoted.get(text)
+        found.append(Rule(text, statement.source.seq, statement.turn, place))
     return found
 
 

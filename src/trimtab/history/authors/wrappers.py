@@ -45,7 +45,7 @@ _LONGEST_RELAYED = 5_000
 
 def unwrapped(text: str) -> list[Voiced]:
     """A message's parts in order. Those in the user's voice may still hold pastes."""
-    parts = []
+    parts: list[Voiced] = []
     for part in _parts(text):
         stop = min(part.end, part.start + _SEARCHED_FOR_OUTPUT)
         if part.voice == "user" and (output := _TOOL_OUTPUT.search(text, part.start, stop)):
