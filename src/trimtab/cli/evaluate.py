@@ -3,31 +3,40 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from trimtab.cli.options import AsJson, Session, Tenant, User, existing_store, parse_size, print_json
+from trimtab.cli.options import (
+    AsJson,
+    Session,
+    Tenant,
+    User,
+    existing_store,
+    parse_size,
+    print_json,
+    with_option_groups,
+)
+from trimtab.cli.terminal import one_line
 from trimtab.context import Context
 from trimtab.errors import ConfigError
-from trimtab.jsonio import mend
 from trimtab.llm.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from trimtab.evaluation.results import Result
-    from trimtab.evaluation.runner import Cases
 
 app = typer.Typer(help="Measure what a policy lets a model see, and what it costs.", no_args_is_help=True)
 
 _STRATEGY = "A preset, a TOML file, or one of the baselines full, keep-last and mask."
 _FILES = "Transcripts or cases: JSON or JSON Lines, gzipped or not."
 _FAILURES_SHOWN = 20
+"""About a screenful. --json has them all."""
 
 Files = Annotated[list[str] | None, typer.Argument(help=_FILES, show_default=False)]
 Strategy = Annotated[str | None, typer.Option("--policy", metavar="NAME|FILE", help=_STRATEGY)]
@@ -37,23 +46,65 @@ Room = Annotated[
         "--window", parser=parse_size, metavar="TOKENS", help="The input that a call may take; overrides any budget."
     ),
 ]
-Html = Annotated[Path | None, typer.Option("--html", dir_okay=False, help="Also write a report with plots here.")]
 Require = Annotated[
     list[str] | None, typer.Option("--require", metavar="BOUND", help="Fail unless this holds: 'retention>=95%'.")
 ]
-Upstream = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="Ask the closing questions here. The key is read from TRIMTAB_UPSTREAM_KEY."),
-]
-Model = Annotated[str | None, typer.Option(help="The model at --upstream.")]
-Summarizer = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="A model for summaries. The key is read from TRIMTAB_SUMMARIZER_KEY."),
-]
-SummarizerModel = Annotated[str | None, typer.Option(help="The model at --summarizer.")]
+
+
+@dataclass(frozen=True)
+class UpstreamOptions:
+    upstream: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Ask the closing questions here. The key is read from TRIMTAB_UPSTREAM_KEY."),
+    ] = None
+    model: Annotated[str | None, typer.Option(help="The model at --upstream.")] = None
+
+    def endpoint(self) -> Endpoint | None:
+        return _endpoint(self.upstream, self.model, "--upstream and --model", "TRIMTAB_UPSTREAM_KEY")
+
+
+@dataclass(frozen=True)
+class SummarizerOptions:
+    summarizer: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A model for summaries. The key is read from TRIMTAB_SUMMARIZER_KEY."),
+    ] = None
+    summarizer_model: Annotated[str | None, typer.Option(help="The model at --summarizer.")] = None
+
+    def endpoint(self) -> Endpoint | None:
+        options = "--summarizer and --summarizer-model"
+        return _endpoint(self.summarizer, self.summarizer_model, options, "TRIMTAB_SUMMARIZER_KEY")
+
+
+@dataclass(frozen=True)
+class Output:
+    html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a report with plots here.")] = None
+    as_json: AsJson = False
+
+    def run(self, evaluate: Callable[..., "Result"], *arguments: Any, **keywords: Any) -> None:
+        """Run an evaluation under a progress bar, print its result, and exit with its status."""
+        from rich.progress import MofNCompleteColumn, Progress
+
+        # Checked first, so that a long run is not wasted.
+        if self.html and not self.html.expanduser().parent.is_dir():
+            raise ConfigError(f"Cannot write {self.html}: there is no folder {self.html.parent}.")
+        console = Console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("Calls", total=None)
+            keywords["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
+            result = evaluate(*arguments, **keywords)
+        if self.as_json:
+            print_json(result.to_json())
+        else:
+            _print(result)
+        if self.html:
+            result.save_html(self.html)
+        raise typer.Exit(0 if result.passed else 1)
 
 
 @app.command()
+@with_option_groups
 def replay(
     files: Files = None,
     policy: Strategy = None,
@@ -65,138 +116,84 @@ def replay(
     session: Session = None,
     user: User = None,
     tenant: Tenant = None,
-    upstream: Upstream = None,
-    model: Model = None,
-    summarizer: Summarizer = None,
-    summarizer_model: SummarizerModel = None,
+    *,
+    upstream: UpstreamOptions,
+    summarizer: SummarizerOptions,
     require: Require = None,
-    html: Html = None,
-    as_json: AsJson = False,
+    output: Output,
 ) -> None:
     """Measure one policy on transcripts, or the calls in a store, and check regression cases."""
-    from trimtab.evaluation import logged, replay_run
+    from trimtab.evaluation import logged, replay
 
-    asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
+    models = {"upstream": upstream.endpoint(), "summarizer": summarizer.endpoint()}
     if files and (store or session or user or tenant):
         raise ConfigError("Name either files or a store. --session, --user and --tenant pick from a store.")
-    with _progress(html) as progress:
-
-        def through_policy(cases: "Cases") -> "Result":
-            return replay_run.replay(
-                cases,
-                policy,
-                window=window,
-                summarizer=summarising,
-                upstream=asking,
-                require=require or (),
-                progress=progress,
-            )
-
-        if files:
-            result = through_policy(files)
-        else:
-            with Context(store=existing_store(store or os.environ.get("TRIMTAB_STORE"))) as context:
-                if policy or window or asking or summarising:
-                    result = through_policy(logged.stored_cases(context.log, session=session, user=user, tenant=tenant))
-                else:
-                    result = logged.replay_store(
-                        context.log, session=session, user=user, tenant=tenant, require=require or (), progress=progress
-                    )
-    _finish(result, html, as_json)
+    if files:
+        return output.run(replay, files, policy, window=window, require=require or (), **models)
+    owner = {"session": session, "user": user, "tenant": tenant}
+    with Context(store=existing_store(store or os.environ.get("TRIMTAB_STORE"))) as context:
+        if policy or window or any(models.values()):
+            cases = logged.stored_cases(context.log, **owner)
+            return output.run(replay, cases, policy, window=window, require=require or (), **models)
+        return output.run(logged.replay_store, context.log, require=require or (), **owner)
 
 
 @app.command()
+@with_option_groups
 def pollute(
     files: Files = None,
     policy: Strategy = None,
     window: Room = None,
-    upstream: Upstream = None,
-    model: Model = None,
-    summarizer: Summarizer = None,
-    summarizer_model: SummarizerModel = None,
-    html: Html = None,
-    as_json: AsJson = False,
+    *,
+    upstream: UpstreamOptions,
+    summarizer: SummarizerOptions,
+    output: Output,
 ) -> None:
     """Plant misleading material in transcripts, or in a bundled set, and check what reaches the view."""
-    from trimtab.evaluation import pollution
+    from trimtab.evaluation import pollute
 
-    asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
-    with _progress(html) as progress:
-        result = pollution.pollute(
-            files or None, policy, window=window, summarizer=summarising, upstream=asking, progress=progress
-        )
-    _finish(result, html, as_json)
+    models = {"upstream": upstream.endpoint(), "summarizer": summarizer.endpoint()}
+    output.run(pollute, files or None, policy, window=window, **models)
 
 
 @app.command()
+@with_option_groups
 def compare(
     a: Annotated[str, typer.Argument(help=f"The present policy. {_STRATEGY}")],
     b: Annotated[str, typer.Argument(help="The proposed one, which the exit status is about.")],
     files: Annotated[list[str], typer.Argument(help=_FILES)],
     window: Room = None,
-    upstream: Upstream = None,
-    model: Model = None,
-    summarizer: Summarizer = None,
-    summarizer_model: SummarizerModel = None,
+    *,
+    upstream: UpstreamOptions,
+    summarizer: SummarizerOptions,
     require: Require = None,
-    html: Html = None,
-    as_json: AsJson = False,
+    output: Output,
 ) -> None:
     """Run two policies on the same cases, and show the paired differences."""
-    from trimtab.evaluation import comparison
+    from trimtab.evaluation import compare
 
-    asking, summarising = _upstream(upstream, model), _summarizer(summarizer, summarizer_model)
-    with _progress(html) as progress:
-        result = comparison.compare(
-            a,
-            b,
-            files,
-            window=window,
-            summarizer=summarising,
-            upstream=asking,
-            require=require or (),
-            progress=progress,
-        )
-    _finish(result, html, as_json)
+    models = {"upstream": upstream.endpoint(), "summarizer": summarizer.endpoint()}
+    output.run(compare, a, b, files, window=window, require=require or (), **models)
 
 
 @app.command()
+@with_option_groups
 def stress(
     policy: Strategy = None,
     window: Room = None,
     tasks: Annotated[int, typer.Option(help="Each takes three or four calls.")] = 300,
     language: Annotated[Literal["en", "zh"], typer.Option(help="The conversation's language.")] = "en",
     seed: Annotated[int, typer.Option(help="Picks another conversation.")] = 0,
-    summarizer: Summarizer = None,
-    summarizer_model: SummarizerModel = None,
+    *,
+    summarizer: SummarizerOptions,
     require: Require = None,
-    html: Html = None,
-    as_json: AsJson = False,
+    output: Output,
 ) -> None:
     """Drive a long, made-up conversation of many tasks, and follow retention, size and latency."""
-    from trimtab.evaluation import stress_run
+    from trimtab.evaluation import stress
 
-    summarising = _summarizer(summarizer, summarizer_model)
-    with _progress(html) as progress:
-        result = stress_run.stress(
-            policy,
-            tasks=tasks,
-            window=window,
-            language=language,
-            seed=seed,
-            summarizer=summarising,
-            require=require or (),
-            progress=progress,
-        )
-    _finish(result, html, as_json)
-
-
-def _upstream(url: str | None, model: str | None) -> Endpoint | None:
-    return _endpoint(url, model, "--upstream and --model", "TRIMTAB_UPSTREAM_KEY")
-
-
-def _summarizer(url: str | None, model: str | None) -> Endpoint | None:
-    return _endpoint(url, model, "--summarizer and --summarizer-model", "TRIMTAB_SUMMARIZER_KEY")
+    story = {"tasks": tasks, "language": language, "seed": seed}
+    output.run(stress, policy, window=window, summarizer=summarizer.endpoint(), require=require or (), **story)
 
 
 def _endpoint(url: str | None, model: str | None, options: str, key_variable: str) -> Endpoint | None:
@@ -205,55 +202,26 @@ def _endpoint(url: str | None, model: str | None, options: str, key_variable: st
     return Endpoint(url, model, os.environ.get(key_variable)) if url and model else None
 
 
-@contextmanager
-def _progress(html: Path | None) -> Iterator[Callable[[int, int], None]]:
-    """A bar for the run. A report that has nowhere to go is refused first, and not after a long wait."""
-    from rich.progress import MofNCompleteColumn, Progress
-
-    if html and not html.expanduser().parent.is_dir():
-        raise ConfigError(f"Cannot write {html}: there is no folder {html.parent}.")
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Calls", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def _finish(result: "Result", html: Path | None, as_json: bool) -> None:
-    if as_json:
-        print_json(result.to_json())
-    else:
-        _print(result)
-    if html:
-        result.save_html(html)
-    raise typer.Exit(0 if result.passed else 1)
-
-
 def _print(result: "Result") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # A CI log has no width, and wrapping at 80 columns would break up the tables.
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140)
     report, failures = result.report(), result.failures
-    console.print(_printable(report.title), style="bold")
+    console.print(one_line(report.title), style="bold")
     console.print(" ".join(report.notes), style="dim")
     for table in (table for table in report.tables if table.rows):
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for at, name in enumerate(table.columns):
-            grid.add_column(_printable(name), justify="right" if table.is_figure(at) else "left", overflow="fold")
+            grid.add_column(one_line(name), justify="right" if table.is_figure(at) else "left", overflow="fold")
         for row in table.rows[: table.brief]:
-            grid.add_row(*map(_printable, row))
+            grid.add_row(*map(one_line, row))
         console.print(f"\n{table.title}", style="bold")
         console.print(grid)
         if len(table.rows) > table.brief:
             console.print(f"… and {len(table.rows) - table.brief:,} more; see --html or --json.", style="dim")
     console.print("\nFailed" if failures else "\nPassed", style="bold red" if failures else "bold green")
     for line in failures[:_FAILURES_SHOWN]:
-        console.print(f"- {_printable(line)}", soft_wrap=True)
+        console.print(f"- {one_line(line)}", soft_wrap=True)
     if len(failures) > _FAILURES_SHOWN:
         console.print(f"… and {len(failures) - _FAILURES_SHOWN:,} more.", style="dim")
-
-
-def _printable(text: str) -> str:
-    """A transcript's control characters must not drive the terminal."""
-    return "".join(char if char.isprintable() else " " for char in mend(text))

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from trimtab.cli.options import AsJson, PolicyName, Session, Store, User, Window, parse_size, print_json
+from trimtab.cli.terminal import escaped
 from trimtab.context import Context
 from trimtab.engine.report import Report
 from trimtab.errors import InputError
@@ -45,7 +46,7 @@ def fit(
         return
     console.print(zone_table(fitted.report))
     for line in [*fitted.report.warnings, *(f"Left the view: {rule}" for rule in fitted.report.rules_left)]:
-        console.print(line)
+        console.print(escaped(line))
 
 
 def zone_table(report: Report) -> Table:

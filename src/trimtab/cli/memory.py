@@ -1,6 +1,5 @@
 """`trimtab memory`: long-term memory and the knowledge base."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,6 +11,7 @@ import typer
 from trimtab.blocks import Document
 from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, existing_store, print_json
 from trimtab.cli.owners import namesakes
+from trimtab.cli.terminal import one_line
 from trimtab.context import Context
 from trimtab.errors import InputError, NotFoundError
 from trimtab.memory.knowledge import StoredDocument
@@ -21,7 +21,6 @@ app = typer.Typer(
     help="Inspect, correct and delete a user's memory, or without --user, the rules and documents that all share.",
     no_args_is_help=True,
 )
-_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 @app.command()
@@ -116,7 +115,7 @@ def _show(records: Sequence[Record], documents: Sequence[StoredDocument | Docume
         print_json({"memories": list(map(asdict, records)), "documents": list(map(asdict, documents))})
         return
     for columns in [_columns(item) for item in (*records, *documents)] or [["Nothing found."]]:
-        typer.echo("  ".join(_UNPRINTABLE.sub(" ", column) for column in columns if column))
+        typer.echo("  ".join(one_line(column) for column in columns if column))
 
 
 def _columns(item: Record | StoredDocument | Document) -> list[str]:

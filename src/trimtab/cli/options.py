@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +41,24 @@ def existing_store(store: str | None) -> str:
 def print_json(value: Any) -> None:
     sys.stdout.buffer.write(mend(json.dumps(value, ensure_ascii=False, indent=2) + "\n").encode())
     sys.stdout.buffer.flush()
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let commands share options: a parameter whose type is a dataclass becomes one option for each of its fields."""
+    own = signature(command).parameters
+    kinds = {name: p.annotation for name, p in own.items() if hasattr(p.annotation, "__dataclass_fields__")}
+    groups = {name: signature(kind).parameters for name, kind in kinds.items()}
+    members = (p for name, one in own.items() for p in groups.get(name, {name: one}).values())
+    spread = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in members]
+
+    def run(**given: Any) -> None:
+        built = {name: kinds[name](*map(given.pop, keys)) for name, keys in groups.items()}
+        command(**built, **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {p.name: p.annotation for p in spread}
+    run.__signature__ = Signature(spread)  # type: ignore[attr-defined]
+    return run
 
 
 Window = Annotated[

@@ -1,4 +1,4 @@
-"""A session or a user is named within a tenant, and the proxy makes one of each API key. Say so where it matters."""
+"""Pointing out the same session or user under another tenant. The proxy makes a tenant of each API key."""
 
 import shlex
 
@@ -6,10 +6,11 @@ from trimtab.context import Context
 from trimtab.store.log import Owner
 
 _LISTED = 10
+"""Enough to show the pattern without filling the screen."""
 
 
 def namesakes(context: Context, session: str | None, user: str | None, tenant: str | None) -> str:
-    """The options that reach the same names under an owner whom the command left out, or nothing.
+    """A hint that lists the options for each other owner of this session or user. Empty if there is none.
 
     They are only shown, never followed: the same name under another owner may be someone else's.
     """

@@ -1,7 +1,7 @@
 """The stored form of manifests and outcomes: their keys and defaults, the one writer and the one reader.
 
 To store a new field, declare it on its dataclass and add its line to `FORMAT`. How its value becomes JSON follows from
-its annotation. A released line never changes: if a field is renamed, its old key goes into `_KEYS`.
+its annotation. A released line never changes: if a field is renamed, its old key goes into `RENAMED`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -119,7 +119,7 @@ FORMAT: dict[type, Json] = {
     Overflow: {"limit": None, "input_tokens": None, "of_bytes": False},
     Calibration: {"model": None, "scale": 1.0, "offset": 0, "window": None, "ceiling": None, "max_bytes": None},
 }
-_KEYS: dict[tuple[type, str], str] = {}
+RENAMED: dict[tuple[type, str], str] = {}
 """The stored key of each field that has since been given another name."""
 
 
@@ -145,7 +145,7 @@ def _record(kind: Any) -> _Codec:
     hints, defaults = get_type_hints(kind), FORMAT[kind]
     plan = []
     for field in fields(kind):
-        key, codec = _KEYS.get((kind, field.name), field.name), _codec(hints[field.name])
+        key, codec = RENAMED.get((kind, field.name), field.name), _codec(hints[field.name])
         own = field.default if field.default_factory is MISSING else field.default_factory()
         # A field whose line was forgotten is still stored, so that nothing is lost. A test asks for the line.
         default = defaults.get(key, own)

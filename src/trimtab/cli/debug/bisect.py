@@ -10,8 +10,9 @@ import typer
 from rich.console import Console
 
 from trimtab.cli.debug.show import print_blocks
-from trimtab.cli.debug.target import ConversationName, Target, opened, say
-from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
+from trimtab.cli.debug.target import LogOptions, Target
+from trimtab.cli.options import AsJson, print_json
+from trimtab.cli.terminal import say
 from trimtab.errors import ConfigError, InputError
 from trimtab.llm.endpoint import Endpoint
 from trimtab.messages import Json
@@ -35,12 +36,8 @@ def bisect(
     save: Annotated[Path | None, typer.Option(help="Write a regression case for `trimtab eval`.")] = None,
     must_see: Annotated[_Texts, typer.Option(help="Text that the saved case's last call must see.")] = None,
     must_not_see: Annotated[_Texts, typer.Option(help="Text that it must not see; by default the culprits.")] = None,
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
+    *,
+    log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Shrink a call to the smallest valid request that still shows a misbehaviour."""
@@ -52,8 +49,8 @@ def bisect(
         raise InputError("--must-see and --must-not-see go with --save.")
     if save and (save.exists() or not save.parent.is_dir()):
         raise InputError(f"--save needs a new file in a folder that exists, not {save}.")
-    with opened(target, store, conversation, user, tenant, window, policy) as source:
-        version, trials = source.call(), 0
+    with log.open(target) as chosen:
+        version, trials = chosen.call(), 0
         verdict: debug.CommandJudge | debug.ModelJudge
         if upstream and pattern:
             if not (name := model or version.manifest.model or version.request().get("model")):

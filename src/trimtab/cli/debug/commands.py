@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.debug.target import ConversationName, Target, opened, say
-from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
+from trimtab.cli.debug.target import LogOptions, Target
+from trimtab.cli.options import AsJson, print_json
+from trimtab.cli.terminal import say
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
 
 _LISTED = 8
+"""Places and losses printed, so that the answer fits a screen. --json has more."""
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
 
 
@@ -19,21 +21,17 @@ def diff(
         list[str] | None,
         typer.Argument(metavar="[FILE] [[OLD] NEW]", help="By default, the latest call and its parent."),
     ] = None,
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
+    *,
+    log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Compare two calls, and show where the cached prefix broke."""
     from trimtab import debug
 
-    with opened(target, store, conversation, user, tenant, window, policy, most_calls=2) as source:
-        source.say_which()
-        new = source.call()
-        old = source.numbers[0] if len(source.numbers) == 2 else new.summary.parent
+    with log.open(target, most_calls=2) as chosen:
+        chosen.say_which()
+        new = chosen.call()
+        old = chosen.numbers[0] if len(chosen.numbers) == 2 else new.summary.parent
         if old is None:
             raise InputError(f"Call {new.number} is the first on its branch. Name two calls.")
         found = debug.diff(debug.Version(new.timeline, old), new)
@@ -58,20 +56,16 @@ def diff(
 def why(
     text: Annotated[str, typer.Argument(help="The text to look for, or a rejected document's id.")],
     target: Target = None,
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
+    *,
+    log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Say whether a call saw this text and where, or else what became of it."""
     from trimtab import debug
 
-    with opened(target, store, conversation, user, tenant, window, policy) as source:
-        source.say_which()
-        found = debug.why(source.call(), text)
+    with log.open(target) as chosen:
+        chosen.say_which()
+        found = debug.why(chosen.call(), text)
     if as_json:
         print_json({**asdict(found), "seen": found.seen})
         return
@@ -84,42 +78,29 @@ def why(
 
 def rollback(
     target: Annotated[list[str], typer.Argument(metavar="[FILE] CALL", help="The call to go back to.")],
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
+    *,
+    log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Start a new branch at an earlier call, and print its request with the whole history. Nothing is erased."""
     from trimtab import debug
 
-    with opened(target, store, conversation, user, tenant, window, policy) as source:
-        if not source.numbers:
+    with log.open(target) as chosen:
+        if not chosen.numbers:
             raise InputError("Give the number of the call to go back to. `trimtab show --calls` lists them.")
-        source.say_which()
-        done = debug.rollback(source.call())
+        chosen.say_which()
+        done = debug.rollback(chosen.call())
     print_json(asdict(done) if as_json else done.request)
     typer.echo(f"Call {done.call} starts a new branch from call {done.parent}.", err=True)
 
 
-def flow(
-    target: Target = None,
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
-    as_json: AsJson = False,
-) -> None:
+def flow(target: Target = None, *, log: LogOptions, as_json: AsJson = False) -> None:
     """Print the data-flow graph up to a call, in Mermaid."""
     from trimtab import debug
 
-    with opened(target, store, conversation, user, tenant, window, policy) as source:
-        source.say_which()
-        graph = debug.flow(source.call())
+    with log.open(target) as chosen:
+        chosen.say_which()
+        graph = debug.flow(chosen.call())
     if as_json:
         print_json(asdict(graph))
     else:

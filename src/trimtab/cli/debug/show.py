@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.debug.target import ConversationName, Selection, Target, opened, say, table
-from trimtab.cli.options import AsJson, PolicyName, Store, Tenant, User, Window, print_json
+from trimtab.cli.debug.target import LogOptions, Selection, Target
+from trimtab.cli.options import AsJson, print_json
+from trimtab.cli.terminal import say, table
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
 
 if TYPE_CHECKING:
     from trimtab.debug import Shown, Version
 
-_PREVIEW_CHARS = 56
+_ORIGIN_CHARS, _PREVIEW_CHARS = 40, 56
+"""A row of blocks then fits a terminal of about 130 columns."""
 
 
 class Zone(StrEnum):
@@ -32,32 +34,28 @@ def show(
     request: Annotated[bool, typer.Option("--request", help="Print the exact request, as JSON.")] = False,
     zone: Annotated[Zone | None, typer.Option(help="Print the text of one zone.")] = None,
     half: Annotated[bool, typer.Option("--half", help="List what would go if only half could stay.")] = False,
-    conversation: ConversationName = None,
-    user: User = None,
-    tenant: Tenant = None,
-    store: Store = None,
-    window: Window = None,
-    policy: PolicyName = None,
+    *,
+    log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Show what a call saw, block by block, and flag what may mislead the model."""
     if sum(map(bool, (conversations, calls, request, zone, half))) > 1:
         raise InputError("Give only one of --conversations, --calls, --request, --zone and --half.")
-    with opened(target, store, conversation, user, tenant, window, policy) as source:
+    with log.open(target) as chosen:
         if conversations:
-            _conversations(source, as_json)
+            _conversations(chosen, as_json)
         elif calls:
-            _calls(source, as_json)
+            _calls(chosen, as_json)
         elif request:
-            print_json(source.call().request())
+            print_json(chosen.call().request())
         elif zone:
-            _zone(source.call(), zone, as_json)
+            _zone(chosen.call(), zone, as_json)
         else:
-            (_half if half else _call)(source.call(), as_json)
+            (_half if half else _call)(chosen.call(), as_json)
 
 
-def _conversations(source: Selection, as_json: bool) -> None:
-    found = source.debugger.conversations()
+def _conversations(chosen: Selection, as_json: bool) -> None:
+    found = chosen.debugger.conversations()
     if as_json:
         print_json([asdict(each) for each in found])
     else:
@@ -65,8 +63,8 @@ def _conversations(source: Selection, as_json: bool) -> None:
         table(("id", "session", "user", "tenant", "calls", "last used"), rows)
 
 
-def _calls(source: Selection, as_json: bool) -> None:
-    found = source.debugger.calls(source.conversation)
+def _calls(chosen: Selection, as_json: bool) -> None:
+    found = chosen.debugger.calls(chosen.conversation)
     if as_json:
         print_json([asdict(each) for each in found])
     else:
@@ -126,7 +124,9 @@ def _call(version: "Version", as_json: bool) -> None:
 def print_blocks(blocks: "list[Shown]") -> None:
     if blocks:
         say()
-        rows = [(b.zone, b.tokens, b.state, clip(b.origin, 40), clip(b.text, _PREVIEW_CHARS)) for b in blocks]
+        rows = [
+            (b.zone, b.tokens, b.state, clip(b.origin, _ORIGIN_CHARS), clip(b.text, _PREVIEW_CHARS)) for b in blocks
+        ]
         table(("zone", "tokens", "state", "origin", "text"), rows)
 
 

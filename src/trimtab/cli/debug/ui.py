@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.debug.target import opened
+from trimtab.cli.debug.target import LogOptions
 from trimtab.cli.options import PolicyName, Store, Tenant, User, Window
 
 
@@ -25,8 +25,8 @@ def ui(
     from trimtab.server import access
     from trimtab.server.inspector import inspector
 
-    with opened([file] if file else [], store, case, user, tenant, window, policy, most_calls=0) as source:
-        app = inspector(source.debugger)
+    with LogOptions(case, user, tenant, store, window, policy).open([file] if file else [], most_calls=0) as chosen:
+        app = inspector(chosen.debugger)
         # Reading thousands of manifests sets off full collections, which need not walk all that is loaded by now.
         gc.freeze()
         access.run(app, host, port, os.environ.get("TRIMTAB_TOKEN") or None)
