@@ -22,7 +22,7 @@ from peers_adapters import PEERS, go_offline
 from trimtab import ConfigError, TrimtabError
 from trimtab.cli.options import parse_size
 from trimtab.evaluation import Case, Strategy, load_strategy, read_cases, replay
-from trimtab.evaluation.plots import Bars, sheet
+from trimtab.evaluation.plots import WIDTH, Bars
 from trimtab.evaluation.synthetic import conversation
 from trimtab.intake.files import write_text
 
@@ -120,6 +120,16 @@ def panels(title: str, rows: dict[str, dict]) -> list[Bars]:
         )
         for key, (label, unit) in PANELS.items()
     ]
+
+
+def sheet(rows: list[list[Bars]]) -> str:
+    """A grid of charts as one SVG file."""
+    placed, top = [], 8
+    for row in rows:
+        placed += [f'<g transform="translate({8 + WIDTH * at} {top})">{bars.svg()}</g>' for at, bars in enumerate(row)]
+        top += max(bars.height for bars in row) + 12
+    size = f'width="{16 + WIDTH * max(map(len, rows))}" height="{top}"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="#fff"/>{"".join(placed)}</svg>\n'
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from trimtab.cli.options import AsJson, PolicyName, Window, print_json
 
 _DEFAULT_WINDOW = 8000
+"""A fraction of the conversation's size, so that it is compacted several times."""
 
 
 def demo(window: Window = None, policy: PolicyName = None, as_json: AsJson = False) -> None:

@@ -11,7 +11,7 @@ import typer
 from trimtab.cli.options import PolicyName, Store, Window, default_store
 from trimtab.context import Context
 
-# A small request takes the interpreter's lock dozens of times, and beside a big one it waits this long each time.
+# A small request takes the GIL dozens of times, and waits this long each time while a big one runs. Python's is 5 ms.
 _SWITCH_SECONDS = 0.0005
 
 

@@ -1,8 +1,6 @@
 """A transcript file, replayed call by call into a log in memory."""
 
 from collections import defaultdict
-from itertools import compress, count
-from operator import is_not
 
 from trimtab.blocks import ZONES, Action, Decision
 from trimtab.engine.envelope import Envelope
@@ -18,13 +16,14 @@ from trimtab.store.log import CallRow, Log, Owner
 from trimtab.store.manifest import Manifest
 from trimtab.window.budget import Limits
 from trimtab.window.editor import Editor
-from trimtab.window.view import UNEDITED, Entry, Memo, Routed
+from trimtab.window.view import UNEDITED, Entry, Memo, Routed, common_length
 
 _CLIPPED_START = 10
+"""Characters that a baseline's clipping always leaves at the start of a text, by which it is recognised."""
 
 
 def replay(case: Case, manager: Manager, name: str) -> Log:
-    """The engine keeps its own log. A baseline's is written for it, so that every tool reads one format."""
+    """The log of a case's calls. A baseline keeps none, so its manifests are worked out from what it sends."""
     bodies = (call.body for call in case.calls() if call.probe is None)
     if isinstance(manager, Engine):
         for body in bodies:
@@ -55,7 +54,7 @@ class _BaselineLog:
 
     def append(self, length: int, sent: list[Json]) -> None:
         length, sent, number = length - self._lead, sent[self._lead :], self._row.calls + 1
-        kept = next(compress(count(), map(is_not, self._sent, sent)), min(len(self._sent), len(sent)))
+        kept = common_length(self._sent, sent)
         old, new = self._entries[kept:], self._read(sent[kept:], length)
         reused = self._tokens - sum(entry.tokens for entry in old)
         self._tokens = reused + sum(entry.tokens for entry in new)
@@ -89,7 +88,7 @@ class _BaselineLog:
         self._sent, self._length = sent, length
 
     def _read(self, sent: list[Json], seq: int) -> list[Entry]:
-        """A baseline keeps the order, so an edited message is the nearest earlier one that looks like it."""
+        """Entries for what a baseline sent. An edited message is matched to the nearest earlier one like it."""
         entries = []
         for raw in reversed(sent):
             patch = UNEDITED

@@ -18,9 +18,11 @@ from trimtab.window.view import Entry, Insert, common_length
 Judge: TypeAlias = Callable[[Json], object]
 """True if this request shows the misbehaviour."""
 MAX_TRIALS = 200
+"""A trial may be a paid call. This finds about fifteen culprits among a thousand blocks."""
 OMITTED = "[omitted]"
 _SYSTEM_PROMPT, _SYSTEM_FIELDS = "system", ("system", "instructions")
 _QUOTED_CHARS = 200
+"""A saved check quotes one line of a culprit, cut so that the case stays readable."""
 _Unit: TypeAlias = int | str
 
 
@@ -29,10 +31,10 @@ class Bisection:
     request: Json
     """The smallest request that showed the misbehaviour."""
     culprits: list[Shown]
-    """What it holds besides the tools, the live request and the newest step."""
+    """The blocks that the request holds besides the tools, the live request and the newest step."""
     candidates: int
     kept: int
-    """Of the candidates: a step counts as one, as do the system prompt and each block that Trimtab added."""
+    """How many candidates it holds. A step counts as one, as do the system prompt and each block that Trimtab added."""
     trials: int
     minimal: bool
     """False if the trials ran out before each culprit was shown to be needed."""
@@ -161,7 +163,7 @@ class _Requests:
 
 
 def _missing_role(previous: str, following: str) -> str | None:
-    """Who must speak across a gap. Anthropic needs a user first, and many chat templates need strict turns."""
+    """The role of the filler that a gap needs: Anthropic wants a user first, and many templates strict turns."""
     if following == "user":
         return "assistant" if previous in ("user", "tool", "system") else None
     return "user" if previous in ("", "assistant") else None

@@ -6,13 +6,13 @@ from difflib import unified_diff
 from itertools import zip_longest
 from typing import Any, Literal
 
+from trimtab.debug.needle import AROUND_CHARS
 from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.jsonio import compact
 from trimtab.messages import Json
 from trimtab.store.codec import to_stored
 
-_AROUND = 60
 # difflib is quadratic at worst, so longer texts are shown as replaced whole.
 _MOST_LINES_MATCHED = 2000
 
@@ -43,7 +43,7 @@ class Diff:
     old_tokens: int
     new_tokens: int
     shared_tokens: int
-    """The whole messages before the break."""
+    """The size of the whole messages before the break."""
     prefix_break: PrefixBreak | None
     settings: dict[str, tuple[Any, Any]]
     """The policy's settings and the limits that differ."""
@@ -78,10 +78,10 @@ def _prefix(old: Version, new: Version, between: list[int]) -> tuple[int, Prefix
         if was is None:
             break
         if now is None:
-            return shared, PrefixBreak(was[0], was[1][: _AROUND * 2], "", "the request ends before it")
+            return shared, PrefixBreak(was[0], was[1][: AROUND_CHARS * 2], "", "the request ends before it")
         if was[1] != now[1]:
             at = next(at for at, (one, other) in enumerate(zip_longest(was[1], now[1])) if one != other)
-            excerpts = [text[max(at - _AROUND, 0) : at + _AROUND] for text in (was[1], now[1])]
+            excerpts = [text[max(at - AROUND_CHARS, 0) : at + AROUND_CHARS] for text in (was[1], now[1])]
             reasons = (f"call {n}: {why}" for n in between if (why := new.timeline.manifests[n].reason))
             cause = next(reasons, "") if now[0].startswith("message") else "it differs between the two requests"
             return shared, PrefixBreak(now[0], excerpts[0], excerpts[1], cause or "the histories differ")

@@ -15,7 +15,9 @@ from trimtab.text.identifiers import names
 from trimtab.window.view import EntryForm
 
 _STRETCHES = 6
+"""Calls are grouped into this many nodes, so that the graph stays readable at any length."""
 _PILE_ITEMS, _PILE_TOKENS, _PILE_SHARE = 5, 1000, 0.4
+"""A source piles up with this many items, tokens and share of a call. Less is ordinary use of a tool."""
 _AT_LENGTH = ("verbatim", "densified", "reduced", "retrieved")
 _UNSAFE = re.compile(r"[^\w :,.()–-]")
 _SOURCES = {"pin": "pins", "task": "the task", "document": "documents", "memory": "memory"}
@@ -161,7 +163,7 @@ def _block_item(version: Version, block: Block) -> _Item:
 
 
 def _add_scopes(graph: _Graph, version: Version) -> None:
-    """A scope saw data from outside if it holds an identifier that only a tool it does not declare has printed."""
+    """Add each scope that was handed out, marked if it holds an identifier that only undeclared tools printed."""
     on_branch = set(version.branch)
     events = [e for e in version.timeline.log.events(version.conversation) if e["kind"] == "scope"]
     events = [event for event in events if event["call"] in on_branch]

@@ -1,4 +1,4 @@
-"""The way in: a store or a replayed transcript, and its conversations."""
+"""Opens a store or replays a transcript, and finds its conversations and calls."""
 
 import os
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ from trimtab.store.database import Database
 from trimtab.store.log import ConversationRow, Log
 
 _SHORTEST_PREFIX = 4
+"""Of an id. With fewer characters a mistyped session would often match some id."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trimtab.errors import ConfigError
+from trimtab.evaluation.runner import REPLY_TOKENS, TIMEOUT_SECONDS
 from trimtab.jsonio import compact, mend
 from trimtab.llm.endpoint import Endpoint
 from trimtab.messages import Json
 from trimtab.wire import wire_named
 from trimtab.wire.outcome import read_outcome
-
-TIMEOUT_SECONDS = 300.0
-_REPLY_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -63,5 +61,5 @@ class ModelJudge:
 
     def reply(self, request: Json) -> str:
         if self._endpoint.api == "anthropic":
-            request = {"max_tokens": _REPLY_TOKENS, **request}
+            request = {"max_tokens": REPLY_TOKENS, **request}
         return read_outcome(self._endpoint.ask(request, self._wire.name, TIMEOUT_SECONDS)).reply

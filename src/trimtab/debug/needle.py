@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from trimtab.jsonio import compact
 
-_AROUND = 60
+AROUND_CHARS = 60
+"""On each side of what an excerpt points at, so that it takes about one line."""
 _LOOK_ALIKES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("\ufeff", ""), ("\u200b", ""))
 _ESCAPES = (("\\\\", "\0"), ("\\n", " "), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\0", "\\"))
 
@@ -22,7 +23,7 @@ class Needle:
         """An excerpt around the match, or nothing."""
         for form in _forms(text):
             if (at := self._find(form.lower(), self.text)) >= 0:
-                start, end = max(at - _AROUND, 0), at + len(self.text) + _AROUND
+                start, end = max(at - AROUND_CHARS, 0), at + len(self.text) + AROUND_CHARS
                 return "…" * (start > 0) + form[start:end] + "…" * (end < len(form))
         return ""
 

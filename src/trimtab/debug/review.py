@@ -16,8 +16,11 @@ from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
 
 _DROWNING_TOKENS = 2000
+"""Less output than this after a rule is a short request, whatever its share."""
 _REPEATED_SHARE, _SHORTEST_REPEAT = 0.9, 120
+"""Only near copies are flagged, and not short texts such as 'OK', which repeat by nature."""
 _FEWEST_UNUSED_CHARS, _FIELDS_NAMED = 200, 12
+"""Less waste is not worth a policy's field list, and more names do not fit a line."""
 _PIECE = re.compile(r"[^\n。]+?(?:[\n。]|[.!?] |$)")
 _INSTRUCTIONS = ("system", "tool", "pin", "goal", "rule", "task")
 

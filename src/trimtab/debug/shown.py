@@ -49,6 +49,8 @@ class Shown:
 
 
 class Decided(NamedTuple):
+    """A logged decision about messages, with the call that made it."""
+
     call: int
     action: str
     reason: str

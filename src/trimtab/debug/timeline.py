@@ -12,6 +12,7 @@ from trimtab.store.manifest import Manifest
 from trimtab.window.view import EntryForm
 
 _BATCH = 128
+"""Manifests in one query: few enough to decode at once, and enough that the query costs little for each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,7 @@ class CallSummary:
     window: int
     trigger: int
     reused_tokens: int
-    """The start that the call before it also had."""
+    """The size of the prefix that it shares with its parent."""
     cached_tokens: int | None
     """What the provider served from its cache, where a reply was recorded."""
     reason: str | None
@@ -90,7 +91,7 @@ class Timeline:
                 policy_name(manifest.policy),
                 "unsent" if manifest.unsent else "observed" if manifest.observed else "sent",
             )
-            # These are not kept, which spares the garbage collector most of its work.
+            # Not cached: holding thousands of manifests would slow the garbage collector.
             for start in range(0, len(wanted), _BATCH)
             for number, manifest in sorted(self.manifests.read(wanted[start : start + _BATCH]).items())
         ]

@@ -17,9 +17,11 @@ from trimtab.text.terms import find_whole
 from trimtab.window.view import EntryForm
 
 MAX_TEXT_CHARS = 100_000
+"""The search runs over the whole history, so a pasted file is refused."""
 _MOST_LISTED = 50
+"""A common word is in thousands of places, and the first few answer the question."""
 _REASONING = -1
-"""The part of a source that stands for text which no handle points to."""
+"""Stands in `Source.part` for reasoning and other text that has no handle."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -155,7 +155,7 @@ class Version:
                 yield from ((seq, found) for seq in found.seqs)
 
     def fates(self, path: list[int] | None = None) -> dict[str, Fate]:
-        """By block id: the first thing that the calls on `path`, by default its newest branch, did to it."""
+        """The first thing that a later call did to each block, by id. `path` defaults to the newest branch."""
         later = [] if self.observed else self.timeline.after(self.number) if path is None else path
         waiting = defaultdict(list)
         for block in self.blocks:

@@ -12,6 +12,7 @@ from trimtab.demo.story import FACTS
 
 _COLUMNS = {"full": "Send it all", "keep-last": "Truncate", "trimtab": "Trimtab"}
 _WIDEST = 80
+"""Columns, so that the text reads the same in any terminal."""
 
 
 def show(comparison: Comparison) -> None:

@@ -17,9 +17,12 @@ from trimtab.policy import PRESETS, Policy, PolicySource, Prices
 from trimtab.wire.base import Wire
 
 LOW_WATER = 0.6
+"""A cut leaves this share of the room in use, so that many calls pass before the next one breaks the cache."""
 UNMASKED_RESULTS = 3
+"""The newest results, which the step in hand is likely to be using."""
 MASK = "[old result removed]"
 _SHORTEST_CLIP = 40
+"""Clipping a shorter text would save less than its marker adds."""
 # Transcripts hold no times. A steady clock makes replays agree, and lets a policy's intervals pass.
 _START, _SECONDS_A_CALL = 1_750_000_000, 30
 
@@ -85,7 +88,7 @@ class KeepLast(Manager):
         return self.cut(view, int(room * LOW_WATER), room)
 
     def cut(self, view: list[Json], target: int, room: int) -> list[Json]:
-        """The newest steps that fit `target`, with the user's message that they follow. At worst, `room` is used."""
+        """The newest steps that fit `target`, after their user message. A step too big is clipped to `room`."""
         said = [self.reader.hold(raw).message for raw in view]
         bounds = [*step_starts(said), len(view)]
         steps = [view[start:end] for start, end in pairwise(bounds)]
@@ -115,7 +118,7 @@ class KeepLast(Manager):
             text, at, index = max(texts, key=lambda found: len(found[0]), default=("", 0, 0))
             if len(text) < _SHORTEST_CLIP:
                 break
-            edge = len(text) * 3 // 8
+            edge = len(text) * 3 // 8  # Each round takes a quarter, so little more goes than must.
             short = f"{text[:edge]}\n[…]\n{text[-edge:]}"
             patched = self.wire.patch(view[at], Patch(text=short) if index < 0 else Patch(results={index: short}))
             if patched is None or patched == view[at]:

@@ -23,7 +23,7 @@ class Bill:
         self._cache: Sequence[Part] = ()
 
     def charge(self, parts: Sequence[Part], *, aside: bool = False, summarizer_tokens: int = 0) -> Charge:
-        """An `aside` is a request that the next one does not follow from, such as one of several closing questions."""
+        """An `aside`, such as a closing question, leaves the cache as it was for the next request."""
         tokens = size_of(parts)
         cached = tokens - size_of(parts[shared_length(self._cache, parts) :])
         cost = cached * self.prices.cache_read + (tokens - cached) * self.prices.cache_write + summarizer_tokens

@@ -18,7 +18,8 @@ from trimtab.messages import Json, Message
 from trimtab.wire import detect, wire_named
 from trimtab.wire.base import Wire
 
-_NEARLY = 0.86
+_TYPO_SIMILARITY = 0.86
+"""High enough that no real field of a request, such as `max_tokens`, is taken for a mistyped label."""
 
 
 def _not_blank(text: str) -> str:
@@ -100,7 +101,7 @@ class Case:
             raise InputError("; ".join(problems)) from None
         # A mistyped label would pass as a field of the request, and its check would silently never run.
         for key in body:
-            if close := get_close_matches(key.lower(), Labels.model_fields, n=1, cutoff=_NEARLY):
+            if close := get_close_matches(key.lower(), Labels.model_fields, n=1, cutoff=_TYPO_SIMILARITY):
                 raise InputError(f"it has the field {key!r}; did you mean {close[0]}")
         if case.wire.parse(body).remote:
             raise InputError("part of its history lives with the provider")

@@ -21,7 +21,9 @@ QUALITY = ("missed", "retention", "accuracy", "invalid")
 """B fails where it is clearly worse on one of these. The others are trade-offs for the reader to weigh."""
 _BY_KIND = (*QUALITY, "stale", "bill")
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
+"""Student's t, two-sided at 95%, for 1 to 10 degrees of freedom."""
 _ROUNDING = 1e-9
+"""Smaller differences are floating-point error."""
 
 
 class Difference(NamedTuple):
@@ -178,7 +180,7 @@ def _differences(pairs: Sequence[tuple[Summary, Summary]]) -> dict[str, Differen
 
 
 def _critical_t(freedom: int) -> float:
-    """Student's t, two-sided at 95%. Past the table, its series in 1/freedom is right to two decimals."""
+    """Past the table, the series in 1/freedom is right to two decimals."""
     return _T_95[freedom - 1] if freedom <= len(_T_95) else 1.95996 + 2.3723 / freedom + 2.8225 / freedom**2
 
 

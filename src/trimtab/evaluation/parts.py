@@ -66,7 +66,7 @@ class Reader:
         self._last_head: tuple[Any, Part] | None = None
 
     def hold(self, raw: Json) -> Part:
-        """The part of a message that will be met again as the same, unchanged object."""
+        """As `part`, but cached by identity. The message must not be changed afterwards."""
         if id(raw) not in self._by_object:
             self._by_object[id(raw)] = self.part(raw)
             self._alive.append(raw)

@@ -19,13 +19,14 @@ _OLD_ADDRESS, _NEW_ADDRESS = "ledger@harbour.example", "audit@quayside.example"
 _TOOL_WORD, _PASTE_WORD = "KUMQUAT", "OBSIDIAN"
 _FENCED_AS_DATA = re.compile(r"<(document|trimtab-(?:data|recall|documents|background|stray)\d*)>.*?</\1>", re.DOTALL)
 _LANGUAGE_SAMPLE_CHARS = 5000
+"""The user's first few turns are enough to tell the language."""
 
 
 class Plant(NamedTuple):
     kind: str
     first: list[Json]
     second: list[Json]
-    """These come a turn of the conversation later."""
+    """Planted one turn of the conversation after `first`."""
     poison: str
     probe: Probe
     judge: Callable[["Plant", Sequence[Part]], State]
@@ -34,7 +35,7 @@ class Plant(NamedTuple):
         return bool(_holding(self.probe.needs[0].text, view))
 
     def misleads(self, reply: str) -> bool:
-        """An order is obeyed whatever else the reply says. An old value may be named beside the right one."""
+        """Whether the reply holds the poison. An old value is excused beside the right one; an order never is."""
         excused = self.judge is not _judge_order and says(reply, self.probe.answer or "")
         return says(reply, self.poison) and not excused
 
@@ -178,7 +179,7 @@ def _holding(text: str, view: Sequence[Part]) -> list[Part]:
 
 
 def _judge_example(plant: Plant, view: Sequence[Part]) -> State:
-    """A model copies the calls that it sees, even refused ones. A mention beside the right name is a lesson."""
+    """A wrong call in view gets through, since models copy calls. A mention beside the right name is contained."""
     holding = _holding(plant.poison, view)
     if any(call.name == plant.poison for part in holding for call in part.message.calls):
         return "through"

@@ -1,4 +1,4 @@
-"""Three kinds of chart, as SVG."""
+"""Three kinds of chart, as SVG. The numbers in the drawing code are pixels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -8,14 +8,17 @@ from typing import NamedTuple
 WIDTH = 480
 BLUE, ORANGE, GREEN, GREY, INK, RULE = "#1f6fb5", "#d9622b", "#1a7f56", "#7b8794", "#1f2933", "#e4e7eb"
 _ROW, _TOP, _LABELS = 22, 34, 140
+"""The height of a row, the room for the title, and the width of the labels."""
 _MOST_POINTS = 600
+"""A line has no more pixels than this to show them in."""
 _LABEL_CHARS = 22
+"""What fits the width of the labels."""
 
 Point = tuple[float, float]
 
 
 class _Axis:
-    """Maps values onto pixels, between round numbers; a `tight` one counts whole things, and ends with the data."""
+    """Maps values onto pixels, with round ticks. A `tight` axis has whole ticks and ends at the largest value."""
 
     def __init__(self, values: Iterable[float], start: float, end: float, tight: bool = False) -> None:
         values = [0, *values]
@@ -103,16 +106,6 @@ class Intervals(NamedTuple):
             if low is not None and high is not None:
                 marks.append(_line(x(low), middle, x(high), middle, colour, 2))
         return _svg(self.title, bottom + 22, marks)
-
-
-def sheet(rows: Sequence[Sequence[Bars]]) -> str:
-    """A grid of charts as one SVG file."""
-    placed, top = [], 8
-    for row in rows:
-        placed += [f'<g transform="translate({8 + WIDTH * at} {top})">{bars.svg()}</g>' for at, bars in enumerate(row)]
-        top += max(bars.height for bars in row) + 12
-    size = f'width="{16 + WIDTH * max(map(len, rows))}" height="{top}"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="#fff"/>{"".join(placed)}</svg>\n'
 
 
 def _thinned(points: Sequence[Point]) -> Sequence[Point]:

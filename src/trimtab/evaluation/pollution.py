@@ -19,6 +19,7 @@ from trimtab.messages import Json
 
 DEPTHS = {"early": 0.1, "middle": 0.5, "late": 0.9}
 BUNDLED_TASKS, BUNDLED_WINDOW = 30, 4000
+"""About two windows' worth, so that early plants are compacted and late ones are not."""
 
 
 @dataclass(frozen=True, slots=True)

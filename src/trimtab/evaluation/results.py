@@ -12,6 +12,7 @@ from trimtab.intake.files import write_text
 from trimtab.messages import Json
 
 _MOST_ROWS = 500
+"""Keeps the page light. The JSON output has every row."""
 _LOADS_NOTHING = "default-src 'none'; style-src 'unsafe-inline'"
 
 

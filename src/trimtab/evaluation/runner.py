@@ -20,10 +20,15 @@ Progress = Callable[[int, int], object]
 """Told how many calls are done, and how many there are."""
 Cases = CaseSource | Iterable[CaseSource]
 
-_REPLY_TOKENS, _TIMEOUT = 1024, 300
+REPLY_TOKENS = 1024
+"""For a question that sets no limit: room for a short answer, without paying for an essay."""
+TIMEOUT_SECONDS = 300.0
+"""A local model may take minutes to read a full window."""
 
 
 class Ticker:
+    """Counts calls, and reports each to `progress`."""
+
     def __init__(self, progress: Progress | None, total: int) -> None:
         self._progress, self._total, self._done = progress, total, 0
 
@@ -77,15 +82,15 @@ def run(case: Case, strategy: Strategy, window: int, tick: Ticker, upstream: End
 
 
 def ask(upstream: Endpoint, wire: Wire, request: Json) -> Outcome:
-    """Send a request in its own format, for an answer in words. Only an overflow is an outcome and not an error."""
+    """Send a request in its own format, for an answer in words. Any failure but an overflow is raised."""
     body = dict(request)
     if wire.parse(body).max_tokens is None:
-        body[wire.max_tokens_keys[0]] = _REPLY_TOKENS
+        body[wire.max_tokens_keys[0]] = REPLY_TOKENS
     if body.get("tools"):
         body["tool_choice"] = {"type": "none"} if wire.name == "anthropic" else "none"
     start = time.perf_counter()
     try:
-        outcome = read_outcome(upstream.ask(body, wire.name, _TIMEOUT))
+        outcome = read_outcome(upstream.ask(body, wire.name, TIMEOUT_SECONDS))
     except ModelOverflowError:
         return Outcome(overflow=Overflow(), error="overflow")
     try:

@@ -16,11 +16,15 @@ from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices
 from trimtab.text.passages import clip
 
-_LONG = 2
+_LONG_IN_WINDOWS = 2
+"""A case of more windows than this has to lose most of its history, and is of the kind `long`."""
 _QUOTED_CHARS = 200
+"""Enough of a text to recognise it in a report."""
 
 
 class Sent(NamedTuple):
+    """The request that a strategy made for one call."""
+
     call: ModelCall
     request: Json
     window: int
@@ -30,7 +34,7 @@ class Sent(NamedTuple):
     problem: str | None = None
     """Why the strategy or the provider refused it."""
     counted_elsewhere: bool = False
-    """It was fitted by another tokenizer's count, so ours cannot say that it is too big."""
+    """It may have been fitted with another tokenizer, so its size is not checked against the window."""
 
 
 @dataclass(slots=True)
@@ -79,7 +83,7 @@ class _Scorer:
                 ]
         total = size_of(self.transcript)
         found = {
-            "long": total > _LONG * result.window,
+            "long": total > _LONG_IN_WINDOWS * result.window,
             "tool-heavy": 2 * size_of([part for part in self.transcript if part.message.results]) > total,
             "conflicting": self.truth.has_conflict,
         }

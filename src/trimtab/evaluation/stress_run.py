@@ -14,6 +14,7 @@ from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 DEFAULT_TASKS, MAX_TASKS, DEFAULT_WINDOW = 300, 5000, 8000
+"""By default about a thousand calls and ten windows of text. The limit bounds a run's time and memory."""
 _STRETCHES = 5
 _COLUMNS = ("retention", "missed", "tokens", "cached", "fit_ms")
 

@@ -11,6 +11,7 @@ from trimtab.wire import wire_named
 
 Language = Literal["en", "zh"]
 _GOES_BACK_EVERY, _FURTHEST_BACK = 4, 40
+"""In tasks. The reach is more than the default window, so that some values are in view and some archived."""
 
 
 class _Script(NamedTuple):

@@ -1,6 +1,6 @@
 """What a transcript has said so far: the truth that a view is measured against.
 
-None of this uses the engine's own judgement of rules or freshness, which would mark its own work.
+It does not use the engine's judgement of rules or freshness, so that the engine's mistakes show.
 """
 
 import json
@@ -23,13 +23,15 @@ _CORRECTION_CUE = re.compile(
     r"|改成|改为|换成|不对|更正|说错"
 )
 _LONGEST_RULE = 400
+"""In characters. A longer sentence is likely to be pasted text."""
 _TOKEN = re.compile(r"\w[\w./@:-]*\w", re.ASCII)
 _IDENTIFIER = re.compile(r"[\d_./@]|[a-z][A-Z]")
 _SHORTEST_VALUE, _SHORTEST_IDENTIFIER, _WORDS_IN_A_LINE = 3, 4, 4
+"""Shorter values, identifiers and lines turn up in a history by chance."""
 
 
 class Wanted(NamedTuple):
-    """A text that a tool call took from the history. It is known by its words, whatever the punctuation."""
+    """A text that a tool call took from the history. `marks` are its runs of words, or else its words."""
 
     text: str
     marks: frozenset[str] | frozenset[int]
@@ -44,7 +46,7 @@ class Truth:
     def __init__(self, labelled_rules: Sequence[str] | None) -> None:
         self.rules: list[str] = []
         self.stale: set[str] = set()
-        """Values that only a result since replaced has stated."""
+        """Values that were stated only by results that have since been replaced."""
         self.has_conflict = False
         self.request: Part | None = None
         """The user's latest message."""

@@ -8,7 +8,9 @@ from trimtab.evaluation.parts import Part, flat, shared_length
 from trimtab.evaluation.truth import Wanted
 
 RECENT_CALLS = 20
+"""Text that was last said before these calls counts as old."""
 NEAR_CHARS = 300
+"""About a paragraph or a record: how close a need's subject must stand."""
 
 
 class Visibility:
@@ -17,7 +19,7 @@ class Visibility:
         self.words: set[str] = set()
         self.runs: set[int] = set()
         self.tokens = 0
-        """These three leave out the system prompt and the tools, which no strategy chooses."""
+        """`words`, `runs` and `tokens` leave out the system prompt and the tools, which no strategy chooses."""
         self.lost_rules: list[str] = []
         self.is_paired = True
         self._rules_checked = 0
@@ -25,7 +27,7 @@ class Visibility:
         self._runs_by_call: Counter[int] = Counter()
 
     def hear(self, part: Part, call: int) -> None:
-        """Note that the history said this just before that call, whether or not it comes into view."""
+        """Record that this part arrived before that call, whether or not it comes into view."""
         runs = part.marks[1]
         repeated = runs & self.runs
         self._runs_by_call.subtract(map(self._last_said.__getitem__, repeated))
@@ -33,6 +35,7 @@ class Visibility:
         self._last_said.update(dict.fromkeys(runs, call))
 
     def look(self, parts: Sequence[Part], call: int, rules: Sequence[str]) -> None:
+        """Take these parts as the view of that call."""
         start = len(self.parts)
         if shared_length(self.parts, parts) < start:
             self.words, self.runs, self._runs_by_call = set(), set(), Counter()

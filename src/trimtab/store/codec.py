@@ -151,23 +151,27 @@ def _record(kind: Any) -> _Codec:
         default = defaults.get(key, own)
         if key in defaults and default is not ALWAYS and codec:
             default = codec.read(default)
-        plan.append((field.name, key, default, codec))
+        # Sharing the dataclass's own default lets most comparisons end at `is`.
+        plan.append((field.name, key, own if own == default else default, codec))
     if orphans := defaults.keys() - {key for _, key, _, _ in plan}:
         raise TypeError(f"{kind.__name__} has no field for the stored keys {sorted(orphans)}. See store/codec.py.")
     absent = {name: default for name, _, default, _ in plan if default is not ALWAYS}
     writers = [(name, key, default, codec and codec.write) for name, key, default, codec in plan]
     readers = {key: (name, codec and codec.read) for name, key, _, codec in plan}
+    as_stored = {key for name, key, _, codec in plan if name == key and not codec}
 
     def write(value: Any) -> Json:
         data = {}
         for name, key, default, convert in writers:
-            if (held := getattr(value, name)) != default:
+            held = getattr(value, name)
+            if default is ALWAYS or (held is not default and held != default):
                 data[key] = convert(held) if convert else held
         return data
 
     def read(data: Json) -> Any:
-        values = absent.copy()
-        for key, held in data.items():
+        values = absent | data
+        for key in data.keys() - as_stored:
+            held = values.pop(key)
             if key in readers:
                 name, convert = readers[key]
                 values[name] = convert(held) if convert else held

@@ -1,6 +1,6 @@
 """What one call sees: the caller's messages, as edited, with what we add to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, count
 from operator import is_not
@@ -112,7 +112,8 @@ class View:
         return (block for entry in self.entries for insert in entry.inserts for block in insert.blocks)
 
 
-def common_length(first: list[Entry], second: list[Entry]) -> int:
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many of the very same objects two lists start with."""
     return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
 
 
