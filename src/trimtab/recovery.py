@@ -5,7 +5,6 @@ Nothing here touches the network. A way in sends what an `Exchange` gives it, an
 
 import asyncio
 import logging
-import re
 import threading
 import time
 from collections import Counter
@@ -19,17 +18,17 @@ from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
 from trimtab.jsonio import MAX_DEPTH, compact
 from trimtab.messages import Json, Outcome
-from trimtab.wire.base import field, listed
+from trimtab.wire import wire_named
 from trimtab.wire.outcome import read_outcome
 from trimtab.wire.stream import StreamReader
 
 T = TypeVar("T")
 logger = logging.getLogger("trimtab")
 
-_PREAMBLE = re.compile(rb'"type": ?"response\.(?:created|in_progress)"')
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
-_THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
-_SMALLEST_HELD_TOKENS, _MOST_HELD_BYTES = 1000, 1 << 20
+# A smaller request hardly ever overflows, so its stream is passed on at once.
+_SMALLEST_HELD_TOKENS = 1000
+# A preamble echoes the request's instructions and tools, and no more.
+_MOST_HELD_BYTES = 1 << 20
 
 
 class Recovery:
@@ -67,6 +66,7 @@ class Exchange:
         """`loop` is where an async summariser must run. `must_fit` is for a request that may never pass through."""
         self._recovery, self._loop, self._must_fit, self.body = recovery, loop, must_fit, body
         self._options: CallOptions = {**options, "observe": recovery.observe}
+        self._wire = options.get("wire", "chat")
         self.fitted: Fitted | None = None
         self.outcome: Outcome | None = None
         """That of the latest attempt, once it is over."""
@@ -97,8 +97,8 @@ class Exchange:
         """Record a whole reply or an exception. A body comes back if the call deserves a second attempt."""
         outcome = reply if isinstance(reply, Outcome) else read_outcome(reply, status)
         self._record(outcome)
-        if status == 400 and isinstance(reply, bytes) and _THINKING_MISSING.search(reply):
-            return self._retry(lambda: _without_thinking(self._sent) if self._sent is not self.body else None)
+        if status == 400 and isinstance(reply, bytes) and not outcome.overflow and self._sent is not self.body:
+            return self._retry(lambda: wire_named(self._wire).repaired(self._sent, reply))
         return self._retry(self._smaller) if outcome.overflow else None
 
     def accepted(self, outcome: Outcome) -> bool:
@@ -118,17 +118,13 @@ class Exchange:
     def hold(self, chunk: bytes) -> None:
         """While `holding`, the stream has said nothing, and may yet turn out to be an overflow under status 200."""
         self.held += chunk
-        if b"\n" in chunk:
-            events = _EVENT_END.split(self.held)[:-1]
-            self.holding = all(map(_PREAMBLE.search, events))
-        self.holding = self.holding and bool(chunk) and len(self.held) < _MOST_HELD_BYTES
+        self._opening.feed_for_text(chunk)
+        self.holding = bool(chunk) and not self._opening.begun and len(self.held) < _MOST_HELD_BYTES
 
     def opened(self) -> Json | None:
         """Judge what is held. Unless a body comes back, pass that on, and `watch` the rest."""
-        opening = StreamReader()
-        for reader in (opening, self._reader):
-            reader.feed_bytes(bytes(self.held))
-        outcome = opening.outcome()
+        self._reader.feed_bytes(bytes(self.held))
+        outcome = self._opening.outcome()
         if not outcome.overflow or outcome.reply:
             return None
         self._record(outcome)
@@ -144,7 +140,7 @@ class Exchange:
 
     def _send(self, body: Json) -> Json:
         self._sent, self._started, self.outcome = body, time.perf_counter(), None
-        self._reader, self.held = StreamReader(), bytearray()
+        self._opening, self._reader, self.held = StreamReader(), StreamReader(), bytearray()
         self.holding = self._may_retry and bool(self.fitted and self.fitted.tokens >= _SMALLEST_HELD_TOKENS)
         return body
 
@@ -210,9 +206,8 @@ class Exchange:
 
     def _fits_as_it_is(self) -> bool:
         """What cannot be read is for the provider to judge."""
-        wire, window = self._options.get("wire", "chat"), self._options.get("window")
         try:
-            return self._recovery.context.has_room_for(self.body, wire=wire, window=window)
+            return self._recovery.context.has_room_for(self.body, wire=self._wire, window=self._options.get("window"))
         except Exception:
             return True
 
@@ -227,14 +222,3 @@ def _too_deep(value: Any) -> bool:
         children = (held.values() if isinstance(held, dict) else held for held in level)
         level = [child for some in children for child in some if isinstance(child, dict | list)]
     return bool(level)
-
-
-def _without_thinking(body: Json) -> Json | None:
-    """Manual thinking needs the open tool round to start with its thinking, which an edit may have invalidated."""
-    if field(body.get("thinking"), "type") != "enabled":
-        return None
-    body = {key: value for key, value in body.items() if key != "thinking"}
-    if edits := listed(body.get("context_management"), "edits"):
-        kept = [edit for edit in edits if not str(field(edit, "type")).startswith("clear_thinking")]
-        body["context_management"] = {**body["context_management"], "edits": kept}
-    return body

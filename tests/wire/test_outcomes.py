@@ -7,8 +7,9 @@ import openai
 import pytest
 
 from trimtab.messages import Outcome, Overflow
+from trimtab.wire.framing import MAX_EVENT_BYTES
 from trimtab.wire.outcome import read_outcome
-from trimtab.wire.stream import MAX_EVENT_BYTES, StreamReader
+from trimtab.wire.stream import StreamReader
 
 MAXIMUM = "This model's maximum context length is 8192 tokens."
 OVERFLOWS = [
@@ -35,6 +36,14 @@ OVERFLOWS = [
     ("The decoder prompt (length 9000) is longer than the maximum model length of 8192.", 8192, 9000),
     ("request (9000 tokens) exceeds the available context size (8192 tokens), try increasing it", 8192, 9000),
     ("the prompt is longer than the context length", None, None),
+    ("the input length exceeds the context length", None, None),
+    ("This model's maximum prompt length is 8192 but the request contains 9000 tokens.", 8192, 9000),
+    ("Please reduce the length of the messages or completion.", None, None),
+    ("The number of tokens to keep from the initial prompt is greater than the context length.", None, None),
+    ("prompt token count of 9000 exceeds the limit of 8192", 8192, 9000),
+    ("invalid params, context window exceeds limit (2013)", None, None),
+    ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192, 9000),
+    ("capability_rejected: prompt_too_long", None, None),
     ("input length (9000 tokens) exceeds the model's maximum context length (8192 tokens)", 8192, 9000),
 ]
 

@@ -1,22 +1,20 @@
 """Learning from what a provider says: its own count of a request, or that the request was too big."""
 
-import re
 from dataclasses import replace
 
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Outcome, Overflow
-from trimtab.wire.base import field, listed
+from trimtab.wire.server_side import adds_input, clears_input
 
+# No tokenizer counts this far below ours, so a lower figure means that the server cut the prompt.
 _SMALLEST_BELIEVED = 0.55
+# Below these, in tokens, a refusal or a stated limit is more likely about something other than the window.
 _SMALLEST_LASTING_CEILING = 2000
 _SMALLEST_WINDOW = 256
+# What a retry keeps when the refusal gave no figures: enough less to cover a tokenizer's error.
 _BLIND_CUT = 0.8
+# A smaller overcount is not worth a write to the store.
 _WORTH_STORING = 0.01
-_CLIENT_TOOL = re.compile(
-    r"function|custom|namespace|(?:local_)?shell|apply_patch|(?:bash|text_editor|memory|computer).*"
-)
-_SERVER_TOOL_FIELDS = ("mcp_servers", "web_search_options", "search_parameters", "enable_search", "plugins")
-_SEARCHING_MODEL = re.compile(r"search|sonar|:online")
 
 
 def after_usage(
@@ -27,7 +25,7 @@ def after_usage(
     if not theirs or not _plausible(ours, theirs) or theirs > max(window, known.theirs(ours) * 1.5):
         return known, None
     # What a server adds or clears on its own says nothing about the size of what was sent.
-    if _uses_server_tools(request) if theirs > known.theirs(ours) else request.get("context_management"):
+    if adds_input(request) if theirs > known.theirs(ours) else clears_input(request):
         return known, None
     if theirs < (ours - guessed) * _SMALLEST_BELIEVED:
         warning = (
@@ -42,16 +40,6 @@ def after_usage(
 
 def _plausible(ours: int, theirs: int) -> bool:
     return 0 < theirs <= ours * 2.5 + 3000
-
-
-def _uses_server_tools(request: Json) -> bool:
-    """Their usage includes what they fetched, and is often summed over several passes of the model."""
-    kinds = (str(field(tool, "type") or "custom") for tool in listed(request, "tools"))
-    return (
-        not all(map(_CLIENT_TOOL.fullmatch, kinds))
-        or any(request.get(key) not in (None, False, []) for key in _SERVER_TOOL_FIELDS)
-        or bool(_SEARCHING_MODEL.search(str(request.get("model"))))
-    )
 
 
 def after_overflow(

@@ -15,7 +15,7 @@ from trimtab.integrations.bridge import WIRE, Crossing, jsonable
 from trimtab.messages import Json, Outcome
 from trimtab.wire.base import field
 from trimtab.wire.content import GAP
-from trimtab.wire.outcome import finish, join_reply
+from trimtab.wire.replies.base import finish, join_reply
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

@@ -16,7 +16,7 @@ from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing
 from trimtab.messages import Outcome
 from trimtab.wire.content import GAP
-from trimtab.wire.outcome import finish, join_reply
+from trimtab.wire.replies.base import finish, join_reply
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ModelResponse, RetryModelRequest, RunContext

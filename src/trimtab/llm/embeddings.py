@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from trimtab.errors import ConfigError, ModelError, needs_extra
-from trimtab.llm.endpoint import Endpoint
+from trimtab.llm.endpoint import Endpoint, ModelRefusalError
 
+# Texts a request, until a server refuses that many. DashScope takes 10.
 _BATCH = 32
 _TIMEOUT_SECONDS = 60
 _QUERY_TIMEOUT_SECONDS = 5
@@ -28,7 +29,7 @@ class Embedder:
     def __init__(self, source: EmbedderSource) -> None:
         with needs_extra("embeddings"):
             import numpy  # noqa: F401
-        self._source = source
+        self._source, self._batch = source, _BATCH
         if callable(source):
             self.name: str = getattr(source, "__name__", type(source).__name__)
         elif isinstance(source, Endpoint):
@@ -42,8 +43,15 @@ class Embedder:
 
         vectors: list[Sequence[float]] = []
         try:
-            for start in range(0, len(texts), _BATCH):
-                vectors.extend(self._call(list(texts[start : start + _BATCH]), timeout))
+            done, size = 0, self._batch
+            while batch := list(texts[done : done + size]):
+                try:
+                    vectors.extend(self._call(batch, timeout))
+                    done += len(batch)
+                except ModelRefusalError:
+                    if not (size := len(batch) // 2):
+                        raise
+            self._batch = size
             matrix = np.array(vectors, dtype="<f4")
         except Exception as error:  # The user's own callable may raise anything.
             raise ModelError(f"The embedder ({self.name}) failed: {error}") from error

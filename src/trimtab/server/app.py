@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from trimtab.context import Context
 from trimtab.errors import TrimtabError, needs_extra
 from trimtab.recovery import Recovery
-from trimtab.wire.http import wire_at
+from trimtab.wire import wire_at
 
 with needs_extra("server"):
     from starlette.datastructures import Headers
@@ -78,7 +78,7 @@ class App:
             headers = Headers(scope=scope)
             content = await read_body(receive, headers.get("content-length", ""))
             async with _until_disconnect(receive):
-                if _OWN_PATH.fullmatch(scope["path"]) and wire_at(scope["path"]) != "chat":
+                if _OWN_PATH.fullmatch(scope["path"]) and not wire_at(scope["path"]):
                     await self._serve_own(scope, content, headers.get("content-encoding", ""), noting_start)
                 else:
                     await proxy(self._gateway, scope, content, noting_start)

@@ -12,6 +12,7 @@ from yarl import URL
 from trimtab.server.caller import Caller
 from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Upstream
+from trimtab.wire import wire_of_client
 from trimtab.wire.base import field, listed
 
 # vLLM, Anthropic, OpenRouter, Groq and Mistral.
@@ -76,8 +77,8 @@ class Models:
         return _size(entry, "context_length") or _OLLAMA_LEAST
 
     async def _listed(self, caller: Caller) -> list[Any]:
-        anthropic = "anthropic-version" in caller.headers
-        url = self._upstream.url("/v1/models", "limit=1000" if anthropic else "", anthropic)
+        client = wire_of_client(caller.headers)
+        url = self._upstream.url("/v1/models", client.models_query, client)
         return list(listed(await self._get(caller, url), "data"))
 
     async def _get(self, caller: Caller, url: URL) -> Any:

@@ -1,4 +1,4 @@
-"""Fitting the three kinds of request that carry a history, and relaying all others."""
+"""Fitting the requests that carry a history, and relaying all others."""
 
 from starlette.types import Scope, Send
 
@@ -7,13 +7,12 @@ from trimtab.recovery import Exchange
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
-from trimtab.wire.http import wire_at
+from trimtab.wire import wire_at, wire_of_body, wire_of_client
 
 
 async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> None:
     caller, path = Caller.of(scope), scope["raw_path"].decode("latin-1")
-    anthropic = "anthropic-version" in caller.headers or path.startswith("/v1/messages")
-    url = gateway.upstream.url(path, scope["query_string"].decode("latin-1"), anthropic)
+    url = gateway.upstream.url(path, scope["query_string"].decode("latin-1"), wire_of_client(caller.headers, path))
     wire = wire_at(scope["path"]) if scope["method"] == "POST" else None
     if wire is None:
         async with gateway.upstream.send(scope["method"], url, caller.forwarded, content) as response:
@@ -24,8 +23,7 @@ async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> N
         body: Json = await gateway.recovery.off_loop(lambda: parsed(decompressed(content, encoding)))
     else:
         body = parsed(content)
-    if wire == "chat" and "messages" not in body and "input" in body:
-        wire = "responses"  # As Cursor sends them.
+    wire = wire_of_body(wire, body)
     exchange = Exchange(gateway.recovery, body, await gateway.options(caller, caller.session, wire, body))
     async with gateway.call(exchange, caller, url, caller.forwarded, content) as reply:
         await _relay(reply, _fit_headers(exchange), send)

@@ -12,6 +12,8 @@ from yarl import URL
 from trimtab.errors import ConfigError, InputError
 from trimtab.llm.addresses import checked_key, is_loopback
 from trimtab.server.responses import HttpError
+from trimtab.wire import wire_of_client
+from trimtab.wire.base import Wire
 from trimtab.wire.http import is_credential
 
 Headers = list[tuple[str, str]]
@@ -42,15 +44,19 @@ class Upstream:
         """Whether the base URL names a server, rather than one of the things that a gateway serves."""
         return self._path in ("", "/v1")
 
-    def url(self, path: str, query: str = "", anthropic: bool = False) -> URL:
+    def url(self, path: str, query: str = "", client: Wire | None = None) -> URL:
         """Where a request to this path would have gone, had the client kept its base URL.
 
-        An OpenAI client's base URL ends in the version, so the `/v1` that it was given here stands for the whole of
-        the upstream's path. An Anthropic client adds `/v1` itself.
+        Where a client's base URL ends in the version, the `/v1` that it was given here stands for the whole of the
+        upstream's path. Other clients add `/v1` themselves.
         """
         if not path.startswith("/") or _PARENT.search(unquote(unquote(path))):
             raise InputError("A path must start with / and may not hold '..'.")
-        if path.startswith("/v1/") and self._path and (self._path.endswith("/v1") or not anthropic):
+        if (
+            path.startswith("/v1/")
+            and self._path
+            and (self._path.endswith("/v1") or not (client and client.adds_version))
+        ):
             path = path.removeprefix("/v1")
         return URL(self.origin + self._path + path + (f"?{query}" if query else ""), encoded=True)
 
@@ -72,8 +78,7 @@ class Upstream:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving before the reply has been read closes the connection. Redirects are not followed."""
         if self._key and not any(is_credential(name) and value for name, value in headers):
-            is_anthropic = any(name == "anthropic-version" for name, _ in headers)
-            headers = [*headers, ("x-api-key", self._key) if is_anthropic else ("authorization", f"Bearer {self._key}")]
+            headers = [*headers, wire_of_client(dict(headers)).key_header(self._key)]
         try:
             async with self._session.request(
                 method,

@@ -1,6 +1,6 @@
-"""Provider formats: reading their messages, and patching only what changed."""
+"""Provider formats, each whole: requests, replies, streams and paths. A new one is a `Wire` listed in `WIRES`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from trimtab.errors import InputError
@@ -22,11 +22,33 @@ def wire_named(name: str) -> Wire:
     return WIRES[name]
 
 
+def wire_at(path: str) -> str | None:
+    """The format of the requests that are posted to this path, if it is one that is fitted."""
+    return next((name for name, wire in WIRES.items() if wire.serves(path.rstrip("/"))), None)
+
+
+def wire_of_body(expected: str, body: Mapping[str, Any]) -> str:
+    """The format that was expected, unless the body keeps its history elsewhere: Cursor mixes up paths and formats."""
+    if WIRES[expected].history_key in body or (likely := detect(body)).history_key not in body:
+        return expected
+    return likely.name
+
+
+def wire_of_client(headers: Container[str], path: str = "") -> Wire:
+    """The format whose conventions for keys and URLs a client follows. Header names are in lower case."""
+    for wire in WIRES.values():
+        if any(name in headers for name in wire.own_headers) or path.startswith(f"/v1/{wire.path}"):
+            return wire
+    return WIRES["chat"]
+
+
 def detect(body_or_messages: Mapping[str, Any] | Sequence[Any]) -> Wire:
     """The format of a request body or a list of messages: Chat Completions unless something says otherwise."""
     body = body_or_messages if isinstance(body_or_messages, Mapping) else {"messages": body_or_messages}
     if "messages" not in body and any(key in body for key in ("input", "previous_response_id", "conversation")):
         return WIRES["responses"]
+    if "messages" not in body and (own := next((wire for wire in WIRES.values() if wire.history_key in body), None)):
+        return own
     if name := next(filter(None, map(_format_shown_by, listed(body, "messages"))), None):
         return WIRES[name]
     has_anthropic_tools = any(field(tool, "input_schema") is not None for tool in listed(body, "tools"))

@@ -1,7 +1,10 @@
 """Anthropic Messages."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 from trimtab.errors import InputError
@@ -11,13 +14,22 @@ from trimtab.wire.base import Wire, field, listed
 from trimtab.wire.content import GAP, blocks_of, patch_content, string
 from trimtab.wire.media import file_tokens, image_tokens, sealed_tokens
 from trimtab.wire.reading import Reading, role_in
+from trimtab.wire.replies.anthropic import AnthropicReply
+from trimtab.wire.thinking_budget import thinking_within, without_thinking
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _THINKING = ("thinking", "redacted_thinking")
+_THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 
 
 class Anthropic(Wire):
     name = "anthropic"
+    reply = AnthropicReply
+    path = "messages"
+    adds_version = True
+    needs_max_tokens = True
+    own_headers = MappingProxyType({"anthropic-version": "2023-06-01"})
+    models_query = "limit=1000"
     prompt_keys = ("system", "output_config", "output_format")
     # Neighbours of one role merge, so the calls of one turn may be spread over several messages.
     itemised = True
@@ -26,6 +38,24 @@ class Anthropic(Wire):
         # With the wait tool a result may come any number of turns after its call, so no step is safe to evict.
         waits = any(str(field(tool, "type")).startswith("wait_") for tool in listed(body, "tools"))
         return waits or field(body.get("thread"), "type") == "continue"
+
+    def serves(self, path: str) -> bool:
+        # OpenAI has paths that end in /messages too.
+        return path == "/messages" or path.endswith("/v1/messages")
+
+    def key_header(self, key: str) -> tuple[str, str]:
+        return "x-api-key", key
+
+    def build(self, body: Mapping[str, Any], messages: list[Json], max_tokens: int | None = None) -> Json:
+        built = super().build(body, messages, max_tokens)
+        return thinking_within(built, max_tokens) if max_tokens else built
+
+    def forbidding_tools(self, body: Mapping[str, Any]) -> Json:
+        return {**body, "tool_choice": {"type": "none"}}
+
+    def repaired(self, body: Json, refusal: bytes) -> Json | None:
+        # Manual thinking needs the open tool round to start with its thinking, which an edit may have removed.
+        return without_thinking(body) if _THINKING_MISSING.search(refusal) else None
 
     def instruct(self, body: Mapping[str, Any], text: str) -> Json:
         system = body.get("system")
@@ -84,6 +114,10 @@ class Anthropic(Wire):
         else:
             content = patch_content(content, patch.text, patch, _is_media)
         return {**raw, "content": content} if content else None if raw.get("content") else dict(raw)
+
+    def asking(self, call: Call) -> Json:
+        block = {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        return {"role": "assistant", "content": [block]}
 
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
         results = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call in calls]

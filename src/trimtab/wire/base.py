@@ -2,19 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from trimtab.errors import InputError
 from trimtab.messages import Call, Json, Message, Patch, Request
 from trimtab.wire.content import simplest, without_noise
 
+if TYPE_CHECKING:
+    from trimtab.wire.replies.base import Reply
+
 
 class Wire(ABC):
-    """One provider's request format. No method changes its arguments."""
+    """One provider's format. No method changes its arguments."""
 
     name: ClassVar[str]
+    reply: ClassVar[type["Reply"]]
+    path: ClassVar[str]
+    """Where requests are posted, after the version."""
+    adds_version: ClassVar[bool] = False
+    """Its clients add `/v1` to their base URL. Others are given a base URL that ends in the version."""
+    own_headers: ClassVar[Mapping[str, str]] = {}
+    """What every request must carry. They also tell its clients from others."""
+    models_query: ClassVar[str] = ""
+    """The query that makes `/v1/models` list them all."""
     history_key: ClassVar[str] = "messages"
     max_tokens_keys: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    needs_max_tokens: ClassVar[bool] = False
     prompt_keys: ClassVar[tuple[str, ...]] = ()
     """Fields besides the messages and tools that the model reads."""
     itemised: ClassVar[bool] = False
@@ -79,6 +92,24 @@ class Wire(ABC):
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}
 
+    def assistant_message(self, text: str) -> Json:
+        return {"role": "assistant", "content": text}
+
+    def serves(self, path: str) -> bool:
+        """Whether requests that are posted to this URL path are in this format."""
+        return path.endswith(f"/{self.path}")
+
+    def key_header(self, key: str) -> tuple[str, str]:
+        return "authorization", f"Bearer {key}"
+
+    def forbidding_tools(self, body: Mapping[str, Any]) -> Json:
+        """The body with its tools still declared, but not to be called."""
+        return {**body, "tool_choice": "none"}
+
+    def repaired(self, body: Json, refusal: bytes) -> Json | None:
+        """A body to try instead, where the provider refused this one because of an edit."""
+        return None
+
     def tool_name(self, tool: Json) -> str:
         return str(tool.get("name") or tool.get("type") or "")
 
@@ -89,6 +120,10 @@ class Wire(ABC):
     @abstractmethod
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         """A changed copy, or None where nothing of the message is left."""
+
+    @abstractmethod
+    def asking(self, call: Call) -> Json:
+        """An assistant message that makes this call, whose arguments are a JSON object."""
 
     @abstractmethod
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:

@@ -10,6 +10,7 @@ from trimtab.wire.base import Wire
 from trimtab.wire.content import blocks_of, patch_content, string, without_noise
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
 from trimtab.wire.reading import Reading
+from trimtab.wire.replies.chat import ChatReply
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -25,6 +26,8 @@ _READ_BY_MODEL = ("name", "refusal", "reasoning_content", "reasoning")
 
 class Chat(Wire):
     name = "chat"
+    reply = ChatReply
+    path = "chat/completions"
     max_tokens_keys = ("max_completion_tokens", "max_tokens")
     prompt_keys = ("response_format", "functions")
 
@@ -69,6 +72,10 @@ class Chat(Wire):
             if bare.get("content") == "":
                 del bare["content"]
         return bare
+
+    def asking(self, call: Call) -> Json:
+        made = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        return {"role": "assistant", "content": None, "tool_calls": [made]}
 
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
         if not any(raw.get("tool_calls") for raw in asked_in):

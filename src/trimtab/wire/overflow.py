@@ -8,6 +8,7 @@ _NUMBER = r"(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})\b"
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
+    """In a pattern, `#` captures a number."""
     return re.compile("|".join(patterns).replace("#", _NUMBER))
 
 
@@ -16,25 +17,27 @@ _LOOK_ALIKE = _any_of(
     r"valid range of max_tokens|cannot be greater than|max_tokens is too large|allowed number of output tokens",
     r"string_above_max_length",
 )
+# Few providers give an overflow a code of its own, so these are their words.
 _WORDING = _any_of(
-    r"(?:prompt|input) is too long|exceed context limit|context_length_exceeded|context_window_exceeded",
-    r"maximum context length|exceed the configured limit of|exceeds the context window",
-    r"range of input length should be|exceeded model token limit|prompt exceeds max length",
-    r"input token count.{0,20} exceeds the maximum|longer than the maximum model length",
-    r"exceed_context_size_error|exceeds the available context size",
-    r"longer than the context length|input length \(\d+ tokens\) exceeds",
+    r"(?:prompt|input)[ _](?:is )?too[ _]long|(?:context_length|context_window|prompt_tokens)_exceeded",
+    r"maximum (?:context|prompt) length|exceed_context_size_error",
+    r"(?:exceeds?|(?:longer|greater) than) (?:the )?(?:model's |available )?context (?:length|window|limit|size)",
+    r"context window exceeds|longer than the maximum model length|prompt exceeds max length",
+    r"(?:input|prompt) token count.{0,20} exceeds|input length \(\d+ tokens\) exceeds|exceed the configured limit of",
+    r"range of input length should be|exceeded model token limit|reduce the length of the messages",
 )
 _LIMIT = _any_of(
-    r"tokens > # maximum|context limit: \d+ \+ \d+ > #|maximum context length is #|configured limit of #",
+    r"tokens > # maximum|context limit: \d+ \+ \d+ > #|maximum (?:context|prompt) length is #|limit of #",
     r"input length should be \[1, ?#|model token limit: #|tokens allowed \(?#|model with # maximum",
-    r"maximum model length of #|\bn_ctx\W{1,4}#|context size \(#|tokens\) exceeds [^()]{0,80}\(# tokens",
+    r"maximum model length of #|\bn_ctx\W{1,4}#|context (?:size|length) \(#|tokens\) exceeds [^()]{0,80}\(# tokens",
 )
 _INPUT = _any_of(
-    r"too long: # tokens|context limit: # \+|resulted in #|input token count \(#|prompt contains # tokens",
-    r"(?:contains|has) # input tokens|\(length #\)|n_prompt_tokens\W{1,4}#|(?:input length|request) \(# tokens",
+    r"too long: # tokens|context limit: # \+|resulted in #|token count (?:\(|of )#|(?:prompt|request) contains # tok",
+    r"(?:contains|has) # input tokens|\(length #\)|n_prompt_tokens\W{1,4}#|(?:input|input length|request) \(# tokens",
 )
 _REQUESTED = _any_of(r"requested (?:about )?# tokens")
 _OUTPUT = _any_of(r"# (?:in|for) the (?:completion|output)")
+# The cause comes early. What follows is often an echo of the request.
 _MOST_CHARS = 20_000
 
 

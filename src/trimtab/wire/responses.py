@@ -10,6 +10,7 @@ from trimtab.wire.base import Wire, field, listed
 from trimtab.wire.content import GAP, TEXT_TYPES, blocks_of, patch_content, simplest, string
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens, sealed_tokens
 from trimtab.wire.reading import Reading, role_in
+from trimtab.wire.replies.responses import ResponsesReply
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _MEDIA_TYPES = ("input_image", "input_file", "input_audio")
@@ -30,6 +31,8 @@ _BLANK_SCREEN = (
 
 class Responses(Wire):
     name = "responses"
+    reply = ResponsesReply
+    path = "responses"
     history_key = "input"
     max_tokens_keys = ("max_output_tokens",)
     prompt_keys = ("instructions", "text")
@@ -110,6 +113,12 @@ class Responses(Wire):
         if kind in _TEXT_OUTPUTS and (text is not None or patch.suffix or (patch.media_marker and raw.get("output"))):
             return {**raw, "output": patch_content(raw.get("output"), text, patch, _is_media, "input_text") or ""}
         return dict(raw)
+
+    def assistant_message(self, text: str) -> Json:
+        return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+    def asking(self, call: Call) -> Json:
+        return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
 
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
         asked = {call.id: raw for raw in asked_in if (call := _call(raw, _kind(raw)))}
