@@ -76,3 +76,11 @@ def test_an_error_is_one_line_and_a_failing_status():
     command = [sys.executable, "-m", "trimtab", "fit", "-"]
     done = subprocess.run(command, input=json.dumps(MESSAGES), capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1) and "--window" in done.stderr
+
+
+def test_a_rule_that_left_cannot_drive_the_terminal(fit):
+    history = History()
+    for number in range(150):
+        history.user(f"From now on, never ship crate \x1b[2J{number} through gate {number * 7}.").say("OK.")
+    result = fit(json.dumps(history.user("Go on.").body()), "--window", "1500")
+    assert "Left the view" in result.stderr and "\\x1b[2J" in result.stderr and "\x1b[2J" not in result.stderr
