@@ -2,8 +2,9 @@
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -65,6 +66,10 @@ class ToolPolicy(_Settings):
     """The arguments that say what was read or changed; by default all of them."""
     invalidates: tuple[str, ...] = ()
     """Tools whose earlier results go stale when this one succeeds."""
+    fails_when: Annotated[str, AfterValidator(_valid_jmespath)] | None = None
+    """A JMESPath expression that is true of a JSON result that reports a failure."""
+    fails_with: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Words that occur in a result only when it reports a failure."""
     confidence: str | None = None
     """A label shown with each result, such as "unverified"."""
 
@@ -176,11 +181,20 @@ class Policy(_Settings):
             raise ConfigError(f"Cannot use the policy in {source}: {error}") from None
 
     def tool(self, name: str) -> ToolPolicy:
-        return self.tools.get(name, _UNDECLARED)
+        """The settings under a tool's own name, or else under the longest glob that matches it."""
+        if name in self.tools or not self.tools:
+            return self.tools.get(name, UNDECLARED)
+        globs = [glob for glob in self.tools if fnmatchcase(name, glob)]
+        return self.tools[max(globs, key=len)] if globs else UNDECLARED
+
+
+def names_tool(patterns: Iterable[str], tool: str) -> bool:
+    """Whether any of these names or globs is this tool's."""
+    return any(pattern == tool or fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 PolicySource = Policy | str | os.PathLike[str] | dict[str, Any] | None
-_UNDECLARED = ToolPolicy()
+UNDECLARED = ToolPolicy()
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from trimtab.debug.shown import Shown
 from trimtab.debug.version import Version
 from trimtab.history.archive import Archive
+from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Source
 from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
@@ -99,8 +100,8 @@ def _drowned(reading: _Reading) -> Iterator[Flag]:
 def _failed(reading: _Reading) -> Iterator[Flag]:
     lessons = reading.archive.lessons.by_source
     for source, block in reading.results():
-        if source.failed:
-            detail = lessons[source].text if source in lessons else f"it failed with “{clip(source.original, 80)}”"
+        if source.kind == "result" and ending_of(source).went_wrong:
+            detail = lessons[source].text if source in lessons else f"it failed with “{ending_of(source).evidence}”"
             yield Flag("failed example", block.id, block.origin, f"the model may copy this call: {detail}")
 
 

@@ -1,5 +1,6 @@
 """Everything that is derived from a transcript, each part brought up to date only when it is asked for."""
 
+from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
 from trimtab.history.rules import Rules
@@ -21,6 +22,10 @@ class Archive:
     def freshness(self) -> Freshness:
         self._freshness.catch_up()
         return self._freshness
+
+    @property
+    def files(self) -> Files:
+        return self.freshness.files
 
     @property
     def lessons(self) -> Lessons:

@@ -4,30 +4,12 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from trimtab.history.outcomes import ending_of, slip_in
 from trimtab.history.transcript import Source, Transcript
 from trimtab.jsonio import compact, mend
 from trimtab.text.passages import clip
 from trimtab.text.terms import is_chinese, term_set
 
-_UNKNOWN_TOOL = re.compile(
-    r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined|unavailable|unsupported) (?:tool|function)\b"
-    r"(?! (?:arg|input|param|call))|unsupported call:|not part of the provided tools"
-    r"|not a valid (?:tool|function)|(?:no|find an?) (?:tool|function) (?:named|called)"
-    r"|\b(?:tool|function|action)\b\W{0,3}(?:[\w.-]+\W{1,3})?(?:was |is )?"
-    r"(?:not found|do(?:es)?(?: not|n't) exist|not (?:defined|registered))"
-    r"|(?:未知|没有这个|找不到|不存在)的?(?:工具|函数)|(?:工具|函数)\W{0,3}[\w.-]{0,64}\W{0,3}(?:不存在|未找到|未定义)"
-)
-_BAD_ARGUMENTS = re.compile(
-    r"(?i)(?:invalid|unknown|unexpected|missing|bad|malformed)\b[\w ]{0,24}"
-    r"\b(?:arguments?|parameters?|params?|args|fields?)\b"
-    r"|validation ?error|field required|required property|invalid json|invalid input for tool"
-    r"|did not match (?:the )?expected schema|mandatory input parameters"
-    r"|参数.{0,24}(?:错误|无效|缺失|不合法|不正确|校验失败)|(?:无效|缺少|未知|非法).{0,6}参数"
-)
-_NOT_A_SLIP = re.compile(
-    r"(?i)timed? ?out|denied|forbidden|unauthori[sz]ed|refused|not (?:allowed|permitted)|traceback"
-    r"|超时|拒绝|无权|不允许"
-)
 _STEPS_TO_CORRECT = 6
 _NO_SUCH_TOOL = "`{}` does not exist; `{}` worked", "`{}` 不存在；改用 `{}` 后成功"
 _WRONG_ARGUMENTS = "`{}` rejected its arguments ({}); it worked with {}", "`{}` 的参数有误（{}）；改为 {} 后成功"
@@ -51,12 +33,10 @@ class Lessons:
             return
         for record in self._transcript.records[self._read :]:
             for result in record.results:
-                if not result.asked_by:
-                    continue
-                error = result.original[:400]
-                if not result.failed and not (len(error) < 400 and _is_bare_complaint(error, result.tool)):
+                status = ending_of(result).status if result.asked_by else None
+                if status in ("succeeded", "pending"):
                     self._correct(result, record.step_number)
-                elif not _NOT_A_SLIP.search(error) and (_UNKNOWN_TOOL.search(error) or _BAD_ARGUMENTS.search(error)):
+                elif status == "failed" and slip_in(result):
                     self._open.append(result)
         self._read = len(self._transcript)
 
@@ -75,17 +55,10 @@ class Lessons:
                 self._open.remove(failed)
 
 
-def _is_bare_complaint(text: str, tool: str) -> bool:
-    """Such as "Unknown function: x", which has no word for an error. It leads, or stands by the tool's own name."""
-    line = text.partition("\n")[0]
-    find = re.Pattern.search if re.search(rf"[`'\"]{re.escape(tool)}[`'\"(]", line) else re.Pattern.match
-    return bool(find(_UNKNOWN_TOOL, line) or find(_BAD_ARGUMENTS, line))
-
-
 def _lesson(failed: Source, success: Source, chinese: bool) -> str | None:
     tried, worked = failed.arguments, success.arguments
     same_values = {compact(value) for value in tried.values()} & {compact(value) for value in worked.values()}
-    if _UNKNOWN_TOOL.search(failed.original[:400]):
+    if slip_in(failed) == "tool":
         words = [term_set(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", source.tool)) for source in (failed, success)]
         alike = words[0] & words[1] or SequenceMatcher(None, failed.tool, success.tool).ratio() > 0.7
         # Looking something up on the way is not the correction.

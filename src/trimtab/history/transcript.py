@@ -12,7 +12,7 @@ from trimtab.intake.reducers import densify
 from trimtab.jsonio import compact, mend
 from trimtab.lazy import lazy
 from trimtab.messages import Call, Json, Message
-from trimtab.policy import Policy
+from trimtab.policy import UNDECLARED, Policy, ToolPolicy
 from trimtab.text.identifiers import names
 
 T = TypeVar("T")
@@ -22,17 +22,6 @@ HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
 NAMED_CHARS = 200_000
 """Identifiers are read from this much of a text. A search by terms covers all of it."""
 _DENSE_CHARS = range(80, 2_000_000)
-_FAILURE = re.compile(
-    r"""(?ix) ^\W{0,3}(?:<\w+>\s*)?
-        (?:\w*error|\w*exception|fatal|failed|failure|traceback|denied|invalid|unknown\ tool
-            |an\ error\ occurred|mcp\ error)\b(?!s)
-    | ^\s*\{[^{]{0,80}?"(?:error"\s*:\s*(?!null|false|""|0\b)\S
-        |(?:ok|success)"\s*:\s*false|status"\s*:\s*"(?:error|fail))
-    | ^\W{0,3}(?:return|exit)[\ _]?(?:code|status)\W{1,3}[1-9]
-    | ^[^\n]{0,80}?(?:timed\ out|permission\ denied|no\ such\ (?:file|tool)|not\ a\ valid\ tool|validation\ error
-        |(?:tool|function)\b[^\n]{0,50}(?:not\ found|does\ not\ exist)|missing\ required)
-    | ^[^\n{\[]{0,24}?(?:错误|失败|异常|超时|不存在|未知工具|无效|缺少必|拒绝)"""
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +52,9 @@ class Source:
     asked_by: "Source | None" = None
     """For a result, the source of its call."""
     flagged: bool = False
+    """The provider's own error flag."""
+    declared: ToolPolicy = UNDECLARED
+    """What the policy says of its tool."""
     may_densify: bool = False
     _derived: dict[Any, Any] = field(default_factory=dict)
 
@@ -96,7 +88,9 @@ class Source:
 
     @lazy
     def failed(self) -> bool:
-        return self.kind == "result" and (self.flagged or bool(_FAILURE.match(self.original[:200])))
+        from trimtab.history.outcomes import ending_of
+
+        return self.kind == "result" and ending_of(self).went_wrong
 
     @lazy
     def names(self) -> tuple[str, ...]:
@@ -191,13 +185,15 @@ class Transcript:
         def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
             part = len(record.sources)
             record.sources.append(Source(seq, part, kind, text, f"m{seq}{f'.{part}' if part else ''}-{check}", call))
+            if call:
+                record.sources[-1].declared = self.policy.tool(call.name)
             return record.sources[-1]
 
         for result in message.results:
             asked_by = next((source for source in waiting if source.call and source.call.id == result.call_id), None)
             source = add("result", result.text, asked_by.call if asked_by else None)
             source.asked_by, source.flagged = asked_by, result.failed
-            source.may_densify = self.policy.dense_json and self.policy.tool(source.tool).reduce
+            source.may_densify = self.policy.dense_json and source.declared.reduce
             if asked_by:
                 waiting.remove(asked_by)
         if message.text or not (message.results or message.calls):

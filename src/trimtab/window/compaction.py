@@ -219,5 +219,5 @@ def _report(draft: Draft, was_shown: set[int | None], previous: list[Block]) -> 
             draft.decide(
                 "rule left", "the user's words outgrew their room; recall can bring it back", source, statement.text
             )
-    if reread := sorted(path for path, file in draft.archive.freshness.files.items() if file.rereads > 1):
+    if reread := sorted(file.name for file in draft.archive.files if file.rereads > 1):
         draft.warnings.append(f"The agent keeps reading the same text again: {', '.join(reread[:5])}.")

@@ -4,7 +4,9 @@ from typing import Literal
 
 from trimtab.blocks import Block
 from trimtab.history.lessons import Lesson
+from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Source
+from trimtab.policy import UNDECLARED
 from trimtab.window.draft import Draft
 from trimtab.window.offers.progress import outcome
 from trimtab.window.view import Entry, common_length, tokens_of
@@ -17,11 +19,11 @@ _NEARLY_FREE, _NEARLY_FREE_TOKENS = 0.03, 1024
 
 def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal["superseded", "expired"], str] | None:
     """Why a result need not be shown whole any longer, if so."""
-    transcript, declared = draft.transcript, draft.policy.tool(source.tool)
+    transcript, declared = draft.transcript, source.declared
     fate = draft.archive.freshness.fates.get(source)
     if fate and fate.kind in ("superseded", "stale"):
         return "superseded", f"{'replaced' if fate.kind == 'superseded' else 'made stale'} by {fate.by.handle}"
-    if not declared.reduce or source.failed or not (may_expire or declared.expires_after):
+    if not declared.reduce or ending_of(source).went_wrong or not (may_expire or declared.expires_after):
         return None
     lifetime = declared.expires_after or draft.policy.lifetimes.tool_result_steps
     now = transcript[-1].step_number
@@ -59,7 +61,7 @@ def retire_while_cheap(draft: Draft, turn_ended: bool) -> None:
     for at, source in draft.results(max(len(previous.entries) - _NEAR_THE_END, 0)):
         fate = fates.get(source) if turn_ended else None
         contradicted = bool(fate and fate.kind == "superseded" and fate.by.original != source.original)
-        if source.seq >= previous.length or not (contradicted or source.tool in draft.policy.tools):
+        if source.seq >= previous.length or not (contradicted or source.declared is not UNDECLARED):
             continue
         if (retired := retirement(draft, source, False)) and (line := one_line(draft, at, source, retired[0])):
             saved = draft.count(draft.shown(at, source)) - draft.count(line)

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from trimtab.history.archive import Archive
+from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Record, Transcript
 from trimtab.intake.counting import Count
 from trimtab.text.secrets import has_secret
@@ -52,8 +53,8 @@ def extract(archive: Archive, first: int, last: int) -> Segment:
     records = transcript.records[first : last + 1][-_MESSAGES_SAMPLED:]
     ranked: list[tuple[float, str]] = []
     # What was concluded from a result that can go out of date would outlive it here.
-    perishable, folded = archive.freshness.perishable, archive.lessons.by_source
-    passing = {record.turn for record in records for result in record.results if result.tool in perishable}
+    perishable, folded = archive.freshness.is_perishable, archive.lessons.by_source
+    passing = {record.turn for record in records for result in record.results if perishable(result)}
     for record in records:
         said = statements.by_turn.get(record.turn, [])
         # Rules and figures are carried by quotation, with their corrections. A copy here could outlive them.
@@ -93,7 +94,7 @@ def _topics(archive: Archive, records: list[Record]) -> tuple[str, ...]:
     """The tools that ran and the user's words, the most frequent first."""
     counts: Counter[str] = Counter()
     for record in records:
-        counts.update(result.tool for result in record.results if result.tool and not result.failed)
+        counts.update(result.tool for result in record.results if result.tool and not ending_of(result).went_wrong)
         for statement in archive.rules.by_turn.get(record.turn, ())[:8] if record.message.role == "user" else ():
             if not statement.is_small_talk and not has_secret(text := statement.text):
                 counts.update(word for word in _ENGLISH_WORD.findall(text.lower()) if term_set(word) - _FILLERS)

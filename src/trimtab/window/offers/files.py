@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from trimtab.blocks import Offer
 from trimtab.history.archive import Archive
-from trimtab.history.freshness import FileHistory
+from trimtab.history.files import File
 from trimtab.window.offers.quoting import Quoter
 
 _LIFETIMES_IN_USE = 3
@@ -20,7 +20,7 @@ def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int],
     lifetimes, now = transcript.policy.lifetimes, transcript[-1].step_number
     in_use = [
         file
-        for file in freshness.files.values()
+        for file in archive.files
         if (file.rereads or lifetimes.keep_files or (file.fetches > 1 and _chars(file) <= small_chars))
         and file.last_use > first
         and now - transcript[file.last_use].step_number <= lifetimes.tool_result_steps * _LIFETIMES_IN_USE
@@ -41,5 +41,5 @@ def files_to_keep_whole(archive: Archive, quoter: Quoter, whole: Container[int],
     return made
 
 
-def _chars(file: FileHistory) -> int:
+def _chars(file: File) -> int:
     return sum(len(source.text) for source in file.snapshots)

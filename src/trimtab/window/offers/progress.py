@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
-from trimtab.history.freshness import may_have_happened
+from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Source
 from trimtab.intake.reducers import describe
 from trimtab.text.passages import clip
@@ -35,7 +35,7 @@ def lessons(archive: Archive, in_view: Container[int]) -> Iterator[Block]:
 
 def files(archive: Archive) -> Iterator[Block]:
     first = archive.hidden_before
-    used = [(path, file) for path, file in archive.freshness.files.items() if file.last_use > first]
+    used = [(file.name, file) for file in archive.files if file.last_use > first]
     recent = sorted(used, key=lambda item: -item[1].last_use)
     for label, changed in (("files changed", True), ("files read", False)):
         paths = [path for path, file in recent if file.changed == changed]
@@ -81,18 +81,20 @@ def steps(
         abandoned = record.open_calls if following and following.step != record.step else ()
         for source in (*abandoned, *reversed(record.results)):
             call = source.asked_by or source
-            if source.kind == "result" and not source.failed:
+            if source.kind == "result" and not ending_of(source).went_wrong:
                 succeeded.add((call.tool, call.original))
             if source.seq in in_view or source in folded or not source.call:
                 continue
-            unknown = source.kind == "call" or may_have_happened(source)
-            unresolved = unknown or (source.failed and (call.tool, call.original) not in succeeded)
+            unknown = ending_of(source).status == "unknown"
+            unresolved = unknown or (ending_of(source).went_wrong and (call.tool, call.original) not in succeeded)
             if (source.seq < first and not unknown) or (source in current and not with_values):
                 continue
             if (len(blocks) >= most and not unresolved) or len(blocks) > 2 * _CALLS_CONSIDERED:
                 continue
             if not unresolved and (
-                source.failed or source in freshness.uses or transcript.policy.tool(call.tool).read_only
+                ending_of(source).went_wrong
+                or source in archive.files.used_by
+                or transcript.policy.tool(call.tool).read_only
             ):
                 weight = 0.3
             else:
@@ -111,8 +113,8 @@ def outcome(archive: Archive, source: Source) -> str:
     if fate := archive.freshness.fates.get(source):
         wording = {"repeated": "done; called again in", "superseded": "replaced by"}
         return f"{wording.get(fate.kind, 'stale since')} {fate.by.handle}"
-    if source.failed and "\n" not in source.original:
-        return clip(source.original, 120) + (f" ({UNKNOWN_OUTCOME})" if may_have_happened(source) else "")
+    if (ending := ending_of(source)).went_wrong:
+        return ending.evidence + (f" ({UNKNOWN_OUTCOME})" if ending.status == "unknown" else "")
     return source.derived(_described) + confidence_label(archive, source)
 
 

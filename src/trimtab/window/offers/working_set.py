@@ -80,7 +80,7 @@ def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Con
 def _open_items(archive: Archive) -> Iterator[Passage]:
     """An unticked box in a file that the agent is using is its own word on what it will come back to."""
     transcript = archive.transcript
-    for file in archive.freshness.files.values():
+    for file in archive.files:
         if transcript[-1].step_number - transcript[file.last_use].step_number < _PLAN_STEPS:
             for source in (source for source in file.snapshots if _OPEN_ITEM in source.text):
                 yield from (passage for passage in passages_of(source) if _OPEN_ITEM in passage.text)

@@ -1,0 +1,114 @@
+"""The order in which a result's signals count: the policy, the harness's frame and flag, JSON fields, then words."""
+
+import json
+import re
+from typing import Any
+
+from trimtab.history.actions import Action, action_of
+from trimtab.history.outcomes import wording
+from trimtab.history.outcomes.fields import output_in, read_fields
+from trimtab.history.outcomes.frames import Frame, frame_of
+from trimtab.history.outcomes.model import EVIDENCE_CHARS, Ending, Status, quoted
+from trimtab.history.outcomes.slips import is_bare_complaint
+from trimtab.history.transcript import Source
+
+_LONGEST_JSON = 200_000  # A report of failure is short; anything longer is data, and not worth parsing.
+_KILLED = (124, 130, 137, 143, -9, -15)  # By `timeout` or a signal, part of the way through.
+
+
+def read_ending(result: Source) -> Ending:
+    action, frame = action_of(result), frame_of(result)
+    output = result.original[frame.start : frame.end].strip()
+    value = _parsed(output)
+    if action.shell and (printed := output_in(value)) is not None:
+        frame, output, value = _frame_in(value, frame), printed.strip(), None
+    if isinstance(value, dict) and not (action.prints_files and len(value) > 1) and not frame.exit_code:
+        ending = read_fields(value, not (result.declared.read_only or action.only_looks))
+    elif value is not None and not frame.exit_code:
+        ending = Ending("succeeded", quoted([output]) if len(output) <= EVIDENCE_CHARS else "")
+    elif action.shell or frame.words:
+        ending = _read_command(output, frame, action)
+    else:
+        ending = _read_text(output, action.prints_files)
+    if (declared := _declared_status(result, value)) and (declared == "succeeded") == ending.went_wrong:
+        ending = ending._replace(status=declared)
+    if not (ending.went_wrong or frame.exit_code) and (result.flagged or (not declared and is_bare_complaint(result))):
+        words = ending.evidence if isinstance(value, dict) else _complaint(output)
+        return Ending(wording.kind_of_failure(words), words)
+    return ending
+
+
+def _parsed(output: str) -> Any:
+    try:
+        return json.loads(output) if output.startswith(("{", "[")) and len(output) < _LONGEST_JSON else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _frame_in(value: dict[str, Any], frame: Frame) -> Frame:
+    for held in (value, value.get("metadata")):
+        for key, code in held.items() if isinstance(held, dict) else ():
+            if type(code) is int and re.fullmatch(r"(?i)(?:exit|return)_?(?:code|status)", key):
+                return frame._replace(exit_code=code, words=f"{key}: {code}")
+    return (
+        frame._replace(status="pending", words=f"session_id: {value['session_id']}") if "session_id" in value else frame
+    )
+
+
+def _declared_status(result: Source, value: Any) -> Status | None:
+    """What the policy says of this tool's results. Where it says how they fail, nothing else in them counts."""
+    declared = result.declared
+    if not (declared.fails_when or declared.fails_with):
+        return None
+    failed = any(words in result.original for words in declared.fails_with)
+    if declared.fails_when and value is not None:
+        import jmespath
+
+        try:
+            failed |= bool(jmespath.search(declared.fails_when, value))
+        except (ValueError, TypeError, RecursionError):
+            return "failed" if failed else None
+    # An expression cannot speak for text that is not JSON, such as a gateway's error page.
+    return "failed" if failed else "succeeded" if value is not None or not declared.fails_when else None
+
+
+def _read_command(output: str, frame: Frame, action: Action) -> Ending:
+    code, last = frame.exit_code, output[output.rfind("\n") + 1 :]
+    if code == 1 and action.only_looks and not output:
+        return Ending("succeeded", frame.words)  # A search that found nothing.
+    if not frame.words:
+        stated = wording.stated_status(output, may_be_content=action.only_looks)
+        if stated in ("refused", "unknown", "pending") or (stated and action.only_looks):
+            return Ending(stated, _complaint(output))
+    else:
+        stated = None
+    reports_failure, signs = (False, []) if action.only_looks and not code else wording.printed_signs(output)
+    if frame.status or code:
+        cause = signs or [last]
+        failure: Status = (
+            "refused" if wording.kind_of_failure(cause[0]) == "refused" and action.parts == 1 else "failed"
+        )
+        return Ending(frame.status or ("unknown" if code in _KILLED else failure), quoted([frame.words, *cause]))
+    # A pipe or a later command hides an exit code, so a tally of failures counts even beside a zero.
+    failed = reports_failure and (code is None or action.hides_status)
+    if stated == "failed" and not signs:
+        return Ending("failed", _complaint(output))
+    told = signs or ([output] if len(output) <= EVIDENCE_CHARS else [] if action.only_looks else [last])
+    return Ending("failed" if failed else "succeeded", quoted(told))
+
+
+def _read_text(output: str, may_be_content: bool) -> Ending:
+    status = wording.stated_status(output, may_be_content=may_be_content)
+    if status and status != "succeeded":
+        return Ending(status, _complaint(output))
+    return Ending("succeeded", "" if may_be_content else quoted([wording.opening(output)]))
+
+
+def _complaint(output: str) -> str:
+    """An error's first line, with the cause that a traceback ends in, or the reason that follows a refusal."""
+    first, last = wording.opening(output), wording.opening(output[output.rfind("\n") + 1 :])
+    if wording.kind_of_failure(first) == "refused" and last != first:
+        return quoted([first.partition(". ")[0], last])
+    if first.startswith("Traceback"):
+        return quoted([last])
+    return quoted([output if len(output) <= EVIDENCE_CHARS and "<" not in output else first])
