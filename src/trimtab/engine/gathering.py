@@ -14,12 +14,12 @@ from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.facts import facts_in_result
 from trimtab.history.rules import Statement
-from trimtab.history.search.matching import subject
 from trimtab.jsonio import digest, mend
 from trimtab.llm.summarizer import Summarizer
 from trimtab.memory.long_term import CHANGE, Observation
 from trimtab.store.search import stocked
 from trimtab.text.identifiers import numbers
+from trimtab.text.queries import subject
 from trimtab.text.sentences import sentence_spans
 from trimtab.window.draft import Situation
 from trimtab.window.planner import Plan

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from trimtab.errors import InputError
 from trimtab.history.archive import Archive
 from trimtab.history.search.index import Passage
-from trimtab.history.search.matching import Query
+from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.counting import Count
 from trimtab.text.terms import find_whole
 from trimtab.window.offers.quoting import Quoter
 
-_LITERAL_BONUS = 1000.0
-_LONGEST_LITERAL = 200
+_LITERAL_BONUS = 1000.0  # More than any score by words.
+_LONGEST_LITERAL = 200  # A longer query is a description, not a quotation.
+_SPARE = 4  # Candidates for each hit wanted, since outdated ones and repeats fall behind.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +57,12 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
         return not passage.source.tool.endswith(skipped_tools)
 
     def exact(find: Callable[[str, str], int]) -> list[tuple[float, list[Passage]]]:
-        found = _literal(archive, query.strip(), limit * 4, find)
+        found = _literal(archive, query.strip(), limit * _SPARE, find)
         return [(score + _LITERAL_BONUS, run) for score, run in found if eligible(run[0])]
 
     runs = exact(find_whole) or exact(str.find)
-    runs += [(m.score, m.run) for m in Query(archive, query, len(transcript)).matches(eligible, limit * 5) if m.terms]
+    matches = Search(archive, query, len(transcript)).matches()
+    runs += islice((match for match in matches if eligible(match.run[0])), limit * _SPARE)
     runs.sort(
         key=lambda run: (run[0] < _LITERAL_BONUS, not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0])
     )

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, Row, insert, or_, select, update
 from trimtab.blocks import Block
 from trimtab.errors import InputError, NotFoundError
 from trimtab.history.facts import facts_in_sentence, topics
-from trimtab.history.search.matching import subject
 from trimtab.jsonio import compact, digest
 from trimtab.store.database import Database
 from trimtab.store.erasure import erase_copies
@@ -20,7 +19,7 @@ from trimtab.store.log import batches
 from trimtab.store.memories import episode_shelf, erase, index, owner_id
 from trimtab.store.search import Hit, lock, stocked, storable
 from trimtab.store.search_schema import memories, observed
-from trimtab.text.queries import gist, index_terms, query_terms
+from trimtab.text.queries import gist, index_terms, query_terms, subject
 from trimtab.text.secrets import has_secret
 
 MAX_MEMORY_CHARACTERS = 4_000

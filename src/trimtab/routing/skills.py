@@ -7,12 +7,14 @@ from typing import TypeAlias
 
 from trimtab.errors import ConfigError
 from trimtab.policy import Skill
+from trimtab.text.queries import index_terms, query_terms
+from trimtab.text.ranking import Ranker
 from trimtab.text.terms import term_set
 
 Router: TypeAlias = Callable[[str], str | Iterable[str] | None]
 """From the user's words to the names of skills, or None when unsure."""
 
-_SURE, _NEAR_BEST = 0.4, 0.8
+_NEAR_BEST = 0.8  # A skill that scores this share of the best is as likely meant, and is loaded with it.
 _example_terms = lru_cache(maxsize=4096)(term_set)
 
 
@@ -34,18 +36,22 @@ def _match(skills: Mapping[str, Skill], said: str) -> list[str]:
     terms, lowered = term_set(said), said.lower()
     if named := [name for name, skill in skills.items() if any(_has(word, terms, lowered) for word in skill.keywords)]:
         return named
-    vocabulary = {name: frozenset().union(*map(_example_terms, skill.examples)) for name, skill in skills.items()}
+    names = [name for name, skill in skills.items() for _ in skill.examples]
+    examples = tuple(example for skill in skills.values() for example in skill.examples)
+    ranker, sought = _ranker(examples), query_terms(said)
+    query, scores = ranker.query(sought, len(ranker)), dict[int, float]()
+    for at, score in ranker.scores(query, len(ranker)).items():
+        held = ranker.held(query, at, at + 1)
+        # A change of skills forfeits the cache, so one word in common is enough only where there are hardly more.
+        if query.is_strong(held) and (len(held) > 1 or min(len(sought), len(_example_terms(examples[at]))) <= 2):
+            scores[at] = score
+    bar = max(scores.values(), default=0) * _NEAR_BEST
+    return [names[at] for at, score in scores.items() if score >= bar]
 
-    def weight(found: Iterable[str]) -> float:
-        """A term that several skills use says little about any of them."""
-        return sum(1 / max(sum(term in known for known in vocabulary.values()), 1) ** 2 for term in found)
 
-    def likeness(example: frozenset[str]) -> float:
-        return weight(example & terms) / max(min(len(example), len(terms)), 2)
-
-    scores = {name: max(map(likeness, map(_example_terms, s.examples)), default=0) for name, s in skills.items()}
-    bar = max(_SURE, max(scores.values()) * _NEAR_BEST)
-    return [name for name, score in scores.items() if score >= bar]
+@lru_cache(maxsize=64)
+def _ranker(examples: tuple[str, ...]) -> Ranker:
+    return Ranker(map(index_terms, examples))
 
 
 def _has(keyword: str, terms: frozenset[str], lowered: str) -> bool:

@@ -1,11 +1,10 @@
-"""Lexical search: the database proposes candidates for a query's rarest terms, and BM25 ranks them here."""
+"""Lexical search: the database proposes candidates for a query's rarest terms, and `Query` ranks and gates them."""
 
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from heapq import nlargest
-from math import log
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, text
@@ -14,19 +13,12 @@ from trimtab.jsonio import encode, mend
 from trimtab.store import postings
 from trimtab.store.log import batches
 from trimtab.store.search_schema import frequencies, shelves
-from trimtab.text.queries import is_bigram
+from trimtab.text.ranking import Query
 
 _TOKEN_BYTES = 6
 _TOKEN_WIDTH = 2 * _TOKEN_BYTES + 1
-_MOST_POSTINGS = 2_500
-_MOST_LOOKUPS = 24
-_CANDIDATES = 64
-_K1, _B = 1.2, 0.75
-# A relevant entry holds this share of the query's weight, or as much as this many terms that are unique to it.
-_RELEVANT_SHARE = 0.4
-_ENOUGH_TERMS = 2.5
-# A term that an entry repeats is more likely its subject.
-_REPEATED = 1.6
+# These bound a search's cost on a shelf of any size: entries listed, terms looked up, and entries read and scored.
+_MOST_POSTINGS, _MOST_LOOKUPS, _CANDIDATES = 2_500, 24, 64
 
 _CHANGE_SHELF = text(
     f"INSERT INTO {shelves.name} AS old VALUES (:id, :entries, :length, :version) ON CONFLICT (id) DO UPDATE SET "
@@ -118,14 +110,8 @@ class SearchIndex:
         """The relevant entries, best first. With `any_word`, one whole word in common makes an entry relevant."""
         terms = {token(shelf.id, term): term for term in query}
         counts: dict[str, int] = dict(connection.execute(_FREQUENCIES, {"tokens": list(terms)}).all())
-        if not counts:
-            return []
-        weights = {key: query[terms[key]] * _idf(shelf, count) for key, count in counts.items()}
-        # A word that no entry has speaks against all of them. Half of all bigrams are no words.
-        absent = sum(query[term] / (4 if is_bigram(term) else 2) for key, term in terms.items() if key not in counts)
-        total = sum(weights.values()) + min(absent, _ENOUGH_TERMS) * _idf(shelf, 1)
-        needed = 0 if any_word else min(_RELEVANT_SHARE * total, _ENOUGH_TERMS * _idf(shelf, 1))
-        if _REPEATED * sum(weights.values()) < needed:
+        weighted = Query(query, {terms[key]: count for key, count in counts.items()}, shelf.entries)
+        if not counts or not (any_word or weighted.may_be_strong()):
             return []
 
         groups = _lookups(counts)
@@ -133,7 +119,7 @@ class SearchIndex:
         promise: dict[int, float] = defaultdict(float)
         found = postings.holding(connection, self._table, groups, within, _MOST_POSTINGS)
         for group, entries in zip(groups, found, strict=True):
-            weight = weights[group[-1]]
+            weight = weighted.weights[terms[group[-1]]]
             for entry in entries:
                 promise[entry] += weight
         best = nlargest(_CANDIDATES + limit + len(skip), zip(promise.values(), promise, strict=True))
@@ -141,13 +127,11 @@ class SearchIndex:
         hits = []
         for batch in batches(entry for _, entry in best if entry not in skip):
             for entry, home, tokens in connection.execute(self._read, {"entries": batch}).all():
-                held = {key: count for key in weights if (count := tokens.count(key))}
-                has_word = any(query[terms[key]] >= 1 for key in held)
-                weight = sum(weights[key] * min(count, _REPEATED) for key, count in held.items())
-                if home == shelf.id and has_word and weight >= needed:
-                    damping = _K1 * (1 - _B + _B * _length(tokens) * shelf.entries / max(shelf.length, 1))
-                    score = sum(weights[key] * count * (_K1 + 1) / (count + damping) for key, count in held.items())
-                    hits.append(Hit(round(score / total, 6), entry))
+                held = {terms[key]: count for key in counts if (count := tokens.count(key))}
+                has_word = any(query[term] >= 1 for term in held)
+                if home == shelf.id and has_word and (any_word or weighted.is_strong(held)):
+                    score = weighted.score(held, _length(tokens) * shelf.entries / max(shelf.length, 1))
+                    hits.append(Hit(round(score, 6), entry))
         return nlargest(limit, hits)
 
 
@@ -167,11 +151,6 @@ def _lookups(counts: Mapping[str, int]) -> list[list[str]]:
             [[rarest[0], common[1]]] if common[1:] else []
         )
     return groups + [[rarest[len(groups) - 1], key] for key in common]
-
-
-def _idf(shelf: Shelf, count: int) -> float:
-    # Smoothed, so that a word in most entries of a tiny shelf still counts.
-    return log(1 + (shelf.entries + 4) / (count + 1))
 
 
 def _length(tokens: str) -> int:

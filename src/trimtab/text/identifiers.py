@@ -8,6 +8,7 @@ from trimtab.text.terms import CJK
 
 _TOKEN = re.compile(r"\w[\w./@-]{2,200}", re.ASCII)
 _NAME_LIKE = re.compile(r"[\d_./@]|[a-z][A-Z]|[A-Z]{2}")
+_COMPOUND = r"\b\w++(?:(?:[-./@{}]\w++)+|\+\+|#)"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _CJK_NUMBER = re.compile(rf"[一二两三四五六七八九十][十百千万亿]+(?=[{CJK}]|$|\W)")
 
@@ -24,6 +25,11 @@ def _names_in(token: str) -> tuple[str, ...]:
 def names(text: str) -> frozenset[str]:
     """Identifiers: paths, symbols, codes, dates and other things that a later call might have to repeat."""
     return frozenset().union(*map(_names_in, _TOKEN.findall(text)))
+
+
+def compounds(text: str, also_joined_by: str = "") -> list[str]:
+    """What says more whole than word by word, in lower case: `ord-42`, `src/a.py`, `c++`. Stored indexes hold these."""
+    return re.findall(_COMPOUND.format(also_joined_by), text.lower(), re.ASCII)
 
 
 def lines(text: str) -> frozenset[str]:

@@ -1,29 +1,24 @@
-"""The one text analyser: stemmed words and CJK bigrams for search, and identifiers for the working set."""
+"""The one text analyser: stemmed words and CJK bigrams."""
 
 import re
 from functools import lru_cache
 
 import Stemmer
 
+from trimtab.text._stop_words import UNINDEXED
+
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 
 _WORD = re.compile(rf"[^\W{CJK}]+")
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 _CJK_RUN = re.compile(rf"[{CJK}]+")
-_STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being but by can could d did didn do
-    does doesn doing don for from had has have having he her here hers him his how i if in into is isn it its just ll m
-    me more most my no nor not of on or our ours re s she should so some such t than that the their them then there
-    these they this those to too us ve very was we were what when where which while who whom why will with would you
-    your yours 的 了 是 吗 呢 吧 啊 我 你 什么 怎么 一下 一个 这个 那个 可以 我们 你们 多少 是多 是什""".split()  # noqa: SIM905
-)
-_LONGEST_TERM = 80
+_LONGEST_TERM = 80  # Longer runs of letters are data, such as base64.
 
 
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
     # A stemmer is not thread-safe, and costs about a microsecond to make.
-    return "" if word in _STOP_WORDS else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
+    return "" if word in UNINDEXED else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
 
 
 def _pieces(text: str) -> list[str]:

@@ -17,6 +17,8 @@ class Sight:
         self._texts: list[str] = []
         self.names: set[str] = set()
         self.whole: set[int] = set()
+        self.quoted: set[tuple[int, int]] = set()
+        """The position and part of each source that a fence quotes from."""
         self.shortened_until = 0
         """The position after the last message that is shown only in part."""
 
@@ -34,6 +36,7 @@ class Sight:
             else:
                 self.names |= names(" ".join(texts))
                 self.shortened_until = self.shortened_until if entry.seq is None else entry.seq + 1
+            self.quoted.update(block.span[:2] for insert in entry.inserts for block in insert.blocks if block.span)
             self._texts += filter(None, texts)
         self._entries = entries
         return self

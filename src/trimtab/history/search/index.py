@@ -1,28 +1,21 @@
-"""The passages of a transcript, by search term and by identifier."""
+"""The passages of a transcript, and where each identifier stands."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from math import log
 
 from trimtab.history.rules.statements import LONGEST_SENTENCE
+from trimtab.history.search._words import SharedWords
 from trimtab.history.transcript import NAMED_CHARS, Source, Transcript
 from trimtab.text.identifiers import lines, names
 from trimtab.text.passages import passage_spans
-from trimtab.text.terms import term_set
 
-# Scanning only a term's latest uses keeps a search's cost the same however long the history grows.
-_POSTINGS_SCANNED = 200
-_RAREST_TERMS = 32
-_LENGTH_WEIGHT = 0.3
+_EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
 
 
 class Passage:
-    __slots__ = ("_names", "end", "source", "start", "term_count", "terms")
+    __slots__ = ("_names", "end", "source", "start")
 
     def __init__(self, source: Source, start: int, end: int) -> None:
         self.source, self.start, self.end = source, start, end
-        self.term_count = 0
-        self.terms: tuple[str, ...] = ()
         self._names: tuple[str, ...] | None = None
 
     @property
@@ -51,12 +44,25 @@ def _split(source: Source) -> list[Passage]:
     return [Passage(source, start, end) for start, end in spans]
 
 
+def _excerpts(source: Source) -> list[tuple[int, int]]:
+    """What a search by words finds: a whole text if it is short, and otherwise runs of its passages."""
+    if len(source.text) <= _EXCERPT_CHARS:
+        return [(0, len(source.text))] if source.kind != "system" and source.text.strip() else []
+    spans: list[tuple[int, int]] = []
+    for passage in passages_of(source):
+        if spans and passage.end - spans[-1][0] <= _EXCERPT_CHARS:
+            spans[-1] = (spans[-1][0], passage.end)
+        else:
+            spans.append((passage.start, passage.end))
+    return spans
+
+
 class Index:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._by_term: dict[str, list[Passage]] = defaultdict(list)
         self._by_name: dict[str, list[Passage]] = defaultdict(list)
-        self._termed = self._named = self._term_total = self._passage_total = 0
+        self._named = 0
+        self.words = SharedWords(transcript, _excerpts)
 
     def between(self, first_seq: int, end_seq: int) -> list[Passage]:
         """The passages of these messages, in order."""
@@ -70,38 +76,6 @@ class Index:
                 self._by_name[name].append(passage)
         self._named = max(self._named, end_seq)
         return self._by_name
-
-    def rarities(self, terms: Iterable[str], before_seq: int) -> dict[str, float]:
-        """From 0 to 1, the inverse frequency of the rarest of these terms that occur before a message."""
-        for passage in self.between(self._termed, len(self._transcript)):
-            found = passage.terms or term_set(passage.text)
-            # A branch reuses the terms of prose. Those of tool text, the bulk, are not worth the memory.
-            passage.terms, passage.term_count = () if passage.source.call else tuple(found), len(found)
-            self._term_total += len(found)
-            self._passage_total += 1
-            for term in found:
-                self._by_term[term].append(passage)
-        self._termed, total = len(self._transcript), self._passage_total
-        postings = ((term, self._by_term.get(term)) for term in terms)
-        counts = sorted((len(uses), term) for term, uses in postings if uses and uses[0].source.seq < before_seq)
-        most = log(1 + (total + 0.5) / 1.5)
-        return {term: log(1 + (total - uses + 0.5) / (uses + 0.5)) / most for uses, term in counts[:_RAREST_TERMS]}
-
-    def messages_with(self, term: str) -> set[int]:
-        return {passage.source.seq for passage in self._by_term[term][-_POSTINGS_SCANNED:]}
-
-    def search(self, weights: dict[str, float], user_weight: float) -> dict[Passage, float]:
-        """BM25, with each term counted once in a passage."""
-        scores: dict[Passage, float] = {}
-        known = scores.get
-        for term, weight in weights.items():
-            for passage in self._by_term[term][-_POSTINGS_SCANNED:]:
-                scores[passage] = known(passage, 0.0) + weight
-        per_term = _LENGTH_WEIGHT * self._passage_total / max(self._term_total, 1)
-        return {
-            p: score * (user_weight if p.source.kind == "user" else 1) / (1 - _LENGTH_WEIGHT + per_term * p.term_count)
-            for p, score in scores.items()
-        }
 
 
 def _tiled(source: Source) -> list[tuple[int, int]]:

@@ -1,158 +1,141 @@
-"""Finding the archived passages that match a question or a step."""
+"""Finding the excerpts of a conversation that match some words."""
 
-import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Iterable, Iterator
 from heapq import nlargest
 from typing import NamedTuple
 
 from trimtab.history.archive import Archive
 from trimtab.history.search.index import Passage
-from trimtab.history.transcript import Record, Source
-from trimtab.text.terms import CJK, term_set
+from trimtab.lazy import lazy
+from trimtab.text.queries import query_terms
+from trimtab.text.ranking import summed
 
-Eligible = Callable[[Passage], bool]
-
-_SEEDS, _SENTENCES_A_TURN = 40, 8
-_NEARBY, _NEARBY_WEIGHT, _DECAY = 5, 0.8, 0.85
-_USER_WEIGHT, _QUESTION_WEIGHT, _FILLER_WEIGHT = 2.0, 0.7, 0.15
-_BRISK_CHARS, _EXCHANGE_MESSAGES, _EXCHANGE_CHARS = 100, 6, 280
-_COMMON_NAME, _MENTIONS, _LISTING = 30, 10, 12
-_MENTION_WEIGHTS = {"user": 4.0, "call": 2.0, "assistant": 2.0, "result": 1.0}
-
-_FILLER = term_set(
-    "actually ago back bit conversation different earlier get give go got great help kind know lately let like look "
-    "lot make many maybe mean mention might much need one please pretty previous quite really recently remember remind "
-    "say something sound sure tell thanks thing think try want way well wonder"
-)
-_GRAMMAR = "的了是吗呢吧啊呀我你您他她它把给在和就都也这那个一下么什再还有说过来着请帮"
-_CJK_PHRASE = re.compile(rf"(?:(?![{_GRAMMAR}])[{CJK}])+")
-_CJK_TERM = re.compile(rf"[{CJK}]")
-_ASKS_WHAT_WE_SAID = re.compile(
-    r"(?i)\byou (?:\w+ )?(?:\w+ed|said|told|gave|wrote|sent|say|tell|give|mention)\b|\byour\b"
-    r"|[你您].{0,4}(?:说|提|推荐|给)"
-)
-
-
-def subject(text: str) -> frozenset[str]:
-    """The terms that say what a sentence is about."""
-    return frozenset(term for term in term_set(text) - _FILLER if term[0].isalpha() and set(term).isdisjoint(_GRAMMAR))
+# People seldom restate their subject, so a term also counts for the messages around it, fading with distance. It
+# counts more for those after it, where the answer is. A faster fade loses answers in dialogues of short messages.
+_FADE, _BACKWARDS, _REACH = 0.85, 0.6, 5
+_NEIGHBOURS = [(d, _FADE ** abs(d) * (_BACKWARDS if d < 0 else 1)) for d in range(1 - _REACH, _REACH + 1) if d]
+# A message's excerpts share its score, or long replies would crowd out what the user said. Past this, length is no
+# further handicap, and for the leaders it is none, so that one line of a long text is still found.
+_MOST_SHARES = 5
+# The leaders are the best excerpts by their own words. The gate reads each with this many on either side.
+_LEADERS, _BESIDE = 3, 2
+_OPENINGS = 20  # The best excerpts, each of which is tried as the start of an exchange.
+_RARE = 0.6  # Of a unique term's weight: one that is in about 20 of 1,000 excerpts, or 4 of 50.
+# The share of a query that a match must newly explain. Several sentences share words with the past by chance.
+_GAIN, _GAIN_OF_ONE_SENTENCE = 0.3, 0.15
+_TERSE_BYTES, _SAMPLE = 100, 200  # About a sentence in either language, as the mean of so many messages.
+_AS_GOOD = 0.9  # A second exchange is given only if it might as well be the one meant.
+_LATELY = 4  # Messages: the last two exchanges set the present subject.
 
 
 class Match(NamedTuple):
     score: float
-    """1 is worth a term that occurs only once."""
     run: list[Passage]
-    terms: Sequence[str] = ()
-    brisk: bool = False
-    """It is an exchange of short messages."""
 
 
-class Query:
-    """A text's terms, each weighted by its rarity among the messages before `before_seq`."""
+class Search:
+    """A search for some words, one sentence a line, among the messages before `end_seq`, except those in `skipped`."""
 
-    def __init__(self, archive: Archive, text: str, before_seq: int) -> None:
-        self._index, self._transcript, self._before = archive.index, archive.transcript, before_seq
-        rarities, shares = archive.index.rarities(term_set(text), before_seq), _bigram_shares(text)
-        self.weights = {
-            term: rarity * shares.get(term, _FILLER_WEIGHT if term in _FILLER or _CJK_TERM.match(term) else 1)
-            for term, rarity in rarities.items()
-        }
-        self._user_weight = 1 if _ASKS_WHAT_WE_SAID.search(text) else _USER_WEIGHT
+    def __init__(self, archive: Archive, text: str, end_seq: int, skipped: Container[int] = ()) -> None:
+        self._transcript, self._end_seq, self._skipped = archive.transcript, end_seq, skipped
+        self._words = words = archive.index.words.covering(end_seq)
+        self._end = words.firsts[end_seq]
+        self._one_sentence = "\n" not in text
+        self._query = words.ranker.query(query_terms(text), self._end)
 
-    def matches(self, eligible: Eligible, seeds: int = _SEEDS) -> list[Match]:
-        """The best first. A passage scores for its own terms, and for those of the messages around it."""
-        index, transcript = self._index, self._transcript
-        own = index.search(self.weights, self._user_weight)
-        best = [p for p in nlargest(seeds, own, key=own.__getitem__) if p.source.seq < self._before]
-        terms_in: dict[int, list[str]] = {}
-        for term in self.weights:
-            for seq in index.messages_with(term):
-                if seq < self._before:
-                    terms_in.setdefault(seq, []).append(term)
-        # People rarely restate the subject, so what the user said in a matching turn counts without a term of its own.
-        turns = sorted({transcript[passage.source.seq].turn for passage in best} - {0})
-        asked = (transcript.requests[turn - 1] for turn in turns)
-        said = [passage for seq in asked for passage in index.between(seq, seq + 1)[:_SENTENCES_A_TURN]]
-        around: dict[int, float] = {}
-        found = []
-        for passage in filter(eligible, dict.fromkeys(best + said)):
-            seq = passage.source.seq
-            if all(map(_is_brisk, transcript.records[seq : seq + 2])):
-                found.append(self._exchange(passage, eligible))
-                continue
-            if seq not in around:
-                around[seq] = self._nearby(seq, terms_in)
-            weight = self._user_weight if passage.source.kind == "user" else 1
-            score = own.get(passage, 0.0) + _NEARBY_WEIGHT * around[seq] * weight
-            score *= _QUESTION_WEIGHT if passage.text.rstrip().endswith(("?", "？")) else 1
-            found.append(Match(score, [passage], terms_in.get(seq, ())))
-        return sorted((m for m in found if m.score), key=lambda match: (match.score, match.run[0].place), reverse=True)
+    def strong_matches(self) -> Iterable[Match] | None:
+        """The matches, best first, if they explain enough that the latest messages do not."""
+        terse = self._is_terse()
+        if self._gain(rare_only=terse) < (_GAIN_OF_ONE_SENTENCE if self._one_sentence and not terse else _GAIN):
+            return None
+        if not terse:
+            return self.matches()
+        best = self._exchanges()[:2]
+        return [match for match in best if match.score >= best[0].score * _AS_GOOD]
 
-    def _nearby(self, seq: int, terms_in: dict[int, list[str]]) -> float:
-        closeness: dict[str, float] = {}
-        for distance in range(_NEARBY, -1, -1):
-            for term in (*terms_in.get(seq - distance, ()), *terms_in.get(seq + distance, ())):
-                closeness[term] = _DECAY**distance
-        return sum(self.weights[term] * near for term, near in closeness.items())
+    def _is_terse(self) -> bool:
+        """Messages too short to be understood alone. They repeat their formulas, so only a rare word points back."""
+        records = self._transcript.records[max(self._end_seq - _SAMPLE, 0) : self._end_seq]
+        messages = [record.message for record in records]
+        if any(message.calls for message in messages):
+            return False
+        return sum([len(message.text[:1000].encode()) for message in messages]) < _TERSE_BYTES * len(messages)
 
-    def _exchange(self, hit: Passage, eligible: Eligible) -> Match:
-        """In brisk dialogue the answer comes a few messages after the name, so a match runs on to it."""
-        first = last = hit.source.seq
-        run: list[Passage] = []
-        seen: list[str] = []
-        score, chars = 0.0, 0
-        for passage in self._index.between(first, min(first + _EXCHANGE_MESSAGES + 1, self._before)):
-            seq, text = passage.source.seq, passage.text.lower()
-            chars += len(text)
-            # An answer is not cut from the question that it completes.
-            reach = 2 * _EXCHANGE_CHARS if seq <= last else _EXCHANGE_CHARS * (seq < first + _EXCHANGE_MESSAGES)
-            if chars > reach or not eligible(passage):
-                break
-            run.append(passage)
-            new = [term for term in self.weights if term in text and term not in seen]
-            gain = sum(self.weights[term] for term in new) * _DECAY ** (seq - first)
-            seen, score = seen + new, score + gain
-            if new and (seq == first or gain > _FILLER_WEIGHT * 0.8):
-                last = seq + (passage.source.kind == "user")
-        run = [passage for passage in run if passage.source.seq <= last] if hit in run else [hit]
-        return Match(score * (1 + _NEARBY_WEIGHT), run, seen, brisk=True)
+    def _gain(self, rare_only: bool) -> float:
+        """The share of the query that a strong match explains and the latest messages in view do not."""
+        query, ranker, firsts = self._query, self._words.ranker, self._words.firsts
+        lately = (seq for seq in range(max(self._end_seq - _LATELY, 0), self._end_seq) if seq in self._skipped)
+        new = {term for term, weight in query.weights.items() if not rare_only or weight >= _RARE * query.unique}
+        new.difference_update(*(ranker.held(query, firsts[seq], firsts[seq + 1]) for seq in lately))
+        if not new or not query.may_be_strong():
+            return 0.0
+        around = (ranker.held(query, at - _BESIDE, min(at + _BESIDE + 1, self._end)) for at in self._best(_LEADERS))
+        return max((query.share(t for t in held if t in new) for held in around if query.is_strong(held)), default=0.0)
 
+    def matches(self) -> Iterator[Match]:
+        """Single excerpts, the best first. Each term counts once: as the excerpt has it, or as its neighbours do."""
+        spans, firsts = self._words.spans, self._words.firsts
+        nearby = [self._around(scores) for scores in self._term_scores]
+        by_message = summed(nearby)
+        beyond = summed(
+            {at: max(score - around.get(spans[at].seq, 0.0), 0.0) for at, score in scores.items()}
+            for scores, around in zip(self._term_scores, nearby, strict=True)
+        )
+        for seq in by_message:
+            if 0 <= seq < self._end_seq and seq not in self._skipped and self._is_talk(seq):
+                beyond.setdefault(firsts[seq], 0.0)
+        leaders, ranked = self._best(_LEADERS), []
+        for at, score in beyond.items():
+            seq = spans[at].seq
+            shares = 1 if at in leaders else min(firsts[seq + 1] - firsts[seq], _MOST_SHARES)
+            ranked.append(((score + by_message.get(seq, 0.0)) / shares, at))
+        return (Match(score, [self._excerpt(at)]) for score, at in sorted(ranked, reverse=True))
 
-def _is_brisk(record: Record) -> bool:
-    """A message so short that it says little without its neighbours."""
-    message = record.message
-    return message.role in ("user", "assistant") and not message.calls and len(message.text) <= _BRISK_CHARS
+    def _is_talk(self, seq: int) -> bool:
+        """Only prose is found through its neighbours alone: a tool's text names its own subject."""
+        firsts = self._words.firsts
+        return firsts[seq] < firsts[seq + 1] and self._transcript[seq].sources[0].kind in ("user", "assistant")
 
+    def _exchanges(self) -> list[Match]:
+        """The best first. Each runs from a match to the last message that adds to it, and on to the answer."""
+        by_ending: dict[int, tuple[float, int]] = {}
+        for first in self._best(_OPENINGS):
+            last, score = self._run_from(first)
+            by_ending[last] = max(by_ending.get(last, (0.0, 0)), (score, first))
+        ranked = sorted(((score, first, last) for last, (score, first) in by_ending.items()), reverse=True)
+        return [Match(score, list(map(self._excerpt, range(first, last + 1)))) for score, first, last in ranked]
 
-def _bigram_shares(text: str) -> dict[str, float]:
-    """A long name is many bigrams but one idea. Bigrams across grammar words, which are mostly chance, get none."""
-    shares: dict[str, float] = {}
-    for phrase in () if text.isascii() else _CJK_PHRASE.findall(text):
-        bigrams = term_set(phrase)
-        shares |= dict.fromkeys(bigrams, max(len(bigrams), 1) ** -0.5)
-    return shares
+    def _run_from(self, first: int) -> tuple[int, float]:
+        query, seen, last, score = self._query, set[str](), first, 0.0
+        for at in range(first, min(first + _REACH + 1, self._end)):
+            if new := [term for term in self._words.ranker.held(query, at, at + 1) if term not in seen]:
+                seen.update(new)
+                score += query.share(new) * _FADE ** (at - first)
+                last = at if any(len(term) > 1 for term in new) else last
+        return min(last + (self._excerpt(last).source.kind == "user"), self._end - 1), score
 
+    def _excerpt(self, at: int) -> Passage:
+        seq, part, start, end = self._words.spans[at]
+        return Passage(self._transcript[seq].sources[part], start, end)
 
-def mentions(
-    archive: Archive, step: list[Source], end_seq: int, in_view: Container[str], eligible: Eligible
-) -> list[Match]:
-    """Passages before `end_seq` about identifiers that a step brings up and that the view knows nothing of.
+    def _best(self, many: int) -> list[int]:
+        return nlargest(many, self._own_scores, key=lambda at: (self._own_scores[at], at))
 
-    An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
-    """
-    by_name = archive.index.by_name(end_seq)
-    # One row of a long listing is not brought up by it.
-    step = [source for source in step if source.kind != "result" or len(source.names) <= _LISTING]
-    weights = {name: _MENTION_WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in source.names}
-    asked = {name for source in step if source.kind == "user" for name in source.names}
-    scores: dict[Passage, float] = {}
-    for name in sorted(name for name in weights if (name in asked or name not in in_view) and name in by_name):
-        places = [passage for passage in by_name[name][: _COMMON_NAME + 1] if passage.source.seq < end_seq]
-        for passage in places if len(places) <= _COMMON_NAME else ():
-            adds = any(other not in in_view and other not in weights and other[-1] != "\n" for other in passage.names)
-            if adds or name not in in_view:
-                scores[passage] = (
-                    scores.get(passage, 0.0) + (1 + adds * (name in asked)) * weights[name] / len(places) ** 0.5
-                )
-    best = nlargest(_MENTIONS, scores, key=lambda passage: (scores[passage], passage.place))
-    return [Match(scores[passage], [passage]) for passage in best if eligible(passage)]
+    @lazy
+    def _own_scores(self) -> dict[int, float]:
+        return summed(self._term_scores)
+
+    @lazy
+    def _term_scores(self) -> list[dict[int, float]]:
+        spans, by_term = self._words.spans, self._words.ranker.term_scores(self._query, self._end)
+        return [{at: score for at, score in each.items() if spans[at].seq not in self._skipped} for each in by_term]
+
+    def _around(self, scores: dict[int, float]) -> dict[int, float]:
+        """For each message, the best that one term scores in the messages around it."""
+        spans, around = self._words.spans, dict[int, float]()
+        for at, score in scores.items():
+            seq = spans[at].seq
+            for distance, weight in _NEIGHBOURS:
+                if score * weight > around.get(seq + distance, 0.0):
+                    around[seq + distance] = score * weight
+        return around

@@ -5,14 +5,16 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice
-from math import log
 
 from trimtab.lazy import lazy
-from trimtab.text.terms import terms
+from trimtab.text.identifiers import compounds
+from trimtab.text.queries import gist, query_terms
+from trimtab.text.ranking import rarity
 
-_QUERY_CHARS = 2000
-_QUERY_TERMS = 40
-_HITS_A_TERM = 2000
+# These two bound the cost of a search through megabytes.
+_QUERY_TERMS, _HITS_A_TERM = 40, 2000
+_EVERYWHERE = 0.6  # A needle in more than this share of the parts tells none of them apart.
+_NEAR_BEST = 1 / 3  # Parts that score less match only the query's common words.
 
 # Each starts with a literal, which is what makes a search through megabytes quick.
 _ERROR_SIGNS = {
@@ -37,18 +39,14 @@ _ERROR_SIGNS = {
     "超时": "",
 }
 _ERROR_PATTERNS = {sign: re.compile(re.escape(sign) + rest) for sign, rest in _ERROR_SIGNS.items()}
-# Dates, paths and ids such as ORD-17 say more whole than word by word.
-_COMPOUND = re.compile(r"\b\w++(?:[-./:@]\w++)++", re.ASCII)
 _VARYING = b"0123456789abcdefABCDEF \r\n"
 
 
 def needles(query: str) -> list[str]:
     """What to look for: the query's terms, those from its two ends if it is long."""
-    if len(query) > _QUERY_CHARS:
-        query = f"{query[: _QUERY_CHARS // 2]} {query[-_QUERY_CHARS // 2 :]}"
     # The stemmer turns "city" into "citi", which is not a prefix of the word.
-    stems = [term.removesuffix("i") if len(term) > 3 else term for term in terms(query)]
-    found = list(dict.fromkeys(_COMPOUND.findall(query.lower()) + stems))
+    stems = [term.removesuffix("i") if len(term) > 3 else term for term in query_terms(query)]
+    found = list(dict.fromkeys(compounds(gist(query), also_joined_by=":") + stems))
     return found if len(found) <= _QUERY_TERMS else found[: _QUERY_TERMS // 2] + found[-_QUERY_TERMS // 2 :]
 
 
@@ -83,18 +81,19 @@ class Parts:
             hits = list(islice(self._matching(needle, pattern), _HITS_A_TERM))
             capped = len(hits) == _HITS_A_TERM
             share = len(hits) / (hits[-1] + 1 if capped else len(self.parts))
-            if not 0 < share <= 0.6:
+            if not 0 < share <= _EVERYWHERE:
                 continue
+            weight = rarity(share * len(self.parts), len(self.parts))
             if capped:
-                common.append((pattern, -log(share)))
+                common.append((pattern, weight))
             for index in hits:
-                scores[index] = scores.get(index, 0) - (0 if capped else log(share))
+                scores[index] = scores.get(index, 0) + (0 if capped else weight)
         for pattern, weight in common:
             for index in sorted(scores, key=scores.__getitem__, reverse=True)[: 2 * _HITS_A_TERM]:
                 if pattern.search(self._lowered, self.starts[index], self.starts[index + 1]):
                     scores[index] += weight
         ranked = sorted(scores, key=lambda index: (-scores[index], index))
-        return [index for index in ranked if scores[index] >= scores[ranked[0]] / 3]
+        return [index for index in ranked if scores[index] >= scores[ranked[0]] * _NEAR_BEST]
 
     def errors(self) -> list[int]:
         """The parts that report a failure, in order."""

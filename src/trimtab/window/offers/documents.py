@@ -8,6 +8,7 @@ from trimtab.blocks import Block, Document
 from trimtab.history.transcript import Record
 from trimtab.jsonio import digest
 from trimtab.text.identifiers import numbers
+from trimtab.text.sentences import sentence_spans
 from trimtab.text.terms import CJK, term_set
 from trimtab.window.draft import Draft
 from trimtab.window.selector import Selector, offered
@@ -20,7 +21,6 @@ _NEARLY_THE_SAME, _SAME_SUBJECT = 0.8, 0.5
 _EVIDENCE_TERMS = 4
 _FENCE_TOKENS = 40
 _RIVALS_NAMED = 2
-_SENTENCE_END = re.compile(r"[.!?](?:\s+|$)|[。！？]|\n\s*\n")
 _SPACE = re.compile(rf"\s+(?=[{CJK}])|(?<=[{CJK}])\s+")
 _REPLACED = "replaced by a newer version"
 
@@ -128,7 +128,10 @@ def _new_to_the_view(draft: Draft, documents: list[Document]) -> list[Document]:
 
 
 def _sentences(text: str) -> list[str]:
-    return [_SPACE.sub("", " ".join(part.split())) for part in _SENTENCE_END.split(text.lower()) if part.strip()]
+    """In a form that does not depend on case, closing marks or where lines were wrapped."""
+    paragraphs = (" ".join(part.split()) for part in re.split(r"\n\s*\n", text))
+    sentences = (part[start:end] for part in paragraphs for start, end in sentence_spans(part))
+    return [_SPACE.sub("", sentence.lower().rstrip(".!?。！？")) for sentence in sentences]
 
 
 def _label(document: Document) -> str:

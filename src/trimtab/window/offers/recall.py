@@ -1,30 +1,25 @@
-"""Automatic recall: how much of the archive a new step deserves. Most deserve none."""
+"""Automatic recall: what the archive has to add to a new step. For most steps it is nothing."""
 
-import re
+from collections.abc import Iterable, Iterator
 
-from trimtab.history.search.matching import Match, Query, mentions
-from trimtab.history.transcript import Source
-from trimtab.text.terms import term_set
+from trimtab.blocks import Offer
+from trimtab.history.search.index import Passage, passages_of
+from trimtab.history.search.matching import Match, Search
+from trimtab.history.search.mentions import mentions
+from trimtab.history.transcript import Source, Transcript
 from trimtab.window.draft import Draft
 from trimtab.window.offers.quoting import Quoter, with_needs
-from trimtab.window.selector import Selector, fitted_insert
+from trimtab.window.selector import fitted_insert
+from trimtab.window.sight import Sight
 
+# Shares of the room for data. Recalled text is paid for in full, so only a question is worth much of it.
 _QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.35, 2000
 _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
-_LEAST_GAIN, _LOOK_BACK_GAIN, _PASSING_GAIN, _GAIN_SHARE, _NAME_GATE = 0.4, 0.2, 2.0, 0.25, 1.0
-_NEAR_BEST, _NEAR_BEST_EXCHANGE, _KNOWN_WEIGHT = 0.3, 0.9, 0.75
-_QUERY_CHARS, _RECENT_MESSAGES, _LEADERS = 1500, 4, 5
-_ASKS = re.compile(
-    r"(?i)[?？吗]|^\W*(?:what|which|who|when|where|why|how|can|could|list|tell|give|show|recommend|suggest)\b"
-    r"|什么|多少|哪|几|怎么|告诉|[给发]我"
-)
-_CODE = re.compile(r"(?!(?:19|20)\d\d$)\w*\d{3}\w*")
-_LOOKS_BACK = re.compile(
-    r"(?i)\b(?:(?:did|have|had|was|were|do|am) (?:I|we|my|our)"
-    r"|(?:what|which|who|when|where|how) [^.?!]{0,60}\b(?:I|my|we|our)"
-    r"|earlier|previous(?:ly)?|remember|remind|last time|again|you (?:said|told|mentioned))\b"
-    r"|之前|刚才|上次|前面|早先|记得|说过|提过|来着|再[发说给讲]"
-)
+_MAKE_DO = 0.4  # Where this much of a question's share is free, the rest is not worth a compaction.
+_NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
+_LABEL_CHARS = 48  # A call this short is whole in the label of its result.
+_TELLING_CHARS = 12  # A shorter result, such as "ok", may stand in the view as that of another call.
+_SEARCHED_CHARS = 100_000  # Bounds the cost of checking that the step does not hold a passage already.
 
 
 def recall(draft: Draft, room: int) -> None:
@@ -38,66 +33,104 @@ def recall(draft: Draft, room: int) -> None:
     if not (end := min(max(draft.memo.horizon, sight.shortened_until), newest.step)):
         return
     step = [source for record in transcript.records[newest.step :] for source in record.sources]
-
-    def shown(source: Source, text: str) -> bool:
-        return sight.shows(source, text) or any(text.strip() in new.text[:100_000] for new in step)
-
-    quoter, selector = Quoter(draft.archive, draft.count, "recall", shown), Selector()
-    found = [m for m in mentions(draft.archive, step, end, sight.names, quoter.may_quote) if m.score >= _NAME_GATE]
-    named = bool(found) and newest.message.role == "user"
-    share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named else 1)
     # A call made of words rather than identifiers, such as a search, asks something just as the user does.
-    asking = (s.text if s.kind == "call" and not s.names else s.own_words for s in step)
-    if words := " ".join(asking).strip()[-_QUERY_CHARS:]:
-        query = Query(draft.archive, words, newest.step)
-        matches, central = _on_a_new_subject(draft, query, words, quoter, sight.whole)
-        found = matches + found
-        # Each term is worth less once it is shown, so that a question about three things gets all three.
-        selector.worth = dict(query.weights)
-        if central and newest.message.role == "user":
-            share = max(min(draft.data_room * _QUESTION_SHARE, _MOST_FOR_A_QUESTION), share)
-    offers = []
-    for score, (hit, *rest), terms, _ in found:
-        offer = quoter.passage(hit, score)
-        offer.needs, offer.covers = with_needs([offer, *map(quoter.passage, rest)])[1:], terms
-        offers.append(offer)
-    if offers and (insert := fitted_insert(draft, "recall", offers, min(room, share), selector)):
+    words = " ".join(s.text if s.kind == "call" and not s.names else s.own_words for s in step).strip()
+    worded = Search(draft.archive, words, newest.step, sight.whole).strong_matches() if words else None
+    named = mentions(draft.archive, step, end, sight.names)
+    if not (worded or named):
+        return
+
+    by_user = newest.message.role == "user"
+    # What stood beside an identifier is as wanted as the identifier, where the user names it.
+    share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named and by_user else 1)
+    if worded and by_user and _asks(words):
+        share = max(_room_for_a_question(draft), share)
+    room, maker = min(room, int(share)), _Offers(draft, sight, step)
+    offers = [
+        *maker.near_the_best(_without_lookalikes(transcript, worded or (), step, named), room),
+        *filter(None, (maker.offer(run, score) for score, run in named)),
+    ]
+    if offers and (insert := fitted_insert(draft, "recall", offers, room)):
         draft.attach(insert, len(entries) - 1)
         spans = (block.span for block in insert.blocks if block.span)
         for source in dict.fromkeys(transcript[span.seq].sources[span.part] for span in spans):
             draft.decide("recalled", "it matches the newest step and adds to the view", source)
 
 
-def _on_a_new_subject(
-    draft: Draft, query: Query, words: str, quoter: Quoter, whole: set[int]
-) -> tuple[list[Match], bool]:
-    """Matches for a subject that the last few messages lack, and whether the words are a question about it.
+def _asks(words: str) -> bool:
+    """It has a question mark, or is one sentence, as a request for something is. Each sentence is a line."""
+    return "?" in words or "？" in words or "\n" not in words
 
-    The gain is how much of what is new one match explains. It must be a large part of the whole, unless the user says
-    that they are looking back. A gain that is large only in itself earns a little room.
-    """
-    looks_back = bool(_LOOKS_BACK.search(words))
-    asks = looks_back or bool(_ASKS.search(words))
-    step, reach = draft.transcript[-1].step, _RECENT_MESSAGES * (1 if asks else 4)
-    recent = (record for record in draft.transcript.records[max(step - reach, 0) : step] if record.seq in whole)
-    said = " ".join(source.text[:_QUERY_CHARS] for record in recent for source in record.sources)
-    known = term_set(said[-_QUERY_CHARS * _RECENT_MESSAGES :])
-    new = {term: weight for term, weight in query.weights.items() if term not in known}
-    enough = _LOOK_BACK_GAIN if looks_back else max(_LEAST_GAIN, sum(query.weights.values()) * _GAIN_SHARE)
-    if sum(new.values()) < min(enough, _PASSING_GAIN):
-        return [], False
-    query.weights = {term: weight * (1 if term in new else _KNOWN_WEIGHT) for term, weight in query.weights.items()}
-    matches = query.matches(lambda passage: passage.source.seq not in whole and quoter.holds(passage))
-    # Where the words name a code, turns about other codes are only lookalikes.
-    codes = {term for term in new if _CODE.fullmatch(term)}
-    turns = {draft.transcript[match.run[0].source.seq].turn for match in matches if codes.intersection(match.terms)}
-    matches = [match for match in matches if not turns or draft.transcript[match.run[0].source.seq].turn in turns]
-    leaders = matches[:_LEADERS]
-    gain = max((sum(new.get(term, 0) for term in match.terms) for match in leaders), default=0)
-    if gain < min(enough, _PASSING_GAIN):
-        return [], False
-    if sum(match.brisk for match in leaders) * 2 > len(leaders):
-        by_ending = {m.run[-1]: m for m in reversed(matches) if m.score >= matches[0].score * _NEAR_BEST_EXCHANGE}
-        matches = sorted(by_ending.values(), key=matches.index)[: 1 + asks]
-    near = [match for match in matches if match.score >= matches[0].score * _NEAR_BEST]
-    return [match for match in near if any(map(quoter.may_quote, match.run))], asks and gain >= enough
+
+def _room_for_a_question(draft: Draft) -> float:
+    share = min(draft.data_room * _QUESTION_SHARE, _MOST_FOR_A_QUESTION)
+    free = draft.budget.trigger(draft.memo.floor) - draft.tokens
+    return min(share, free) if free >= share * _MAKE_DO else share
+
+
+def _without_lookalikes(
+    transcript: Transcript, matches: Iterable[Match], step: list[Source], named: list[Match]
+) -> Iterator[Match]:
+    """Where the step names a code such as SH-7013, only the turns that have it: the others are about other codes."""
+    codes = {n for source in step for n in source.names if any(map(str.isdigit, n)) and any(map(str.isalpha, n))}
+    turns = {transcript[passage.source.seq].turn for _, (passage,) in named if codes.intersection(passage.names)}
+    return (match for match in matches if not turns or transcript[match.run[0].source.seq].turn in turns)
+
+
+class _Offers:
+    """Turns matches into offers of what is current and not yet in view."""
+
+    def __init__(self, draft: Draft, sight: Sight, step: list[Source]) -> None:
+        def shown(source: Source, text: str) -> bool:
+            if source.kind == "result" and len(text) < _TELLING_CHARS:
+                return source.seq in sight.whole or (source.seq, source.part) in sight.quoted
+            return sight.shows(source, text) or any(text.strip() in new.text[:_SEARCHED_CHARS] for new in step)
+
+        self._transcript = draft.transcript
+        self._quoter = Quoter(draft.archive, draft.count, "recall", shown)
+
+    def near_the_best(self, matches: Iterable[Match], room: int) -> Iterator[Offer]:
+        """Enough to fill the room. A best match that is in view already still sets the bar for the rest."""
+        best, holds = 0.0, self._quoter.holds
+        for score, run in matches:
+            if score < best * _NEAR_BEST or room <= 0:
+                return
+            parts = [part for excerpt in run for part in ([excerpt] if holds(excerpt) else _passages_in(excerpt))]
+            best = best or score * any(map(holds, parts))
+            if offer := self.offer(parts, score):
+                room -= offer.tokens
+                yield offer
+
+    def offer(self, run: list[Passage], score: float) -> Offer | None:
+        """What may be quoted of a run, to be taken whole or not at all."""
+        parts = [part for passage in filter(self._quoter.may_quote, run) for part in self._with_result(passage)]
+        if not parts:
+            return None
+        offer = self._quoter.passage(parts[0], score)
+        offer.needs = with_needs([offer, *map(self._quoter.passage, parts[1:])])[1:]
+        return offer
+
+    def _with_result(self, passage: Passage) -> list[Passage]:
+        """A call comes with the start of its result, or not at all. A result has its call as its label."""
+        if passage.source.kind != "call":
+            return [passage]
+        if (result := _result_of(self._transcript, passage.source)) is None:
+            return []
+        opening = passages_of(result)[:1]
+        if not all(map(self._quoter.holds, opening)):
+            return []
+        is_label = opening and len(passage.source.text) <= _LABEL_CHARS
+        return [*([] if is_label else [passage]), *filter(self._quoter.may_quote, opening)]
+
+
+def _passages_in(excerpt: Passage) -> list[Passage]:
+    return [passage for passage in passages_of(excerpt.source) if excerpt.start <= passage.start < excerpt.end]
+
+
+def _result_of(transcript: Transcript, call: Source) -> Source | None:
+    for seq in range(call.seq + 1, len(transcript)):
+        if found := next((source for source in transcript[seq].sources if source.asked_by is call), None):
+            return found
+        if call not in transcript[seq].open_calls:
+            break
+    return None

@@ -1,0 +1,82 @@
+"""A transcript's excerpts by search term, in an index that its branches share."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from threading import Lock
+
+from trimtab.blocks import Span
+from trimtab.history.transcript import Record, Source, Transcript
+from trimtab.text.queries import index_terms
+from trimtab.text.ranking import Ranker
+
+Splitter = Callable[[Source], list[tuple[int, int]]]
+
+
+class Words:
+    """It only grows, so a branch reads the part that it has in common while another adds to it."""
+
+    def __init__(self) -> None:
+        self.ranker = Ranker()
+        self.spans: list[Span] = []
+        """Where each of the ranker's entries stands."""
+        self.firsts = [0]
+        """For each message, the number of entries before it."""
+        self.links: list[str] = []
+        self.growing = Lock()
+
+    def add(self, record: Record, split: Splitter) -> None:
+        for source in record.sources:
+            for start, end in split(source):
+                self.ranker.add(index_terms(source.text[start:end]))
+                self.spans.append(Span(source.seq, source.part, start, end))
+        self.firsts.append(len(self.spans))
+        self.links.append(record.link)
+
+    def before(self, seq: int) -> "Words":
+        copy, entries = Words(), self.firsts[seq]
+        copy.ranker, copy.spans = self.ranker.before(entries), self.spans[:entries]
+        copy.firsts, copy.links = self.firsts[: seq + 1], self.links[:seq]
+        return copy
+
+
+class SharedWords:
+    """One branch's way to the index. Branches find it through their first message, and copy it where they part."""
+
+    def __init__(self, transcript: Transcript, split: Splitter) -> None:
+        self._transcript, self._split = transcript, split
+        self._words: Words | None = None
+
+    def covering(self, end_seq: int) -> Words:
+        """An index whose first `end_seq` messages are this branch's."""
+        if not end_seq:
+            return Words()
+        latest = self._transcript[0].sources[0].derived(_latest)
+        words = self._words or latest[0]
+        if self._common(words, end_seq) < end_seq:
+            words = latest[0] = self._grown(words, end_seq)
+        self._words = words
+        return words
+
+    def _common(self, words: Words, end_seq: int) -> int:
+        # A link is a hash of all that came before, so once two differ all later ones do.
+        both = range(min(len(words.links), end_seq))
+        return bisect_left(both, True, key=lambda seq: words.links[seq] != self._transcript[seq].link)
+
+    def _grown(self, words: Words, end_seq: int) -> Words:
+        # Never wait: in a forked process, the thread that holds the lock is gone.
+        if not words.growing.acquire(blocking=False):
+            return self._grown(Words(), end_seq)
+        try:
+            common = self._common(words, end_seq)
+            # More entries than messages account for means that an addition was interrupted.
+            intact = common == len(words.links) and len(words.ranker) == words.firsts[common]
+            grown = words if intact else words.before(common)
+            for record in self._transcript.records[common:end_seq]:
+                grown.add(record, self._split)
+            return grown
+        finally:
+            words.growing.release()
+
+
+def _latest(_: Source) -> list[Words]:
+    return [Words()]

@@ -1,0 +1,35 @@
+"""Finding the passages about identifiers that a step brings up."""
+
+from collections.abc import Container
+from heapq import nlargest
+
+from trimtab.history.archive import Archive
+from trimtab.history.search.index import Passage
+from trimtab.history.search.matching import Match
+from trimtab.history.transcript import Source
+
+# Who brought it up. A passage must score 1, so a tool's mention recalls only what stood in a single place.
+_WEIGHTS = {"user": 4.0, "call": 2.0, "assistant": 2.0, "result": 1.0}
+_COMMON = 30  # An identifier in more places than this points to none of them.
+_LISTING = 12  # A result with more identifiers than this is a listing, and brings up none of its rows.
+_MOST = 10  # More passages than the room for them holds.
+
+
+def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Container[str]) -> list[Match]:
+    """Passages before `end_seq` about identifiers that the view knows nothing of, the best first.
+
+    An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
+    """
+    step = [source for source in step if source.kind != "result" or len(source.names) <= _LISTING]
+    weights = {name: _WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in source.names}
+    asked = {name for source in step if source.kind == "user" for name in source.names}
+    scores: dict[Passage, float] = {}
+    for name in sorted(name for name in weights if name in asked or name not in in_view):
+        places = [p for p in archive.index.by_name(end_seq).get(name, [])[: _COMMON + 1] if p.source.seq < end_seq]
+        for passage in places if len(places) <= _COMMON else ():
+            adds = any(other not in in_view and other not in weights and other[-1] != "\n" for other in passage.names)
+            if adds or name not in in_view:
+                worth = (1 + adds * (name in asked)) * weights[name] / len(places) ** 0.5
+                scores[passage] = scores.get(passage, 0.0) + worth
+    best = nlargest(_MOST, scores, key=lambda passage: (scores[passage], passage.place))
+    return [Match(scores[passage], [passage]) for passage in best if scores[passage] >= 1]
