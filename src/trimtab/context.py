@@ -44,6 +44,7 @@ class CallOptions(TypedDict, total=False):
     user: str | None
     tenant: str | None
     window: int | None
+    output_reserve: int | None
     wire: str
     """The request's format: "chat" (the default), "anthropic" or "responses"."""
     observe: bool
@@ -157,7 +158,9 @@ class Context:
         request = wire.parse(body)
         owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
         model = request.model or self._setup.model
-        limits = self._setup.limits(checked_size(options.get("window"), "window", 1), model)
+        window = checked_size(options.get("window"), "window", 1)
+        reserve = checked_size(options.get("output_reserve"), "output_reserve", 0)
+        limits = self._setup.limits(window, model, reserve, needed=not request.remote)
         documents = read_documents(options.get("documents"), self._setup.redact)
         if self._retention and self._setup.clock() >= self._next_sweep:
             self.cleanup()

@@ -14,7 +14,7 @@ from openai.types.responses import (
 from tests.integrations import story
 from tests.integrations.story import FOLLOW_UP, OPENING, SYSTEM, WINDOW
 from tests.validators import check_responses
-from trimtab import Context
+from trimtab import BudgetError, Context
 from trimtab.errors import ConfigError
 from trimtab.integrations.openai_agents import TrimtabFilter
 
@@ -110,6 +110,6 @@ def test_handoffs_are_counted():
 def test_what_a_filter_cannot_change_is_an_error():
     with pytest.raises(ConfigError, match="cannot hide tools"):
         TrimtabFilter(Context(WINDOW, policy=story.SKILLS))
-    with pytest.raises(ConfigError, match="max_tokens"):
+    with pytest.raises(BudgetError, match="9,000 for output"):
         agent = Scripted().agent(model_settings=ModelSettings(max_tokens=9000))
         Runner.run_sync(agent, "Hello", **through(Context(WINDOW)))

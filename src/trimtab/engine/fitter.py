@@ -23,7 +23,6 @@ from trimtab.store.log import ConflictError, Owner
 from trimtab.window.budget import budget_for
 from trimtab.window.draft import Situation
 from trimtab.window.planner import plan
-from trimtab.window.view import tokens_of
 from trimtab.wire.base import Wire
 
 MAX_MESSAGES = 200_000
@@ -75,9 +74,8 @@ class Fitter:
         routed, memo, routing = apply_skills(setup, branch, envelope)
         arrivals = [branch.editor.entry(record) for record in branch.transcript.records[branch.view.length :]]
         calibration = self._calibration(branch, order.model)
-        wanted = tokens_of(branch.view.entries) + tokens_of(arrivals)
         budget = budget_for(
-            order.limits, calibration, envelope.sizes(routed, setup.count), order.max_tokens, wanted, setup.policy.caps
+            order.limits, calibration, envelope.sizes(routed, setup.count), order.max_tokens, setup.policy.caps
         )
         memories, found = gatherer.consult(branch, memo.skills)
         situation = Situation(
@@ -107,7 +105,7 @@ class Fitter:
         report.decisions[:0] = routing
         report.warnings += gatherer.warnings
         report.summarizer_tokens = gatherer.summarizer_tokens
-        lowered = budget.reserve if budget.lowered else None
+        lowered = report.output_reserve if report.output_reserve < (order.max_tokens or 0) else None
         entries = planned.view.entries
         body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
         if order.preview:
@@ -142,7 +140,7 @@ class Fitter:
         if not (request.remote or request.lead or wire.prompt_texts(request.body)):
             raise InputError("There are no messages to fit.")
         fixed = Envelope.of(request, wire, None).sizes(NOT_ROUTED, self.setup.count)
-        budget = budget_for(order.limits, Calibration(), fixed, order.max_tokens, 0, self.setup.policy.caps)
+        budget = budget_for(order.limits, Calibration(), fixed, order.max_tokens, self.setup.policy.caps)
         if budget.room < 0 and not request.remote:
             raise budget.error({})
         tokens = sum(fixed.values())

@@ -34,7 +34,7 @@ def report_on(
         call=branch.row.calls + 1,
         tokens=tokens,
         window=budget.window,
-        output_reserve=budget.reserve,
+        output_reserve=budget.output_beside(tokens),
         trigger=calibration.theirs(fixed + budget.trigger(planned.view.memo.floor)),
         zones=zones,
         reused_tokens=reused and calibration.theirs(reused),
@@ -43,9 +43,9 @@ def report_on(
         warnings=list(planned.warnings),
         dead_handles=_dead_handles(branch.transcript, branch.view.length),
     )
-    if budget.lowered:
+    if report.output_reserve < (order.max_tokens or 0):
         report.warnings.append(
-            f"max_tokens left no room for input, so it is lowered from {order.max_tokens:,} to {budget.reserve:,}."
+            f"The input needs room, so max_tokens is lowered from {order.max_tokens:,} to {budget.reserve:,}."
         )
     if report.dead_handles:
         report.warnings.append(

@@ -50,15 +50,23 @@ class Setup:
         data = encode(compact(self.policy.model_dump(mode="json")))
         return digest(data), data
 
-    def limits(self, window: int | None, model: str | None) -> Limits:
-        """A window that was given wins over any that a model's name implies."""
+    def limits(
+        self, window: int | None, model: str | None, output_reserve: int | None = None, *, needed: bool = True
+    ) -> Limits:
+        """A window that was given wins over any that a model's name implies. One that is not needed may be 0."""
+        reserve = self.output_reserve if output_reserve is None else output_reserve
         if window := window or self.window:
-            return Limits(window, window, self.output_reserve, self.watermark)
-        if model := model or self.model:
-            return Limits(*model_limits(model), self.output_reserve, self.watermark)
-        raise ConfigError(
-            "The window is not known. Give it in tokens (window=32_000, or --window 32k), or name a model."
-        )
+            return Limits(window, window, reserve, self.watermark)
+        try:
+            if model := model or self.model:
+                return Limits(*model_limits(model), reserve, self.watermark)
+            raise ConfigError(
+                "The window is not known. Give it in tokens (window=32_000, or --window 32k), or name a model."
+            )
+        except ConfigError:
+            if needed:
+                raise
+            return Limits(0, 0, reserve, self.watermark)
 
     def first_calibration(self, model: str | None) -> Calibration:
         is_claude = not self.own_tokenizer and "claude" in (model or "")

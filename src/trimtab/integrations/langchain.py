@@ -16,6 +16,7 @@ from trimtab.messages import Json, Outcome
 from trimtab.wire.base import field
 from trimtab.wire.content import GAP
 from trimtab.wire.replies.base import finish, join_reply
+from trimtab.wire.thinking_budget import reserve_for
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -104,6 +105,8 @@ class _Call:
         limits = ((key, field(holder, key)) for holder in (settings, model) for key in _LIMIT_KEYS)
         limit: tuple[str, int | None] = next((pair for pair in limits if pair[1]), ("", None))
         self._limit_key, self._limit = limit
+        if reserve := reserve_for(settings.get("thinking") or field(model, "thinking"), self._limit):
+            self._options = {**options, "output_reserve": reserve}
         names = (field(model, key) for key in ("model_name", "model", "model_id"))
         self._crossing = Crossing(
             list(map(read, messages)),

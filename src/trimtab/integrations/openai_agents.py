@@ -44,11 +44,9 @@ class TrimtabFilter(RunHooks[Any]):
         }
         body = {"input": given.input, **{key: value for key, value in fields.items() if value}}
         options: CallOptions = {**(self._options(data) if self._options else {}), "wire": "responses"}
+        if agent.model_settings.max_tokens:  # A filter cannot lower it.
+            options["output_reserve"] = agent.model_settings.max_tokens
         fitted = await self._context.afit_request(body, **options)
-        if fitted.max_tokens != agent.model_settings.max_tokens:
-            raise ConfigError(
-                f"max_tokens leaves no room for input, and an input filter cannot lower it. Use {fitted.max_tokens:,}."
-            )
         _pending.set((fitted, time.perf_counter()))
         return ModelInputData(fitted.messages, fitted.request.get("instructions"))
 

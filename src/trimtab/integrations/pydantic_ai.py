@@ -17,6 +17,7 @@ from trimtab.integrations.bridge import WIRE, Crossing
 from trimtab.messages import Outcome
 from trimtab.wire.content import GAP
 from trimtab.wire.replies.base import finish, join_reply
+from trimtab.wire.thinking_budget import reserve_for
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ModelResponse, RetryModelRequest, RunContext
@@ -62,6 +63,8 @@ class TrimtabHistory(AbstractCapability[Any]):
         )
         own = self.options(ctx) if self.options else {}
         options: CallOptions = {"session": ctx.conversation_id, **own, "wire": WIRE}
+        if reserve := reserve_for(settings.get("anthropic_thinking"), settings.get("max_tokens")):
+            options["output_reserve"] = reserve
         fitted = await self.context.afit_request(crossing.body, **options)
         self._pending = fitted, time.perf_counter()
         if prompt := crossing.skill_prompt(fitted):

@@ -9,6 +9,8 @@ from typing import Any
 
 from yarl import URL
 
+from trimtab.errors import UnknownModelError
+from trimtab.intake.models import model_limits
 from trimtab.server.caller import Caller
 from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Upstream
@@ -19,9 +21,15 @@ from trimtab.wire.base import field, listed
 _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window", "max_context_length")
 # Ollama cuts a long prompt silently, so where it does not say, its smallest default is the safe guess.
 _OLLAMA_LEAST = 4096
-_KEEP_SECONDS, _WAIT_SECONDS, _MOST_KEPT = 300, 5, 1024
+_OLLAMA_CLOUD = (":cloud", "-cloud")
+# A server may be restarted with another window.
+_KEEP_SECONDS = 300
+# The first call waits for these questions.
+_WAIT_SECONDS = 5
+# Clients choose the models' names, so both their number and their length are bounded.
+_MOST_KEPT, _LONGEST_NAME = 1024, 256
 LOAD_SECONDS = 300
-"""Callers share the question, so none that leaves ends it. This does."""
+"""How long Ollama may take to load a model. Callers share the wait, so it goes on if one of them leaves."""
 
 
 class Models:
@@ -31,7 +39,7 @@ class Models:
 
     async def window(self, caller: Caller, model: str) -> int | None:
         """None where the upstream does not say. Calls that arrive together share one question."""
-        key = caller.tenant, model[:256]
+        key = caller.tenant, model[:_LONGEST_NAME]
         if key not in self._windows or time.monotonic() > self._windows[key][0]:
             self._windows[key] = time.monotonic() + _KEEP_SECONDS, asyncio.create_task(self._ask(caller, model))
             if len(self._windows) > _MOST_KEPT:
@@ -40,6 +48,9 @@ class Models:
             return await asyncio.shield(self._windows[key][1])
         except HttpError:
             self._windows.pop(key, None)
+            with suppress(UnknownModelError):
+                model_limits(model)
+                return None  # Only its list may be down, and the name tells the window.
             raise
 
     async def only_model(self, caller: Caller) -> str | None:
@@ -59,12 +70,15 @@ class Models:
         return await self._ask_ollama(caller, origin, model)
 
     async def _ask_ollama(self, caller: Caller, origin: URL, model: str) -> int | None:
-        """It tells a model's window only once that is loaded, which the call in hand is about to cause anyway."""
+        """Ollama tells a window only once the model is loaded, which the call in hand would cause anyway."""
+        name = model.lower()
         for is_last_look in (False, True):
             loaded = field(await self._get(caller, origin / "api/ps"), "models")
             if not isinstance(loaded, list):
                 return None
-            entry = next((one for one in loaded if field(one, "name") in (model, f"{model}:latest")), None)
+            if name.endswith(_OLLAMA_CLOUD):
+                return await self._ask_ollama_cloud(caller, origin, model)
+            entry = next((one for one in loaded if str(field(one, "name")).lower() in (name, f"{name}:latest")), None)
             if entry or is_last_look:
                 break
             loading = to_bytes({"model": model})
@@ -76,14 +90,21 @@ class Models:
                     await response.read()
         return _size(entry, "context_length") or _OLLAMA_LEAST
 
+    async def _ask_ollama_cloud(self, caller: Caller, origin: URL, model: str) -> int | None:
+        """A cloud model is never loaded here, and always runs with its whole window."""
+        facts = field(await self._get(caller, origin / "api/show", to_bytes({"model": model})), "model_info")
+        return _size(facts, f"{field(facts, 'general.architecture')}.context_length")
+
     async def _listed(self, caller: Caller) -> list[Any]:
         client = wire_of_client(caller.headers)
         url = self._upstream.url("/v1/models", client.models_query, client)
         return list(listed(await self._get(caller, url), "data"))
 
-    async def _get(self, caller: Caller, url: URL) -> Any:
+    async def _get(self, caller: Caller, url: URL, question: bytes = b"") -> Any:
+        """The JSON at a URL, or None. A question is posted."""
+        asking = self._upstream.send("POST" if question else "GET", url, caller.credentials, question)
         with suppress(TimeoutError, ValueError, RecursionError):
-            async with asyncio.timeout(_WAIT_SECONDS), self._upstream.send("GET", url, caller.credentials) as response:
+            async with asyncio.timeout(_WAIT_SECONDS), asking as response:
                 if response.status == 503:
                     raise HttpError(503, "The upstream is not ready to say what its window is.")
                 return json.loads(await response.read()) if response.status == 200 else None

@@ -6,8 +6,15 @@ from trimtab.errors import BudgetError
 from trimtab.intake.counting import Calibration
 from trimtab.policy import Caps
 
-OUTPUT_SHARE = 40 / 128
+# Without a max_tokens, the reply gets 40,000 tokens of a 128,000 window, but not most of what a long prompt leaves.
+_OUTPUT_SHARE = 40 / 128
 _MOST_OF_FREE = 0.4
+# Clients send the model's largest max_tokens out of habit. It may not take more room than the history has.
+_MOST_FOR_MAX_TOKENS = 0.5
+# A max_tokens that is not reserved whole is lowered before an undercount of this much could overflow the window.
+_COUNT_ERROR = 0.1
+# With the usual watermark, a compaction that could free little is followed by about 40% of the remaining room.
+_GROWTH_ABOVE_FLOOR = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +33,8 @@ class Budget:
 
     window: int
     reserve: int
-    lowered: bool
-    """The request's max_tokens left no room for input, and `reserve` replaces it."""
+    """The least that the reply gets."""
+    max_tokens: int | None
     limit: int
     """The most that the whole input may take."""
     watermark: float
@@ -47,7 +54,13 @@ class Budget:
         towards the limit. Otherwise every call would compact and free nothing.
         """
         usual = self.mark - sum(self.fixed.values())
-        return min(self.room, max(usual, int(floor + (self.room - floor) * self.watermark * 0.6)))
+        return min(self.room, max(usual, int(floor + (self.room - floor) * self.watermark * _GROWTH_ABOVE_FLOOR)))
+
+    def output_beside(self, input_tokens: int) -> int:
+        """The room for the reply: the request's own `max_tokens` for as long as that fits, and then the reserve."""
+        if self.max_tokens and input_tokens * (1 + _COUNT_ERROR) + self.max_tokens <= self.window:
+            return self.max_tokens
+        return self.reserve
 
     def error(self, parts: dict[str, int]) -> BudgetError:
         what = f"the input limit (a window of {self.window:,} less {self.reserve:,} for output)"
@@ -55,23 +68,20 @@ class Budget:
 
 
 def budget_for(
-    limits: Limits, calibration: Calibration, fixed: dict[str, int], max_tokens: int | None, wanted: int, caps: Caps
+    limits: Limits, calibration: Calibration, fixed: dict[str, int], max_tokens: int | None, caps: Caps
 ) -> Budget:
-    """`wanted` is the size of the history if nothing were cut."""
+    """No reserve grows as fast as the window, so a larger window never gives less room."""
     if caps.system is not None and sum(fixed.values()) > caps.system:
         raise BudgetError(caps.system, fixed, "the system zone's cap")
     window = min(limits.window, calibration.window or limits.window)
     free = max(window - calibration.theirs(sum(fixed.values())), 0)
-    lowered = False
     if max_tokens is not None:
-        reserve = max_tokens
-        if free and free - reserve < min(free // 4, calibration.theirs(wanted)):
-            reserve, lowered = max(free // 2, 1), True
+        reserve = min(max_tokens, max(int(free * _MOST_FOR_MAX_TOKENS), limits.output_reserve or 1))
     elif limits.output_reserve is not None:
         reserve = limits.output_reserve
     else:
-        reserve = int(min(window * OUTPUT_SHARE, free * _MOST_OF_FREE))
-    limit = calibration.ours(min(window - reserve, limits.input_limit))
+        reserve = int(min(window * _OUTPUT_SHARE, free * _MOST_OF_FREE))
+    limit = max(calibration.ours(min(window - reserve, limits.input_limit)), 0)
     limit = min(limit, calibration.ceiling or limit)
     mark = calibration.ours(int(window * limits.watermark))
-    return Budget(window, reserve, lowered, limit, limits.watermark, mark, fixed)
+    return Budget(window, reserve, max_tokens, limit, limits.watermark, mark, fixed)

@@ -21,6 +21,11 @@ def thinking_within(body: Json, max_tokens: int) -> Json:
     return {**body, "thinking": {**body["thinking"], "budget_tokens": lowered}}
 
 
+def reserve_for(thinking: object, max_tokens: int | None) -> int | None:
+    """What to reserve for a caller that cannot lower its thinking budget: all of `max_tokens`, where there is one."""
+    return max_tokens if field(thinking, "budget_tokens") else None
+
+
 def without_thinking(body: Json) -> Json | None:
     """The body without manual thinking and the edits that need it. None if it has none."""
     if field(body.get("thinking"), "type") != "enabled":
