@@ -15,6 +15,12 @@ class Call:
     id: str
     name: str
     arguments: str
+    by_code: bool = False
+    """The model's own program made it. That program parses the result, and the model never reads it."""
+    is_async: bool = False
+    """Its result may come any number of turns later."""
+    signed: bool = False
+    """It carries the signature for all the calls of its message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +50,21 @@ class Message:
     """An allowance for what cannot be tokenised: images, audio, files and encrypted content."""
     media_bytes: int = 0
     """The encoded size of images, audio and files, at least 1 for each; `Patch.media_marker` removes them."""
+    images: int = 0
+    has_large_image: bool = False
+    """One of its images is over the size that Anthropic allows in a request with many."""
     bound_reasoning: bool = False
     """It holds reasoning whose signature covers everything before it."""
     glued: bool = False
     """It is invalid without the step before it."""
     anchored: bool = False
     """It must stay, unedited and ahead of anything we add: a provider's own compaction block."""
+    defines: tuple[str, ...] = ()
+    """The tools that it makes available, as a tool search's result does."""
+    transient: bool = False
+    """A system message that the provider stops showing once a user message follows it."""
+    aside: bool = False
+    """A change of settings, which may stand between a call and its result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +84,10 @@ class Patch:
     """Goes before the prose of a user message."""
     suffix: str = ""
     """Goes after the last thing in a user or tool message."""
+    unread: bool = False
+    """It precedes a provider's compaction block, so it is sent but not counted."""
+    for_code: tuple[str, ...] = ()
+    """The ids of calls whose results go to a program. These are neither edited nor counted."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -120,7 +120,9 @@ class Record:
     """The position of its step's first message. A step stays or goes whole."""
     step_number: int
     open_calls: tuple[Source, ...] = ()
-    """Calls that are still unanswered after it."""
+    """Calls that are still unanswered after it, and that must be answered before anything else is said."""
+    awaited: tuple[Source, ...] = ()
+    """Async calls that are still unanswered after it."""
     sources: list[Source] = field(default_factory=list)
 
     @property
@@ -162,6 +164,8 @@ class Transcript:
 
     def keeps_calls_open(self, record: Record) -> bool:
         """Whether the calls before it can still be answered. No result may follow the user's own words."""
+        if record.seq and record.message.aside:
+            return bool(self[record.seq - 1].open_calls)
         if not record.seq or record.message.role != "tool":
             return self.continues_turn(record)
         last = self[record.seq - 1].message
@@ -176,10 +180,11 @@ class Transcript:
         waiting: list[Source] = []
         if last and self.keeps_calls_open(record):
             waiting = list(last.open_calls)
-        if last and (message.role == "tool" or message.glued or self.continues_turn(record)):
+        if last and (waiting or message.role == "tool" or message.glued or self.continues_turn(record)):
             record.step, record.step_number = last.step, last.step_number
-        if message.glued and self.continues_turn(record) and record.step:
+        if message.glued and last and (self.continues_turn(record) or last.message.role == "system"):
             self._join_earlier_step(record)
+        waiting += last.awaited if last else ()
         check = f"{int(link[:8], 16) % 1000:03}"
 
         def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
@@ -198,15 +203,20 @@ class Transcript:
                 waiting.remove(asked_by)
         if message.text or not (message.results or message.calls):
             add("user" if message.role == "tool" else message.role, message.text)
-        record.open_calls = (*waiting, *(add("call", call.arguments, call) for call in message.calls))
+        waiting += [add("call", call.arguments, call) for call in message.calls]
+        if waiting:
+            record.awaited = tuple(source for source in waiting if source.call and source.call.is_async)
+            record.open_calls = tuple(source for source in waiting if source.call and not source.call.is_async)
         self.records.append(record)
 
     def _join_earlier_step(self, record: Record) -> None:
-        """An item in the middle of an assistant turn ties that whole turn to the step before."""
+        """An item that needs the step before ties its whole turn to that step, with any system messages between."""
         start = record.seq
         while self.continues_turn(record if start == record.seq else self[start]):
             start -= 1
-        if start == record.step:
+        while start and self[start - 1].message.role == "system":
+            start -= 1
+        if 0 < start <= record.step:
             earlier = self[start - 1]
             record.step, record.step_number = earlier.step, earlier.step_number
             # Other branches may share these records, so they are replaced rather than changed.

@@ -70,6 +70,8 @@ FORMAT: dict[type, Json] = {
         "media_marker": None,
         "prefix": "",
         "suffix": "",
+        "unread": False,
+        "for_code": [],
     },
     Insert: {"fence": ALWAYS, "pieces": ALWAYS},
     Block: {

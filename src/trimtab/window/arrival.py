@@ -4,14 +4,20 @@ from trimtab.blocks import Block
 from trimtab.history.files import file_use, is_exact_output
 from trimtab.history.transcript import Record, Source
 from trimtab.intake.reducers import excerpt, select_fields
+from trimtab.window.dependencies import has_lost_its_call
 from trimtab.window.draft import Draft
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL
 
 NO_RESULT = "[No result was recorded for this call. Its outcome is unknown.]"
-SMALLEST_EXCERPT = 24
-_LARGEST_RESULT, _LARGEST_READ, _EXCERPT_SHARE = 0.5, 0.85, 0.25
-_LARGEST_EXCERPT = 8000
-_DENSE_SAVING = 0.9
+SMALLEST_EXCERPT = 24  # Tokens for one line and the mark of what is omitted.
+# Shares of the data's room. A result over half would not outlast the next compaction, so it is shortened before it
+# is first sent and no cache is lost. Exact text is shortened only when it leaves next to nothing for the rest.
+_LARGEST_RESULT, _LARGEST_READ = 0.5, 0.85
+_EXCERPT_SHARE, _LARGEST_EXCERPT = 0.25, 8000  # Half of what a whole result may take, and capped in large windows.
+_DENSE_SAVING = 0.9  # A smaller saving is not worth showing a result in another form than the tool gave.
+_STRAYS_SHARE = 0.1  # Results without a call are seldom wanted whole, and their handles lead to the rest.
+_STRAY_TOKENS = 60  # The least that is worth quoting of one, with its handle.
+_QUERY_CHARS_OF_REQUEST, _QUERY_CHARS_OF_CALL = 1000, 500  # A paste or a written file would drown the query.
 
 
 def admit(draft: Draft) -> None:
@@ -22,10 +28,14 @@ def admit(draft: Draft) -> None:
     if transcript.keeps_calls_open(first) and transcript[first.seq - 1].open_calls:
         _withdraw_placeholders(draft)
     start, strays = len(draft.entries), []
+    shown: set[int | None] = set()
+    if first.seq and transcript[first.seq - 1].awaited:
+        shown = {entry.seq for entry in draft.entries}
     for record, entry in zip(transcript.records[-len(arrivals) :], arrivals, strict=True):
         if record.seq and not transcript.keeps_calls_open(record):
             _close_calls(draft, transcript[record.seq - 1])
-        orphans = [source for source in record.results if not source.asked_by]
+        shown.add(record.seq)
+        orphans = [source for source in record.results if not source.asked_by or has_lost_its_call(source, shown)]
         strays += orphans
         kept = draft.editor.patched(entry, results=dict.fromkeys(s.part for s in orphans)) if orphans else entry
         if kept:
@@ -50,13 +60,14 @@ def _answers_start(draft: Draft) -> int:
 
 
 def _withdraw_placeholders(draft: Draft) -> None:
-    """The last request ended on calls still pending, and their step now goes on."""
+    """Take back the answers that we gave to open calls, since real ones have now come."""
     at = _answers_start(draft)
     draft.entries[at:] = [entry for entry in draft.entries[at:] if entry.seq is not None]
     draft.causes.append("a pending call was answered")
 
 
 def _close_calls(draft: Draft, last: Record) -> None:
+    """Answer the calls that are still open after this message, saying that their outcome is unknown."""
     waiting = last.open_calls
     if not waiting:
         return
@@ -73,12 +84,16 @@ def _close_calls(draft: Draft, last: Record) -> None:
 
 
 def _quote_strays(draft: Draft, strays: list[Source]) -> None:
-    room = max(draft.span // 10, SMALLEST_EXCERPT)
-    source = strays[-1]
-    text = excerpt(source.original, budget=room, count=draft.count, handle=source.handle)
-    blocks = [Block("recall", text, source.handle)]
-    if len(strays) > 1:
-        blocks.append(Block("recall", f"{len(strays) - 1} more, omitted", f"{strays[0].handle}..{strays[-2].handle}"))
+    """Show results that have no call in view as data: the newest ones that fit, and the handles of the rest."""
+    room = max(int(draft.span * _STRAYS_SHARE), SMALLEST_EXCERPT)
+    quoted_from = max(len(strays) - max(room // _STRAY_TOKENS, 1), 0)
+    share = room // (len(strays) - quoted_from)
+    blocks = [
+        Block("recall", excerpt(source.original, budget=share, count=draft.count, handle=source.handle), source.handle)
+        for source in strays[quoted_from:]
+    ]
+    if omitted := strays[:quoted_from]:
+        blocks.append(Block("recall", f"{len(omitted)} more, omitted", f"{omitted[0].handle}..{omitted[-1].handle}"))
     host = draft.last_host()
     # A history that opened with a stray result must still open with the user.
     if host is None or (not strays[0].seq and draft.entries[0].message.role != "user"):
@@ -140,7 +155,8 @@ def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:
     if declared.confidence:
         header += f"\n[confidence: {declared.confidence}]"
     request = draft.transcript.live_request()
-    query = f"{request.own_words[-1000:] if request else ''} {source.call.arguments[:500] if source.call else ''}"
+    asked = request.own_words[-_QUERY_CHARS_OF_REQUEST:] if request else ""
+    query = f"{asked} {source.call.arguments[:_QUERY_CHARS_OF_CALL] if source.call else ''}"
     text = (declared.fields and select_fields(source.original, declared.fields)) or source.original
     use = file_use(source.tool, source.arguments)
     body = excerpt(

@@ -9,6 +9,7 @@ from trimtab.window.lifetimes import fold, one_line, retirement
 from trimtab.window.note import Note
 from trimtab.window.required import required_steps, shrink_required, sizes_by_name
 from trimtab.window.segments import Segment, extract
+from trimtab.window.validity import after_compaction, before_compaction
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
 _TURNS_SHARE, _TAIL_SHARE = 0.75, 0.15
@@ -20,6 +21,7 @@ _KEPT_FENCES = ("documents", "memory", "stray")
 def compact(draft: Draft, wanted: int) -> None:
     """Cut the view well below its trigger, leaving `wanted` tokens free for what this step will add."""
     previous = list(draft.blocks("user-said"))
+    before_compaction(draft)
     was_shown = {entry.seq for entry in draft.entries}
     _take_off_notes(draft)
     fold(draft)
@@ -68,6 +70,7 @@ def compact(draft: Draft, wanted: int) -> None:
         rules_crowded_out=for_rules > max(left, 0),
     )
     _report(draft, was_shown, previous)
+    after_compaction(draft)
 
 
 def standing_inserts(draft: Draft) -> tuple[Insert, ...]:

@@ -99,10 +99,11 @@ class Draft:
         """Each result in view that may be edited, with the index of its entry."""
         for at in range(start, len(self.entries)):
             entry = self.entries[at]
-            if entry.seq is not None and entry.message.results:
+            if entry.seq is not None and entry.message.results and not entry.patch.unread:
                 record = self.transcript[entry.seq]
                 for source, result in zip(record.results, record.message.results, strict=True):
-                    if result.editable and entry.patch.results.get(source.part, "") is not None:
+                    removed = entry.patch.results.get(source.part, "") is None
+                    if result.editable and not removed and result.call_id not in entry.patch.for_code:
                         yield at, source
 
     def shown(self, at: int, source: Source) -> str:
@@ -126,7 +127,7 @@ class Draft:
             self.causes.append("an edit invalidated signed reasoning")
 
     def blocks(self, fence: Fence) -> list[Block]:
-        hosts = [entry for entry in self.entries if entry.before or entry.after]
+        hosts = [entry for entry in self.entries if (entry.before or entry.after) and not entry.patch.unread]
         return [
             block for entry in hosts for insert in entry.inserts if insert.fence == fence for block in insert.blocks
         ]
@@ -134,7 +135,9 @@ class Draft:
 
 def can_host(entry: Entry) -> bool:
     message = entry.message
-    return not message.anchored and (message.results[-1].editable if message.results else message.role == "user")
+    if message.anchored or entry.patch.unread:
+        return False
+    return message.results[-1].editable if message.results else message.role == "user"
 
 
 def steps_of(entries: list[Entry]) -> list[list[Entry]]:

@@ -7,7 +7,7 @@ from trimtab.blocks import Zone
 from trimtab.history.transcript import Record
 from trimtab.intake.counting import Count, message_tokens
 from trimtab.jsonio import compact, digest
-from trimtab.messages import Json, Message, Patch
+from trimtab.messages import Json, Message, Patch, Result
 from trimtab.window.view import UNEDITED, Entry, Insert
 from trimtab.wire.base import Wire
 from trimtab.wire.content import GAP
@@ -31,7 +31,9 @@ class Editor:
     def entry(self, record: Record) -> Entry:
         arrival = record.arrival
         message = self.wire.read(arrival.raw) if arrival.redacted else arrival.message
-        return self._entry(record.seq, record.step, arrival.body, arrival.raw, UNEDITED, (), (), arrival.raw, message)
+        for_code = tuple(source.call.id for source in record.results if source.call and source.call.by_code)
+        patch = Patch(for_code=for_code) if for_code else UNEDITED
+        return self._entry(record.seq, record.step, arrival.body, arrival.raw, patch, (), (), arrival.raw, message)
 
     def made(self, raw: Json, step: int) -> Entry:
         """A message that the caller never sent."""
@@ -50,7 +52,7 @@ class Editor:
     ) -> Entry | None:
         """None where the patch leaves nothing of the message. `old` is an earlier form of it, which saves counting."""
         sent: Json | None = raw
-        if patch != UNEDITED or before or after:
+        if before or after or (patch is not UNEDITED and replace(patch, unread=False, for_code=()) != UNEDITED):
             prefix, suffix = (GAP.join(insert.text for insert in inserts) for inserts in (before, after))
             sent = self.wire.patch(raw, replace(patch, prefix=prefix, suffix=suffix))
         return (
@@ -66,10 +68,11 @@ class Editor:
         return self.build(entry.seq, entry.step, entry.body, entry.raw, patch, entry.before, entry.after, entry)
 
     def rewritten(self, entry: Entry, **changes: Any) -> Entry:
-        """As `patched`, for changes that remove nothing."""
+        """As `patched`, for changes that cannot empty the message."""
         return self.patched(entry, **changes) or entry
 
     def framed(self, entry: Entry, before: tuple[Insert, ...], after: tuple[Insert, ...]) -> Entry:
+        """With these inserts in place of those it has."""
         if (before, after) == (entry.before, entry.after):
             return entry
         return self.build(entry.seq, entry.step, entry.body, entry.raw, entry.patch, before, after) or entry
@@ -91,9 +94,14 @@ class Editor:
         message: Message,
         old: Entry | None = None,
     ) -> Entry:
-        tokens = self._tokens(message, old)
+        if patch.for_code:
+            results = (
+                Result(r.call_id, "", editable=False) if r.call_id in patch.for_code else r for r in message.results
+            )
+            message = replace(message, results=tuple(results))
+        tokens = 0 if patch.unread else self._tokens(message, old)
         added: dict[Zone, int] = {"system": tokens} if message.role == "system" else {}
-        for insert in before + after:
+        for insert in () if patch.unread else before + after:
             if zone := _ZONES.get(insert.fence):
                 added[zone] = added.get(zone, 0) + self.count(insert.text) + 1
         if step < 0 and added:

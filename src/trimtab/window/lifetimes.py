@@ -6,6 +6,7 @@ from trimtab.blocks import Block
 from trimtab.history.lessons import Lesson
 from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Source
+from trimtab.messages import Message
 from trimtab.policy import UNDECLARED
 from trimtab.window.draft import Draft
 from trimtab.window.offers.progress import outcome
@@ -109,10 +110,14 @@ def _without(draft: Draft, step: list[Entry], bad: list[Source]) -> list[Entry] 
     """A step without these calls and their results, or None where something else in it would be lost."""
     if any(entry.inserts and entry.inserts[-1].fence != "recall" for entry in step):
         return None
-    if any(entry.message.glued or (entry.message.role == "tool" and entry.message.text) for entry in step):
+    if not all(_may_be_folded(entry.message) for entry in step) or any(s.call and s.call.is_async for s in bad):
         return None
-    if len(bad) == sum(len(entry.message.calls) for entry in step):
+    calls, results = (sum(len(getattr(entry.message, key)) for entry in step) for key in ("calls", "results"))
+    if len(bad) == calls == results:
         return []
+    # The calls that stay would be refused without the signature.
+    if len(bad) == calls or any(source.call and source.call.signed for source in bad):
+        return None
     ids = tuple(source.call.id for source in bad if source.call)
     edited = [
         draft.editor.patched(entry, results={source.part: None for source in bad if source.seq == entry.seq})
@@ -121,6 +126,13 @@ def _without(draft: Draft, step: list[Entry], bad: list[Source]) -> list[Entry] 
         for entry in step
     ]
     return [entry for entry in edited if entry]
+
+
+def _may_be_folded(message: Message) -> bool:
+    """False where it holds something that the rest of the conversation needs."""
+    if message.glued or message.anchored or message.defines or message.role == "system":
+        return False
+    return not (message.role == "tool" and message.text)
 
 
 def fold_finished_turn(draft: Draft) -> None:

@@ -10,8 +10,9 @@ from trimtab.window.arrival import admit
 from trimtab.window.compaction import compact, standing_inserts, with_opening
 from trimtab.window.draft import Draft, Situation
 from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
-from trimtab.window.media import limit_bytes
+from trimtab.window.media import limit_media
 from trimtab.window.offers.documents import shrink_unused
+from trimtab.window.validity import drop_invalid_reasoning
 from trimtab.window.view import View, common_length, zones_of
 
 
@@ -40,7 +41,7 @@ def plan(situation: Situation) -> Plan:
     shrink_unused(draft)
     retire_while_cheap(draft, turn_ended)
     _show_pins(draft)
-    limit_bytes(draft)
+    limit_media(draft)
 
     bare, size, decided, caused = list(draft.entries), draft.tokens, len(draft.decisions), len(draft.causes)
     cause = _reason_to_compact(draft)
@@ -61,7 +62,7 @@ def plan(situation: Situation) -> Plan:
                 raise
         else:
             add(draft, lambda: _free(draft))
-    _drop_invalid_reasoning(draft)
+    drop_invalid_reasoning(draft)
 
     previous = situation.previous.entries
     unchanged = common_length(previous, draft.entries)
@@ -119,19 +120,12 @@ def _reason_to_compact(draft: Draft) -> str | None:
 
 
 def _show_pins(draft: Draft) -> None:
-    opening = next((entry.before for entry in draft.entries if entry.before), ())
+    framed = [entry for entry in draft.entries if entry.before or entry.message.anchored]
+    # What precedes a provider's compaction block is not read, so the pins must stand after the latest.
+    opening = framed[-1].before if framed else ()
     shown = [block.text for insert in opening if insert.fence == "pins" for block in insert.blocks]
     if shown != list(draft.situation.pins):
         pins = tuple(insert for insert in standing_inserts(draft) if insert.fence == "pins")
         others = tuple(insert for insert in opening if insert.fence != "pins")
         draft.entries = with_opening(draft, draft.entries, pins + others)
         draft.causes.append("the pins changed")
-
-
-def _drop_invalid_reasoning(draft: Draft) -> None:
-    situation = draft.situation
-    intact = (
-        0 if situation.prompt_changed else common_length(situation.previous.entries + situation.arrivals, draft.entries)
-    )
-    if any(entry.message.bound_reasoning for entry in draft.entries[intact:]):
-        draft.drop_reasoning()

@@ -2,6 +2,7 @@
 
 from trimtab.errors import TrimtabError
 from trimtab.window.draft import Draft
+from trimtab.window.system_messages import misplaced
 
 
 class BrokenPromiseError(TrimtabError):
@@ -13,26 +14,39 @@ def check(draft: Draft, unchanged: int) -> None:
     entries = draft.entries
     if draft.tokens > draft.budget.room:
         raise BrokenPromiseError(f"The plan takes {draft.tokens} tokens, and only {draft.budget.room} are free.")
-    start = min(unchanged, len(entries) - 1)
-    while start > 0 and entries[start - 1].step == entries[start].step:
-        start -= 1
-    waiting: list[str] = []
-    previous_role = ""
-    for entry in entries[max(start, 0) :]:
-        message = entry.message
-        for result in message.results:
-            if result.call_id not in waiting:
-                raise BrokenPromiseError(f"The plan parts the result {result.call_id!r} from its call.")
-            waiting.remove(result.call_id)
-        if waiting and message.role != "tool" and not (draft.transcript.itemised and message.role == previous_role):
-            break
-        waiting += [call.id for call in message.calls]
-        previous_role = message.role
-    if waiting:
-        raise BrokenPromiseError(f"The plan leaves the call {waiting[0]!r} without its result.")
+    _check_pairs(draft, unchanged)
     if unchanged < len(draft.situation.previous.entries):
         if not draft.causes:
             raise BrokenPromiseError("The plan changes what was already sent, with no reason to.")
         live = draft.transcript.requests[-1:]
         if live and all(entry.seq != live[0] for entry in entries):
             raise BrokenPromiseError("The plan loses the live request.")
+        if draft.editor.wire.places_system_messages and misplaced(entries) and not _misplaced_by_caller(draft):
+            raise BrokenPromiseError("The plan puts a system message where the format allows none.")
+
+
+def _misplaced_by_caller(draft: Draft) -> bool:
+    return misplaced(draft.situation.previous.entries + draft.situation.arrivals)
+
+
+def _check_pairs(draft: Draft, unchanged: int) -> None:
+    entries = draft.entries
+    start = min(unchanged, len(entries) - 1)
+    while start > 0 and entries[start - 1].step == entries[start].step:
+        start -= 1
+    waiting: list[str] = []
+    previous_role = ""
+    for at in range(max(start, 0), len(entries)):
+        message = entries[at].message
+        for result in message.results:
+            if result.call_id in waiting:
+                waiting.remove(result.call_id)
+            elif not any(c.is_async and c.id == result.call_id for e in entries[:at] for c in e.message.calls):
+                raise BrokenPromiseError(f"The plan parts the result {result.call_id!r} from its call.")
+        same_turn = draft.transcript.itemised and message.role == previous_role
+        if waiting and not (message.role == "tool" or message.aside or same_turn):
+            break
+        waiting += [call.id for call in message.calls if not call.is_async]
+        previous_role = message.role
+    if waiting:
+        raise BrokenPromiseError(f"The plan leaves the call {waiting[0]!r} without its result.")

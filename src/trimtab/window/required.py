@@ -2,16 +2,22 @@
 
 from trimtab.errors import BudgetError
 from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
+from trimtab.window.dependencies import needed_steps
 from trimtab.window.draft import Draft
 from trimtab.window.media import drop_media
+from trimtab.window.provider_compaction import anchor_step
 from trimtab.window.view import Entry, tokens_of
+
+# Once something must be cut, this much more of the history's room is freed for the note and the next steps.
+_FREED_SHARE = 0.35
+_LEAST_KEPT_SHARE = 1 / 8  # That further cut stops here, so that the excerpts still say something.
 
 
 def required_steps(draft: Draft) -> dict[int, str]:
     """The steps that cannot leave, each with its name in a BudgetError."""
     entries, transcript = draft.entries, draft.transcript
-    anchor = max((entry.step for entry in entries if entry.message.anchored), default=-1)
-    required = {entry.step: "the provider's compaction block" for entry in entries if entry.step <= anchor}
+    anchor = anchor_step(entries)
+    required = {anchor: "the provider's compaction block"} if anchor >= 0 else {}
     required |= {entry.step: "later system messages" for entry in entries if entry.message.role == "system"}
     spoken = [entry for entry in entries if entry.message.role != "system"]
     newest = spoken[-1:]
@@ -30,9 +36,8 @@ def required_steps(draft: Draft) -> dict[int, str]:
     ]
     turns = [entry for entry in asked if entry.seq in transcript.requests[-1:]]
     last_turn = turns[-1].step if turns else -1
-    return required | {
-        entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]
-    }
+    required |= {entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]}
+    return needed_steps(draft, required) | required
 
 
 def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: float) -> None:
@@ -60,7 +65,7 @@ def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: flo
         for at, entry in enumerate(draft.entries)
         if entry.step in required
         and entry.seq is not None
-        and not entry.message.anchored
+        and not (entry.message.anchored or entry.patch.unread)
         and (source := draft.transcript[entry.seq].prose)
         and source.kind != "system"
     ]
@@ -75,9 +80,8 @@ def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: flo
         if excess(room) <= 0 or not candidates:
             continue
         sizes = sorted((draft.count(draft.shown(at, source)), at, source.part, source) for at, source in candidates)
-        # Once something must be cut, cut it far enough to leave room for the note and the next steps.
         left = sum(size for size, *_ in sizes) - excess(room)
-        left = max(left - int(draft.span * 0.35), min(left, draft.span // 8))
+        left = max(left - int(draft.span * _FREED_SHARE), min(left, int(draft.span * _LEAST_KEPT_SHARE)))
         for rank, (size, at, _, source) in enumerate(sizes):
             share = max(left // (len(sizes) - rank), SMALLEST_EXCERPT)
             if size > share:

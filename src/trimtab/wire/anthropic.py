@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -12,13 +12,17 @@ from trimtab.jsonio import compact
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
 from trimtab.wire.base import Wire, field, listed
 from trimtab.wire.content import GAP, blocks_of, patch_content, string
-from trimtab.wire.media import file_tokens, image_tokens, sealed_tokens
+from trimtab.wire.media import file_tokens, image_size, image_tokens
 from trimtab.wire.reading import Reading, role_in
 from trimtab.wire.replies.anthropic import AnthropicReply
+from trimtab.wire.thinking import THINKING_TYPES, hidden_tokens, is_bound
 from trimtab.wire.thinking_budget import thinking_within, without_thinking
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
-_THINKING = ("thinking", "redacted_thinking")
+_MESSAGE_KEYS = frozenset({"clear_at", "model", "usage", "stop_reason", "stop_sequence"})
+# Anthropic's limits on images: by the model's window, and where any is longer than `_LARGE_IMAGE_PIXELS`.
+_STANDARD_WINDOW, _MOST_IMAGES, _MOST_IMAGES_IN_LONG_WINDOW = 200_000, 100, 600
+_LARGE_IMAGE_PIXELS, _MOST_IMAGES_IF_ANY_LARGE = 2000, 20
 _THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 
 
@@ -33,6 +37,7 @@ class Anthropic(Wire):
     prompt_keys = ("system", "output_config", "output_format")
     # Neighbours of one role merge, so the calls of one turn may be spread over several messages.
     itemised = True
+    places_system_messages = True
 
     def is_remote(self, body: Mapping[str, Any]) -> bool:
         # With the wait tool a result may come any number of turns after its call, so no step is safe to evict.
@@ -68,11 +73,21 @@ class Anthropic(Wire):
         schemas = field(body.get("output_config"), "format"), body.get("output_format")
         return [value for value in (*system, *schemas) if value]
 
+    def tools_read(self, tools: Sequence[Json], found: Container[str]) -> list[Json]:
+        return [tool for tool in tools if not tool.get("defer_loading") or self.tool_name(tool) in found]
+
+    def most_images(self, window: int, any_large: bool) -> int:
+        if any_large:
+            return _MOST_IMAGES_IF_ANY_LARGE
+        return _MOST_IMAGES if window <= _STANDARD_WINDOW else _MOST_IMAGES_IN_LONG_WINDOW
+
     def read(self, raw: Json) -> Message:
         role, content = role_in(raw, _ROLES, "Anthropic"), raw.get("content")
-        if isinstance(content, str):
+        if isinstance(content, str) and len(raw) == len(("role", "content")):
             return Message(role, content)
         reading = Reading()
+        reading.add_unknown_fields(raw, _MESSAGE_KEYS)
+        defines: list[str] = []
         texts: list[str] = []
         calls: list[Call] = []
         results: list[Result] = []
@@ -85,17 +100,20 @@ class Anthropic(Wire):
                 bound = bound or ("citations" in block and _cites_by_position(block))
             elif kind == "tool_use" and role == "assistant":
                 call_id, name = string(block, "id", "a tool_use block"), string(block, "name", "a tool_use block")
-                calls.append(Call(call_id, name, compact(block.get("input", {}))))
-                if "caller" in block and (program := field(block["caller"], "tool_id")):
-                    glued = glued or str(program) not in server_calls
+                program = field(block["caller"], "tool_id") if "caller" in block else None
+                calls.append(Call(call_id, name, compact(block.get("input", {})), by_code=bool(program)))
+                glued = glued or bool(program and str(program) not in server_calls)
             elif kind == "tool_result" and role == "user":
                 results.append(_read_result(block, reading))
+                defines += _tools_referenced(block)
             elif kind in ("tool_use", "tool_result"):
                 raise InputError(f"a {kind} block cannot be in a message from the {role}")
-            elif kind in _THINKING:
-                _read_thinking(block, reading)
-                bound = bound or _is_signed(block)
+            elif kind in THINKING_TYPES:
+                reading.fixed.append(str(block.get("thinking") or ""))
+                reading.opaque_tokens += hidden_tokens(block)
+                bound = bound or is_bound(block)
             else:
+                defines += _tools_referenced(block)
                 _read_other(block, reading)
                 if kind.endswith("_tool_use"):
                     server_calls.add(str(block.get("id")))
@@ -104,8 +122,17 @@ class Anthropic(Wire):
                 elif kind == "compaction":
                     # One that is empty records a failed compaction, which the provider ignores.
                     anchored = anchored or any(map(block.get, ("content", "encrypted_content", "signature")))
-        role, text = "tool" if results else role, "\n".join(texts)
-        return reading.message(role, text, tuple(calls), tuple(results), bound=bound, glued=glued, anchored=anchored)
+        return reading.message(
+            "tool" if results else role,
+            "\n".join(texts),
+            tuple(calls),
+            tuple(results),
+            bound_reasoning=bound,
+            glued=glued,
+            anchored=anchored,
+            defines=tuple(defines),
+            transient=raw.get("clear_at") == "next_user_message",
+        )
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         content = raw.get("content")
@@ -120,7 +147,12 @@ class Anthropic(Wire):
         return {"role": "assistant", "content": [block]}
 
     def answers(self, calls: Sequence[Call], asked_in: Sequence[Json], text: str) -> list[Json]:
-        results = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call in calls]
+        blocks = (block for raw in asked_in for block in listed(raw, "content") if block.get("toolset_name"))
+        echoed = {block.get("id"): {"toolset_name": block["toolset_name"]} for block in blocks}
+        results = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": text, **echoed.get(call.id, {})}
+            for call in calls
+        ]
         return [{"role": "user", "content": results}] if results else []
 
     def tool_definition(self, name: str, description: str, parameters: Json) -> Json:
@@ -131,22 +163,21 @@ def _is_media(block: Json) -> bool:
     return block.get("type") in ("image", "document")
 
 
-def _is_signed(block: Json) -> bool:
-    """Compatible servers send thinking without a signature, and some of them need it back."""
-    return block.get("type") in _THINKING and bool(block.get("signature") or block.get("data"))
+def _tools_referenced(block: Json) -> list[str]:
+    """The deferred tools that a search's result or a `tool_addition` loads."""
+    if block["type"] == "tool_addition":
+        return [str(name)] if (name := field(block.get("tool"), "name")) else []
+    content = block.get("content")
+    if isinstance(content, str):
+        return []
+    found = listed(block, "content") or listed(content, "tool_references")
+    return [str(field(inner, "tool_name")) for inner in found if field(inner, "type") == "tool_reference"]
 
 
 def _cites_by_position(block: Json) -> bool:
     """Such a citation counts documents from the start of the request, so an edit makes it point elsewhere."""
     cited = listed(block, "citations")
     return any(field(one, key) is not None for one in cited for key in ("document_index", "search_result_index"))
-
-
-def _read_thinking(block: Json, reading: Reading) -> None:
-    visible = str(block.get("thinking") or "")
-    reading.fixed.append(visible)
-    # The visible text may be a summary, or empty: the whole reasoning is in the signature.
-    reading.opaque_tokens += max(sealed_tokens(block.get("signature") or block.get("data")) - len(visible) // 4, 0)
 
 
 def _read_other(block: Json, reading: Reading) -> None:
@@ -158,8 +189,11 @@ def _read_other(block: Json, reading: Reading) -> None:
     if field(source, "type") in ("text", "content"):
         reading.add_other(block)
         reading.add_media(0, len(reading.fixed[-1]))
+    elif block["type"] == "image":
+        reading.add_media(image_tokens(data), len(data), is_image=True)
+        reading.has_large_image |= max(image_size(data) or (0,)) > _LARGE_IMAGE_PIXELS
     else:
-        reading.add_media(image_tokens(data) if block["type"] == "image" else file_tokens(data), len(data))
+        reading.add_media(file_tokens(data), len(data))
         reading.fixed += (str(block[key]) for key in ("title", "context") if block.get(key))
 
 
@@ -176,7 +210,9 @@ def _read_result(block: Json, reading: Reading) -> Result:
             _read_other(inner, reading)
             # These are expanded into tool definitions and citable sources, which share a result with nothing else.
             editable = editable and inner.get("type") not in ("tool_reference", "search_result")
-    return Result(call_id, "\n".join(texts), failed, editable)
+    # The result of a tab action must hold the browser's state and nothing else.
+    only_state = [inner.get("type") for inner in blocks_of(content)] == ["browser_state"]
+    return Result(call_id, "\n".join(texts), failed, editable and not only_state)
 
 
 def _patch_blocks(blocks: list[Json], patch: Patch) -> list[Json]:
@@ -190,11 +226,12 @@ def _patch_blocks(blocks: list[Json], patch: Patch) -> list[Json]:
     ]
     if patch.dropped_calls:
         left = [block for block in rest if block["type"] != "tool_use" or block["id"] not in patch.dropped_calls]
-        rest = [] if len(left) < len(rest) and all(block["type"] in _THINKING for block in left) else left
+        rest = [] if len(left) < len(rest) and all(block["type"] in THINKING_TYPES for block in left) else left
     if patch.drop_reasoning:
-        rest = [_without_citations(block) for block in rest if not _is_signed(block)]
+        rest = [_without_citations(block) for block in rest if not is_bound(block)]
     # Thinking and compaction blocks open a message, whatever text is put into it.
-    opening = next((i for i, block in enumerate(rest) if block["type"] not in (*_THINKING, "compaction")), len(rest))
+    openers = (*THINKING_TYPES, "compaction")
+    opening = next((at for at, block in enumerate(rest) if block["type"] not in openers), len(rest))
     prose = patch_content(rest[opening:], patch.text, replace(patch, suffix="") if results else patch, _is_media)
     return [*results, *rest[:opening], *prose]
 

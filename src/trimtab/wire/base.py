@@ -1,7 +1,7 @@
 """What a wire format must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trimtab.errors import InputError
@@ -10,6 +10,8 @@ from trimtab.wire.content import simplest, without_noise
 
 if TYPE_CHECKING:
     from trimtab.wire.replies.base import Reply
+
+_MOST_IMAGES = 500  # OpenAI's limit.
 
 
 class Wire(ABC):
@@ -32,6 +34,10 @@ class Wire(ABC):
     """Fields besides the messages and tools that the model reads."""
     itemised: ClassVar[bool] = False
     """One assistant turn may be several messages in a row, all answered afterwards."""
+    places_system_messages: ClassVar[bool] = False
+    """A later system message must follow a user message, and precede an assistant message or end the list."""
+    read_before_compaction: ClassVar[tuple[str, ...]] = ()
+    """The roles that the model may still read ahead of a provider's compaction block."""
 
     def parse(self, body: Mapping[str, Any]) -> Request:
         """Take a request body apart. This runs on every call, so it does not walk the history."""
@@ -109,6 +115,14 @@ class Wire(ABC):
     def repaired(self, body: Json, refusal: bytes) -> Json | None:
         """A body to try instead, where the provider refused this one because of an edit."""
         return None
+
+    def tools_read(self, tools: Sequence[Json], found: Container[str]) -> list[Json]:
+        """The declarations as far as the model reads them. `found` names the tools that a search has loaded."""
+        return list(tools)
+
+    def most_images(self, window: int, any_large: bool) -> int:
+        """How many images one request may hold."""
+        return _MOST_IMAGES
 
     def tool_name(self, tool: Json) -> str:
         return str(tool.get("name") or tool.get("type") or "")

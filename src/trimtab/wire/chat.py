@@ -6,11 +6,12 @@ from typing import Any
 from trimtab.errors import InputError
 from trimtab.jsonio import as_text
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
-from trimtab.wire.base import Wire
+from trimtab.wire.base import Wire, field
 from trimtab.wire.content import blocks_of, patch_content, string, without_noise
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
 from trimtab.wire.reading import Reading
 from trimtab.wire.replies.chat import ChatReply
+from trimtab.wire.thinking import GATEWAY_KEYS, PLAIN_KEYS, carried, hidden_tokens, is_bound
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -21,7 +22,10 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _MEDIA_TYPES = ("image_url", "input_audio", "file", "video_url", "audio_url")
-_READ_BY_MODEL = ("name", "refusal", "reasoning_content", "reasoning")
+_READ_BY_MODEL = ("name", "refusal", *PLAIN_KEYS)
+_MESSAGE_KEYS = frozenset(
+    {*_READ_BY_MODEL, *GATEWAY_KEYS, "tool_calls", "tool_call_id", "function_call", "audio", "provider_specific_fields"}
+)
 
 
 class Chat(Wire):
@@ -37,11 +41,12 @@ class Chat(Wire):
             raise InputError(f"the role {raw['role']!r} is not one of {', '.join(_ROLES)}")
         reading, texts = Reading(), list[str]()
         reading.fixed += (as_text(value) for value in map(raw.get, _READ_BY_MODEL) if value)
+        reading.add_unknown_fields(raw, _MESSAGE_KEYS)
         for block in blocks_of(raw.get("content")):
             if block.get("type") == "text":
                 texts.append(string(block, "text", "a text part"))
             elif _is_media(block):
-                reading.add_media(*_measure(block))
+                reading.add_media(*_measure(block), is_image=block["type"] == "image_url")
             elif block.get("type") in ("tool_use", "tool_result"):
                 raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
             else:
@@ -50,7 +55,11 @@ class Chat(Wire):
         if role == "tool":
             call_id = string(raw, "name" if raw["role"] == "function" else "tool_call_id", "a tool message")
             return reading.message(role, results=(Result(call_id, text),))
-        return reading.message(role, text, _calls(raw) if role == "assistant" else ())
+        if role != "assistant":
+            return reading.message(role, text)
+        bound = list(filter(is_bound, carried(raw)))
+        reading.opaque_tokens += sum(map(hidden_tokens, bound))
+        return reading.message(role, text, _calls(raw), bound_reasoning=bool(bound))
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         if patch.results.get(0, "") is None:
@@ -63,6 +72,9 @@ class Chat(Wire):
             patched["tool_calls"] = [call for call in raw["tool_calls"] if call["id"] not in patch.dropped_calls]
             if not patched["tool_calls"]:
                 return None
+        if patch.drop_reasoning and any(map(is_bound, carried(raw))):
+            patched = {key: value for key, value in patched.items() if key not in (*GATEWAY_KEYS, *PLAIN_KEYS)}
+            return patched if patched.get("content") or patched.get("tool_calls") else None
         return patched
 
     def identity(self, raw: Json) -> Json:
@@ -100,8 +112,15 @@ def _calls(raw: Json) -> tuple[Call, ...]:
     for call in listed or ():
         call_id, inner = string(call, "id", "a tool call"), call.get("function") or call.get("custom")
         name, arguments = string(inner, "name", "a tool call"), inner.get("arguments", inner.get("input", ""))
-        calls.append(Call(call_id, name, as_text(arguments)))
+        calls.append(Call(call_id, name, as_text(arguments), signed=_is_signed(call, raw)))
     return tuple(calls)
+
+
+def _is_signed(call: Json, raw: Json) -> bool:
+    """Whether it has Gemini's thought signature, where Google, LiteLLM or OpenRouter puts that."""
+    if call.get("extra_content") or call.get("provider_specific_fields") or "__thought__" in call["id"]:
+        return True
+    return any(field(block, "id") == call["id"] for block in carried(raw))
 
 
 def _bare_call(call: Any) -> Any:

@@ -9,7 +9,7 @@ from trimtab.messages import Json, Patch
 GAP = "\n\n"
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 TEXT_TYPES = ("text", "input_text", "output_text")
-_ADDED_BY_CLIENTS = frozenset({*CACHE_MARKERS, "parsed", "parsed_output", "parsed_arguments"})
+ADDED_BY_CLIENTS = frozenset({*CACHE_MARKERS, "parsed", "parsed_output", "parsed_arguments"})
 _DEFAULTS: Json = {
     "annotations": [],
     "caller": {"type": "direct"},
@@ -25,7 +25,7 @@ def without_noise(raw: Json) -> Json:
     return {
         key: value
         for key, value in raw.items()
-        if value is not None and key not in _ADDED_BY_CLIENTS and value != _DEFAULTS.get(key)
+        if value is not None and key not in ADDED_BY_CLIENTS and value != _DEFAULTS.get(key)
     }
 
 

@@ -1,11 +1,15 @@
 """Reading one message: its role, and the running totals of its blocks."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from trimtab.errors import InputError
 from trimtab.messages import Call, Json, Message, Result, Role
-from trimtab.wire.content import string
+from trimtab.wire.content import ADDED_BY_CLIENTS, string
 from trimtab.wire.media import readable
+
+# Fields that SDKs and gateways put on a message for their own use. No model reads them.
+_BOOKKEEPING = ADDED_BY_CLIENTS | {"role", "content", "type", "id", "status", "phase", "annotations"}
 
 
 def role_in(raw: Json, roles: Mapping[str, Role], format_name: str) -> Role:
@@ -18,13 +22,15 @@ def role_in(raw: Json, roles: Mapping[str, Role], format_name: str) -> Role:
 
 
 class Reading:
-    __slots__ = ("fixed", "media_bytes", "opaque_tokens")
+    __slots__ = ("fixed", "has_large_image", "images", "media_bytes", "opaque_tokens")
 
     def __init__(self) -> None:
         self.fixed: list[str] = []
-        self.opaque_tokens = self.media_bytes = 0
+        self.opaque_tokens = self.media_bytes = self.images = 0
+        self.has_large_image = False
 
-    def add_media(self, tokens: int, size: int) -> None:
+    def add_media(self, tokens: int, size: int, is_image: bool = False) -> None:
+        self.images += is_image
         self.opaque_tokens += tokens
         self.media_bytes += size
 
@@ -34,16 +40,18 @@ class Reading:
         self.fixed.append(visible)
         self.opaque_tokens += tokens
 
+    def add_unknown_fields(self, raw: Json, known: frozenset[str] = frozenset()) -> None:
+        """Count the fields that the format does not have, since a compatible server may show them to its model."""
+        if unknown := {key: raw[key] for key in raw if key not in _BOOKKEEPING and key not in known and raw[key]}:
+            self.add_other(unknown)
+
     def message(
         self,
         role: Role,
         text: str = "",
         calls: tuple[Call, ...] = (),
         results: tuple[Result, ...] = (),
-        *,
-        bound: bool = False,
-        glued: bool = False,
-        anchored: bool = False,
+        **traits: Any,
     ) -> Message:
-        fixed = tuple(self.fixed)
-        return Message(role, text, calls, results, fixed, self.opaque_tokens, self.media_bytes, bound, glued, anchored)
+        media = self.media_bytes, self.images, self.has_large_image
+        return Message(role, text, calls, results, tuple(self.fixed), self.opaque_tokens, *media, **traits)

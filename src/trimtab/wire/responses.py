@@ -1,6 +1,6 @@
 """OpenAI Responses, where a turn is a run of items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from trimtab.errors import InputError
@@ -22,6 +22,7 @@ _TEXT_OUTPUTS = (
     "apply_patch_call_output",
 )
 _SETTINGS = ("additional_tools", "configuration_update")
+_HOSTED = ("multi_agent_call", "multi_agent_call_output", "program_output")
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 _STATUS_IS_OPTIONAL = ("message", "reasoning", "function_call", "function_call_output", "custom_tool_call")
 _BLANK_SCREEN = (
@@ -37,6 +38,8 @@ class Responses(Wire):
     max_tokens_keys = ("max_output_tokens",)
     prompt_keys = ("instructions", "text")
     itemised = True
+    # The compaction endpoint returns these ahead of its item, to be sent again.
+    read_before_compaction = ("user", "system")
 
     def messages_of(self, body: Mapping[str, Any]) -> list[Any]:
         given = body.get("input")
@@ -63,6 +66,10 @@ class Responses(Wire):
     def prompt_texts(self, body: Mapping[str, Any]) -> list[Any]:
         return [value for value in (body.get("instructions"), field(body.get("text"), "format")) if value]
 
+    def tools_read(self, tools: Sequence[Json], found: Container[str]) -> list[Json]:
+        # A search's output holds the definitions that it loads, and they are counted there.
+        return list(map(_outline, tools))
+
     def identity(self, raw: Json) -> Json:
         bare = super().identity(raw)
         bare["type"] = kind = _kind(raw)
@@ -78,6 +85,7 @@ class Responses(Wire):
         kind, reading = _kind(raw), Reading()
         if kind == "message":
             role = role_in(raw, _ROLES, "Responses")
+            reading.add_unknown_fields(raw)
             return reading.message(role, _read_content(raw.get("content"), reading))
         if not isinstance(kind, str):
             raise InputError(f"an item needs a string in 'type', not {type(kind).__name__}")
@@ -88,14 +96,15 @@ class Responses(Wire):
             reading.opaque_tokens = sealed_tokens(raw.get("encrypted_content"))
             return reading.message("assistant")
         if call := _call(raw, kind):
-            return Message("assistant", calls=(call,), glued=field(raw.get("caller"), "type") == "program")
+            return Message("assistant", calls=(call,), glued=call.by_code)
+        defines = tuple(_tools_defined(raw)) if kind in ("tool_search_output", "additional_tools") else ()
         if call_id := _answered_id(raw, kind):
-            return reading.message("tool", results=(_read_result(raw, kind, call_id, reading),))
+            return reading.message("tool", results=(_read_result(raw, kind, call_id, reading),), defines=defines)
         reading.add_other(raw)
         glued = kind in ("program_output", "compaction_trigger") or bool(raw.get("approval_request_id"))
-        return reading.message(
-            "system" if kind in _SETTINGS else "assistant", glued=glued, anchored=kind == "compaction"
-        )
+        if kind in _SETTINGS:
+            return reading.message("system", defines=defines, aside=True)
+        return reading.message("assistant", glued=glued, anchored=kind == "compaction", defines=defines)
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         kind = _kind(raw)
@@ -138,25 +147,43 @@ def _is_media(block: Json) -> bool:
     return block.get("type") in _MEDIA_TYPES
 
 
+def _outline(tool: Any) -> Any:
+    """A tool as it is shown before a search: a deferred one has no schema, and a namespace hides those within it."""
+    if field(tool, "defer_loading"):
+        return {key: tool[key] for key in ("type", "name", "description", "server_label") if key in tool}
+    members = listed(tool, "tools")
+    return {**tool, "tools": [one for one in members if not field(one, "defer_loading")]} if members else tool
+
+
+def _tools_defined(item: Json) -> list[str]:
+    tools = (member for tool in listed(item, "tools") for member in listed(tool, "tools") or [tool])
+    return [str(name) for tool in tools if (name := field(tool, "name"))]
+
+
 def _call(raw: Json, kind: str) -> Call | None:
     """The call that the client must answer. One that the provider runs itself is none."""
     if kind in _NAMED_CALLS:
         call_id, name = string(raw, "call_id", f"a {kind}"), string(raw, "name", f"a {kind}")
     elif kind == "mcp_approval_request":
         call_id, name = string(raw, "id", f"an {kind}"), string(raw, "name", f"an {kind}")
-    elif kind.endswith("_call") and raw.get("call_id") and raw.get("execution") != "server":
+    elif kind.endswith("_call") and raw.get("call_id") and not _is_hosted(raw, kind):
         call_id, name = string(raw, "call_id", f"a {kind}"), kind.removesuffix("_call")
     else:
         return None
     arguments = next((raw[key] for key in _ARGUMENT_KEYS if raw.get(key) is not None), "")
-    return Call(call_id, name, as_text(arguments))
+    by_code = "caller" in raw and field(raw["caller"], "type") == "program"
+    return Call(call_id, name, as_text(arguments), by_code, is_async=bool(raw.get("async") or raw.get("async_")))
+
+
+def _is_hosted(raw: Json, kind: str) -> bool:
+    return kind in _HOSTED or raw.get("execution") == "server"
 
 
 def _answered_id(raw: Json, kind: str) -> str | None:
     """The id of the client's call that this item answers."""
     if kind == "mcp_approval_response":
         return string(raw, "approval_request_id", f"an {kind}")
-    if not kind.endswith("_output") or kind == "program_output" or raw.get("execution") == "server":
+    if not kind.endswith("_output") or _is_hosted(raw, kind):
         return None
     if kind == "local_shell_call_output" and not raw.get("call_id"):
         return string(raw, "id", f"a {kind}")
@@ -172,7 +199,7 @@ def _read_content(content: Any, reading: Reading) -> str:
         if block.get("type") in TEXT_TYPES:
             texts.append(string(block, "text", "a text part"))
         elif _is_media(block):
-            reading.add_media(*_measure(block))
+            reading.add_media(*_measure(block), is_image=block["type"] == "input_image")
         else:
             reading.add_other(block)
     return "\n".join(texts)
