@@ -25,7 +25,9 @@ class IdeAgent:
             self.messages += [{"role": "assistant", "content": story.invoice(n)}, {"role": "user", "content": "Go on."}]
 
     def sees(self):
-        return str(self.ctx.fit(self.messages, **self.owner).messages)
+        fitted = self.ctx.fit(self.messages, **self.owner)
+        fitted.record({"choices": [{"message": {"role": "assistant", "content": "Done."}}]})
+        return str(fitted.messages)
 
     def decides(self, name, **arguments):
         function = {"name": f"mcp__trimtab__{name}", "arguments": json.dumps(arguments, indent=1)}
@@ -59,7 +61,7 @@ def ctx(tmp_path):
 
 
 def test_over_stdio_each_agent_reaches_its_own_conversation_and_memory(ctx, tmp_path):
-    ana, bo = IdeAgent(ctx, "K-4417", tenant="key-1", user="ana"), IdeAgent(ctx, "Z-9021", tenant="key-2", user="bo")
+    ana, bo = IdeAgent(ctx, "K-4417", tenant="key-1", user="ana"), IdeAgent(ctx, "Z-9021", tenant="key-1", user="ana")
 
     async def scenario(client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
@@ -81,7 +83,6 @@ def test_over_stdio_each_agent_reaches_its_own_conversation_and_memory(ctx, tmp_
 
         await ana.calls(client, "trimtab_memory_add", text="Helix", key="editor")
         assert "editor = Helix" in await ana.calls(client, "trimtab_memory_search", query="editor")
-        assert "Helix" not in await bo.calls(client, "trimtab_memory_search", query="my editor")
         await ana.calls(client, "trimtab_memory_forget", id="editor")
         assert not ctx.memory("ana", tenant="key-1").search("Helix editor")
 
@@ -96,14 +97,45 @@ def test_a_call_that_no_conversation_made_reaches_none(ctx):
 
 
 def test_the_same_call_from_two_conversations_is_refused_unless_the_tenant_tells_them_apart(ctx):
-    for code, tenant in (("K-4417", "key-1"), ("Z-9021", "key-2")):
+    for code, tenant in (("K-4417", "key-1"), ("Z-9021", "key-2"), ("Y-1180", "key-2")):
         IdeAgent(ctx, code, tenant=tenant).decides("trimtab_recall", query="door code")
 
     def recall(client):
         return answer(client, "trimtab_recall", query="door code")
 
-    assert re.match("ERROR .*2 conversations", connected(mcp_server(ctx), recall))
+    assert re.match("ERROR .*2 conversations", connected(mcp_server(ctx, tenant="key-2"), recall))
     assert "K-4417" in connected(mcp_server(ctx, tenant="key-1"), recall)
+
+
+@pytest.mark.parametrize("other", [{"tenant": "key-2"}, {"tenant": "key-1", "user": "bo"}, {}])
+def test_an_unscoped_server_answers_nobody_while_several_people_use_the_store(ctx, other):
+    IdeAgent(ctx, "K-4417", tenant="key-1").decides("trimtab_recall", query="door code")
+    IdeAgent(ctx, "Z-9021", **other).sees()
+    text = connected(mcp_server(ctx), lambda client: answer(client, "trimtab_recall", query="door code"))
+    assert text.startswith("ERROR") and "--key-env" in text and "K-4417" not in text
+
+
+def test_a_reply_that_is_still_streaming_is_not_taken_for_another_windows(ctx):
+    IdeAgent(ctx, "K-4417").decides("trimtab_recall", query="door code")
+    late = IdeAgent(ctx, "Z-9021")
+    ctx.fit(late.messages)
+
+    async def scenario(client):
+        early = asyncio.create_task(answer(client, "trimtab_recall", query="door code"))
+        await asyncio.sleep(0.1)
+        late.decides("trimtab_recall", query="door code")
+        return await early
+
+    assert re.match("ERROR .*2 conversations", connected(mcp_server(ctx), scenario))
+
+
+@pytest.mark.parametrize("fields", ['query: "gate {code}"', "query:'gate {code}'", '"query": `gate {code}`'])
+def test_a_call_made_from_a_script_finds_its_conversation(ctx, fields):
+    script = f"text(await tools.mcp__trimtab__trimtab_recall({{{fields}}}));"
+    call = {"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": script}
+    fitted = ctx.fit([{"role": "user", "content": "The gate code is 4471."}], wire="responses")
+    fitted.record({"object": "response", "status": "completed", "output": [call]})
+    assert "4471" in connected(mcp_server(ctx), lambda client: answer(client, "trimtab_recall", query="gate {code}"))
 
 
 def test_a_tool_that_starts_before_its_reply_is_logged_waits_for_it(ctx):

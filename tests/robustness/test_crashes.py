@@ -82,17 +82,16 @@ def test_a_full_disk_refuses_the_call_and_the_conversation_goes_on_once_there_is
         pass
 
 
-def test_a_full_store_in_memory_says_so_and_erasing_makes_room(monkeypatch):
+def test_a_store_in_memory_full_of_what_must_stay_says_so_and_erasing_makes_room(monkeypatch):
     monkeypatch.setattr(engines, "MEMORY_BOUND_BYTES", 1 << 20)
     with Context(WINDOW, user="ana") as context:
         with pytest.raises(StoreError, match="limit of 1 MiB; pass store="):
             for number in range(100):
                 history = turn(History(), number).work(1, seed=number, lines=900)
-                history.fit(context, session=f"s{number}")
-        assert len(context.log.conversations()) == number > 3
-        assert "BX-" in context.conversation("s2").recall("pallet")[0].text
-        context.forget("s0")
-        context.forget("s1")
+                context.knowledge().add_text(str(history.messages), source=f"d{number}")
+        assert len(context.knowledge().list()) == number > 1
+        context.knowledge().remove("d0")
+        context.knowledge().remove("d1")
         assert history.fit(context, session=f"s{number}").report.call == 1
 
 

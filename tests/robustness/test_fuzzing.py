@@ -15,6 +15,7 @@ from tests import upstream
 from tests.histories import WIRES, History, grow, png, tool
 from trimtab import Context, InputError, TrimtabError
 from trimtab.engine.logged_call import LoggedCall
+from trimtab.engine.stored_fields import NOT_STORED
 from trimtab.history.authors import own_sentences
 from trimtab.intake.counting import load_tokenizer
 from trimtab.intake.documents import chunk
@@ -240,7 +241,9 @@ def fit_and_read_back(context, body, wire):
     if fitted.report.call:
         assert fitted.tokens <= fitted.report.window
         call = LoggedCall(context.log, context.log.conversation(fitted.conversation.id), fitted.report.call)
-        assert call.request() == fitted.request
+        logged = call.request()
+    assert logged.keys() == fitted.request.keys()
+    assert all(value == fitted.request[key] or NOT_STORED in str(value) for key, value in logged.items())
     return fitted
 
 

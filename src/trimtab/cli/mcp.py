@@ -22,7 +22,7 @@ def mcp(
     """Offer recall, expand, pins and memory to an IDE agent, over MCP on stdio."""
     from trimtab.context import Context
     from trimtab.integrations.mcp import mcp_server
-    from trimtab.wire.http import tenant_of
+    from trimtab.wire.credentials import tenant_of
 
     if key_env is not None:
         if tenant is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.engine.receiving import Kept, Receiver, keep
+from trimtab.engine.stored_fields import stored_field
 from trimtab.errors import InputError
 from trimtab.intake.counting import PER_REQUEST, Count, message_tokens, value_tokens
 from trimtab.jsonio import compact, digest, encode, plain
@@ -14,10 +15,6 @@ from trimtab.window.view import Routed
 from trimtab.wire.base import Wire
 
 _LEAD = "trimtab:lead"
-_CREDENTIALS = frozenset(
-    {"api_key", "authorization", "authorization_token", "headers", "extra_headers"}
-    | {"authentication", "aws_secret_access_key", "aws_session_token", "azure_ad_token", "vertex_credentials"}
-)
 
 
 @dataclass(eq=False)
@@ -71,8 +68,9 @@ class Envelope:
     def bodies(self, receiver: Receiver) -> dict[str, bytes]:
         """For the store, which never gets a credential."""
         stored = {self.digest: encode(self.index)}
+        prompt = (_LEAD, self.wire.history_key, *self.wire.prompt_keys)
         for key, kept in self.fields.items():
-            safe = receiver.redacted(_without_credentials({key: kept.value})[key])
+            safe = receiver.redacted(kept.value if key in prompt else stored_field(key, kept.value))
             stored[kept.digest] = kept.data if safe == kept.value else encode(compact(safe))
         return stored
 
@@ -111,12 +109,3 @@ class Envelope:
     def system_text(self) -> str:
         prompts = [text for text in self.wire.prompt_texts(self.assemble([], Routed())) if isinstance(text, str)]
         return "\n\n".join([*prompts, *(self.wire.read(raw).text for raw in self.value(_LEAD))])
-
-
-def _without_credentials(value: Any) -> Any:
-    """Remote tool servers are declared with their credentials. Schemas merely name such fields, and are left alone."""
-    if isinstance(value, list):
-        return [_without_credentials(item) for item in value]
-    if not isinstance(value, dict) or "properties" in value:
-        return value
-    return {key: "[not stored]" if key in _CREDENTIALS else _without_credentials(child) for key, child in value.items()}

@@ -1,7 +1,6 @@
 """Taking in the caller's objects: a private copy, its digests, and a cheap way to see that it has not changed."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,16 +9,15 @@ from pydantic import BaseModel
 from trimtab.errors import InputError
 from trimtab.history.transcript import Arrival
 from trimtab.jsonio import canonical, compact, digest, encode, mend, plain
+from trimtab.text.redaction import Redact as Redact
+from trimtab.text.redaction import redact_message
 from trimtab.wire.base import Wire
 
-Redact = Callable[[str], str]
-
 MAX_MESSAGE_CHARS = 64_000_000
-_STRUCTURE = frozenset({"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "signature"})
 
 
 class Kept(NamedTuple):
-    """A value of the caller's, made ours."""
+    """A private copy of one of the caller's values."""
 
     value: Any
     """Plain JSON that encodes as UTF-8."""
@@ -65,13 +63,7 @@ class Receiver:
         return digest(canonical(self.wire.identity(raw)))
 
     def redacted(self, value: Any) -> Any:
-        if self.redact is None:
-            return value
-        if isinstance(value, dict):
-            return {key: child if key in _STRUCTURE else self.redacted(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return [self.redacted(item) for item in value]
-        return mend(self.redact(value)) if isinstance(value, str) else value
+        return value if self.redact is None else redact_message(value, self.redact)
 
 
 class _ModelSnapshot:

@@ -12,7 +12,8 @@ from trimtab.errors import ConfigError
 from trimtab.integrations import wrap_calls
 from trimtab.integrations.wrap_keywords import accept_keywords
 from trimtab.recovery import Recovery
-from trimtab.wire.http import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
+from trimtab.wire.credentials import credential_headers, tenant_of
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER
 
 Client = TypeVar("Client")
 _KEYS = ("api_key", "auth_token", "_azure_ad_token", "aws_access_key", "access_token")
@@ -47,7 +48,7 @@ class Wrapper:
         return self.context.conversation(options["session"], user=options["user"], tenant=options["tenant"])
 
     def _options(self, call_headers: dict[str, Any]) -> CallOptions:
-        headers = _lowered(self._client._custom_headers) | _lowered(call_headers)
+        headers = _lowered(self._client.default_headers) | _lowered(call_headers)
         options = self._defaults.copy()
         options["session"] = checked_name(headers.get(SESSION_HEADER, options["session"]), "session") or None
         options["user"] = checked_name(headers.get(USER_HEADER, options["user"]), "user") or None
@@ -97,7 +98,7 @@ def wrap(
         "user": checked_name(user, "user") or None,
         "tenant": checked_name(tenant, "tenant") or None,
     }
-    home = None if context else _credentials(client, _lowered(given._custom_headers))
+    home = None if context else _credentials(client, _lowered(given.default_headers))
     context = context or Context(window, tenant=tenant, **settings)
     wrapper = Wrapper(type(given).copy(given), Recovery(context, observe=observe, on_error=on_error), defaults, home)
     wrapper._options({})
@@ -121,5 +122,5 @@ def _credentials(client: Any, headers: dict[str, Any]) -> list[Any]:
     sources, keys = (
         [value for name in names if (value := getattr(client, name, None))] for names in (_KEY_SOURCES, _KEYS)
     )
-    sent = [value for name, value in headers.items() if is_credential(name) and isinstance(value, str)]
-    return [*(sources or keys), *sent]
+    texts = [(name, value) for name, value in headers.items() if isinstance(value, str)]
+    return [*(sources or keys), *(value for _, value in credential_headers(texts, has_key=True))]

@@ -159,7 +159,7 @@ def _body_of(options: Any) -> Json:
 def _unnamed(client: Any, options: Any) -> Any:
     """The options without our own headers, which are no business of the provider's."""
     headers = dict(options.headers or {})
-    if ours := [name for name in (*client._custom_headers, *headers) if name.lower() in (SESSION_HEADER, USER_HEADER)]:
+    if ours := [name for name in (*client.default_headers, *headers) if name.lower() in (SESSION_HEADER, USER_HEADER)]:
         options = copy.copy(options)
         options.headers = headers | dict.fromkeys(ours, sdk_of(client).Omit())
     return options
@@ -189,7 +189,7 @@ def sdk_of(client: Any) -> Any:
 
 
 @cache
-def _both(bad_request: type[Exception]) -> type[Exception]:
+def _budget_error_class(bad_request: type[Exception]) -> type[Exception]:
     return type("BudgetError", (BudgetError, bad_request), {"__module__": "trimtab"})
 
 
@@ -203,7 +203,10 @@ def _refusal_as_400(client: Any) -> Iterator[None]:
 
         body = error_body(str(error), 400, "context_length_exceeded")
         response = httpx2.Response(400, json=body, request=httpx2.Request("POST", str(client.base_url)))
-        refusal = client._make_status_error_from_response(response)
-        refusal.__class__, refusal.args = _both(refusal.__class__), error.args
+        sdk = sdk_of(client)
+        # OpenAI's errors hold the inner object, and Anthropic's the whole body.
+        held = body["error"] if sdk.__name__ == "openai" else body
+        refusal = sdk.BadRequestError(str(error), response=response, body=held)
+        refusal.__class__, refusal.args = _budget_error_class(sdk.BadRequestError), error.args
         vars(refusal).update(vars(error))
         raise refusal from None

@@ -8,7 +8,8 @@ from starlette.types import Scope
 
 from trimtab.engine.arguments import checked_name
 from trimtab.errors import InputError
-from trimtab.wire.http import SESSION_HEADER, USER_HEADER, is_credential, tenant_of
+from trimtab.wire.credentials import credential_headers, credential_parameters, tenant_of
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER
 
 # Claude Code, Codex and OpenCode name their sessions unasked.
 _AGENT_SESSIONS = (
@@ -39,8 +40,9 @@ class Caller:
     def of(cls, scope: Scope) -> "Caller":
         pairs = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
         forwarded = [pair for pair in end_to_end(pairs) if not pair[0].startswith("x-trimtab-")]
-        named = [*forwarded, *parse_qsl(scope["query_string"].decode("latin-1"))]
-        return cls(dict(pairs), forwarded, tenant_of(value for name, value in named if is_credential(name)))
+        query = parse_qsl(scope["query_string"].decode("latin-1"))
+        credentials = credential_headers(forwarded) + credential_parameters(query)
+        return cls(dict(pairs), forwarded, tenant_of(value for _, value in credentials))
 
     @property
     def user(self) -> str | None:
@@ -57,18 +59,18 @@ class Caller:
     def credentials(self) -> list[tuple[str, str]]:
         """The headers for a request that this server makes up on the caller's behalf."""
         kept = ("anthropic-version", "anthropic-beta", "openai-organization", "openai-project")
-        return [(name, value) for name, value in self.forwarded if is_credential(name) or name in kept]
+        return credential_headers(self.forwarded) + [(name, value) for name, value in self.forwarded if name in kept]
 
 
 def decoded_name(name: str | None, what: str) -> str | None:
-    """Bytes that are not UTF-8 all decode to one character, which would give different people the same name."""
+    """Refuses a name that was not UTF-8: bad bytes all decode alike, so different people would share it."""
     if name and "\N{REPLACEMENT CHARACTER}" in name:
         raise InputError(f"{what} must be in UTF-8.")
     return checked_name(name, what) or None
 
 
 def end_to_end(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Names must be in lower case."""
+    """The headers that a proxy passes on. Names must be in lower case."""
     pairs = list(pairs)
     listed = {token.strip().lower() for name, value in pairs if name == "connection" for token in value.split(",")}
     return [(name, value) for name, value in pairs if name not in _ONE_HOP and name not in listed]

@@ -14,7 +14,7 @@ from trimtab.llm.addresses import checked_key, is_loopback
 from trimtab.server.responses import HttpError
 from trimtab.wire import wire_of_client
 from trimtab.wire.base import Wire
-from trimtab.wire.http import is_credential
+from trimtab.wire.credentials import is_api_key
 
 Headers = list[tuple[str, str]]
 _CONNECT_SECONDS = 30
@@ -77,7 +77,7 @@ class Upstream:
         self, method: str, url: URL, headers: Headers, content: bytes = b""
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving before the reply has been read closes the connection. Redirects are not followed."""
-        if self._key and not any(is_credential(name) and value for name, value in headers):
+        if self._key and not any(is_api_key(name) and value for name, value in headers):
             headers = [*headers, wire_of_client(dict(headers)).key_header(self._key)]
         try:
             async with self._session.request(

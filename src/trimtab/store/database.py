@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -21,14 +21,22 @@ from trimtab.store.migrations import FORMAT_VERSION, migrate, stored_version
 StoreLocation = str | os.PathLike[str] | None
 logger = logging.getLogger("trimtab")
 _FAILURES = (SQLAlchemyError, sqlite3.Error, OSError, json.JSONDecodeError, UnicodeDecodeError)
+# Any number that other programs are unlikely to use for an advisory lock.
 _ERASURE_LOCK = 0x74726965
+# About two seconds in all, which outlasts an ordinary read.
 _SCRUB_ATTEMPTS, _SCRUB_WAIT_MS = 20, 100
+# Shares of the bound on the store in memory. What lies above the first holds the largest write, and the gap between
+# them makes dropping rare.
+_CROWDED, _ROOMY = 0.75, 0.6
+
+Evict = Callable[[Connection, Callable[[], bool]], None]
+"""Deletes what can be spared until its second argument says that there is room."""
 
 
 class Database:
     """A SQLite file, SQLite in memory (None), or a PostgreSQL URL. Safe to share between threads, and to fork."""
 
-    def __init__(self, location: StoreLocation) -> None:
+    def __init__(self, location: StoreLocation, evict: Evict | None = None) -> None:
         if not isinstance(location, str | os.PathLike | None) or location == "":
             raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {location!r}.")
         target = engines.IN_MEMORY if location is None else os.fspath(location)
@@ -39,6 +47,7 @@ class Database:
         self._reading = self._writing if self.in_memory else nullcontext()
         self._connecting: AbstractContextManager[Any] = threading.RLock() if self.is_sqlite else nullcontext()
         self._unusable, self._locked_out = "", 0.0
+        self._evict, self._crowded_at = evict if self.in_memory else None, _CROWDED
         with self._errors():
             self._engine = engines.sqlite_engine(target) if self.is_sqlite else engines.postgres_engine(target)
         self._dispose = weakref.finalize(self, self._engine.dispose)
@@ -62,8 +71,18 @@ class Database:
             # Otherwise each thread in the queue would wait out the same lock in turn.
             if self._locked_out > asked:
                 raise self._failure(_locked())
-            with self._errors(), self._connect() as connection, connection.begin():
-                yield connection
+            with self._errors(), self._connect() as connection:
+                if self._evict and engines.share_used(connection) > self._crowded_at:
+                    self._make_room(connection, self._evict)
+                with connection.begin():
+                    yield connection
+
+    def _make_room(self, connection: Connection, evict: Evict) -> None:
+        with connection.begin():
+            evict(connection, lambda: engines.share_used(connection) <= _ROOMY)
+        # Where most of it must stay, wait for half of the rest to fill, or each write would drop the one before.
+        used = engines.share_used(connection)
+        self._crowded_at = _CROWDED if used <= _ROOMY else (1 + used) / 2
 
     @contextmanager
     def erasing(self) -> Iterator[Connection]:
@@ -147,7 +166,7 @@ class Database:
             if code == sqlite3.SQLITE_BUSY:
                 cause, self._locked_out = _locked(), time.monotonic()
             elif code == sqlite3.SQLITE_FULL and self.in_memory:
-                cause = f"it holds its limit of {engines.MEMORY_BOUND_BYTES >> 20} MiB; pass store= or retention="
+                cause = f"it holds its limit of {engines.MEMORY_BOUND_BYTES >> 20} MiB; pass store= to use a file"
             elif code == sqlite3.SQLITE_IOERR:
                 cause += "; the disk may be full, or the file at a limit of size"
             elif isinstance(error, json.JSONDecodeError | UnicodeDecodeError):

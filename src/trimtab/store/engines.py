@@ -5,15 +5,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, QueuePool, StaticPool, create_engine, event, make_url
+from sqlalchemy import Connection, Engine, QueuePool, StaticPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from trimtab.errors import ConfigError, needs_extra
 
 IN_MEMORY = ":memory:"
+# Room for thousands of long conversations, and little enough for a small server.
 MEMORY_BOUND_BYTES = 1 << 30
+# Outlasts another process's large write, and ends well before a client's own timeout.
 LOCK_WAIT_SECONDS = 15
-_PAGE_BYTES = 4096
+_PAGE_BYTES = 4096  # SQLite's default
 
 
 def sqlite_engine(target: str) -> Engine:
@@ -41,6 +43,14 @@ def sqlite_engine(target: str) -> Engine:
     if target == IN_MEMORY:
         return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
     return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True)
+
+
+def share_used(connection: Connection) -> float:
+    """How full the store in memory is, from 0 to 1. It asks the driver directly, since every write does this."""
+    driver: Any = connection.connection.driver_connection
+    pages: int = driver.execute("PRAGMA page_count").fetchone()[0]
+    free: int = driver.execute("PRAGMA freelist_count").fetchone()[0]
+    return (pages - free) * _PAGE_BYTES / MEMORY_BOUND_BYTES
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

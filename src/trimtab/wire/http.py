@@ -1,18 +1,11 @@
-"""What a provider request says outside its body: its format, its credentials and whose conversation it is."""
+"""What a provider request says outside its body: its format, and whose conversation it is."""
 
 import re
-from collections.abc import Iterable
 
-from trimtab.jsonio import compact, digest
 from trimtab.messages import Json
 
 SESSION_HEADER, USER_HEADER = "x-trimtab-session", "x-trimtab-user"
 _PATHS = re.compile(r"(?P<chat>.*/chat/completions)|(?P<responses>.*/responses)|(?P<anthropic>(?:.*/v1)?/messages)")
-_CREDENTIAL = re.compile(
-    r"authorization|secret|password|^(?:key|token)$"
-    r"|(?:api|access|auth|security|session|subscription|virtual)[-_]?(?:key|token)",
-    re.IGNORECASE,
-)
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error"}
 
 
@@ -20,16 +13,6 @@ def wire_at(path: str) -> str | None:
     """The format of the requests that are posted to this path, if it is one that is fitted."""
     found = _PATHS.fullmatch(path.rstrip("/"))
     return found.lastgroup if found else None
-
-
-def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name))
-
-
-def tenant_of(credentials: Iterable[str]) -> str | None:
-    """A digest of a caller's credentials, which is the same whichever header carries them."""
-    keys = {re.sub(r"(?i)^bearer(?: +|$)", "", value.strip()) for value in credentials} - {""}
-    return digest(compact(["tenant", *sorted(keys)])) if keys else None
 
 
 def error_body(message: str, status: int, code: str | None = None) -> Json:
