@@ -60,6 +60,6 @@ class ModelJudge:
         return any(self._pattern.search(self.reply(request)) for _ in range(self._repeat))
 
     def reply(self, request: Json) -> str:
-        if self._endpoint.api == "anthropic":
-            request = {"max_tokens": REPLY_TOKENS, **request}
+        if (spoken := self._endpoint.wire_for(self._wire.name)).needs_max_tokens:
+            request = {spoken.max_tokens_keys[0]: REPLY_TOKENS, **request}
         return read_outcome(self._endpoint.ask(request, self._wire.name, TIMEOUT_SECONDS)).reply

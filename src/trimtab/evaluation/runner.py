@@ -87,7 +87,7 @@ def ask(upstream: Endpoint, wire: Wire, request: Json) -> Outcome:
     if wire.parse(body).max_tokens is None:
         body[wire.max_tokens_keys[0]] = REPLY_TOKENS
     if body.get("tools"):
-        body["tool_choice"] = {"type": "none"} if wire.name == "anthropic" else "none"
+        body = wire.forbidding_tools(body)
     start = time.perf_counter()
     try:
         outcome = read_outcome(upstream.ask(body, wire.name, TIMEOUT_SECONDS))

@@ -17,24 +17,6 @@ class Writer:
         for name, arguments, result in steps:
             self._calls += 1
             call = Call(f"{self._prefix}_{self._calls}", name, compact(arguments))
-            asking = self._asking(call, arguments)
-            messages += [
-                asking,
-                *self._wire.answers([call], [asking], as_text(result)),
-            ]
-        return [*messages, self._answering(answer)]
-
-    def _answering(self, text: str) -> Json:
-        if self._wire.name == "responses":
-            return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-        return {"role": "assistant", "content": text}
-
-    def _asking(self, call: Call, arguments: Json) -> Json:
-        function = {"name": call.name, "arguments": call.arguments}
-        if self._wire.name == "responses":
-            return {"type": "function_call", "call_id": call.id, **function}
-        if self._wire.name == "anthropic":
-            block = {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
-            return {"role": "assistant", "content": [block]}
-        listed = [{"id": call.id, "type": "function", "function": function}]
-        return {"role": "assistant", "content": None, "tool_calls": listed}
+            asking = self._wire.asking(call)
+            messages += [asking, *self._wire.answers([call], [asking], as_text(result))]
+        return [*messages, self._wire.assistant_message(answer)]

@@ -68,7 +68,7 @@ class Endpoint:
 
     def complete(self, prompt: str, *, max_tokens: int, timeout: float) -> str:
         """The reply's text without reasoning. One that is empty, cut short or a tool call raises ModelError."""
-        wire = self._wire_for("chat")
+        wire = self.wire_for("chat")
         is_openai = str(urlsplit(self.url).hostname).endswith(_OPENAI_HOSTS)
         # A format lists its newest name for the limit first.
         limit = wire.max_tokens_keys[0 if is_openai else -1]
@@ -78,12 +78,12 @@ class Endpoint:
     def ask(self, request: Mapping[str, Any], wire: str, timeout: float) -> Json:
         """Send a request body in the named format to this model, for a whole reply."""
         body = {key: value for key, value in request.items() if key not in ("stream", "stream_options")}
-        spoken = self._wire_for(wire)
+        spoken = self.wire_for(wire)
         needs_version = spoken.adds_version and not urlsplit(self.url).path.rstrip("/").endswith("/v1")
         path = f"v1/{spoken.path}" if needs_version else spoken.path
         return self.post(path, {**body, "model": self.model}, timeout, wire)
 
-    def _wire_for(self, wire: str) -> Wire:
+    def wire_for(self, wire: str) -> Wire:
         """An `api` that names a format decides the URL and the headers. Otherwise the request's format does."""
         return WIRES.get(self.api) or wire_named(wire)
 
@@ -137,7 +137,7 @@ class Endpoint:
             raise ModelError(f"{self._label} cannot be reached: {type(error).__name__}.") from None
 
     def _headers(self, wire: str) -> dict[str, str]:
-        spoken = self._wire_for(wire)
+        spoken = self.wire_for(wire)
         headers = {"content-type": "application/json", **spoken.own_headers}
         return headers | dict([spoken.key_header(self._key)]) if self._key else headers
 

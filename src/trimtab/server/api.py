@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
@@ -21,7 +21,7 @@ from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
 from trimtab.server.responses import HttpError, json_response, refusal
 from trimtab.store.codec import to_stored
-from trimtab.wire import detect
+from trimtab.wire import WIRES, detect
 
 
 class Pin(BaseModel):
@@ -32,7 +32,7 @@ class Fit(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     request: dict[str, Any] = Field(description="A whole request body.")
-    wire: Literal["chat", "anthropic", "responses"] | None = Field(None, description="Detected unless it is given.")
+    wire: str | None = Field(None, description=f"One of {', '.join(WIRES)}. Detected unless it is given.")
     session: str | None = None
     window: int | None = None
     documents: list[dict[str, Any]] | None = None

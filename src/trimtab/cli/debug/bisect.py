@@ -55,8 +55,7 @@ def bisect(
         if upstream and pattern:
             if not (name := model or version.manifest.model or version.request().get("model")):
                 raise InputError("The call names no model. Give one with --model.")
-            key, anthropic = os.environ.get("TRIMTAB_UPSTREAM_KEY"), version.wire.name == "anthropic"
-            endpoint = Endpoint(upstream, name, key, "anthropic" if anthropic else "openai")
+            endpoint = Endpoint(upstream, name, os.environ.get("TRIMTAB_UPSTREAM_KEY"))
             verdict = debug.ModelJudge(endpoint, pattern, repeat=repeat, wire=version.wire.name)
         else:
             verdict = debug.CommandJudge(_words(judge or ""))
