@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
+from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
@@ -12,7 +13,6 @@ from trimtab.engine.conversation import Conversation
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.fitter import MAX_MESSAGES, Fitter
 from trimtab.engine.order import Order
-from trimtab.engine.receiving import Redact
 from trimtab.engine.reference import Reference
 from trimtab.engine.resume import session_id
 from trimtab.engine.setup import Hook, Setup
@@ -29,7 +29,9 @@ from trimtab.policy import Policy, PolicySource
 from trimtab.routing.skills import Router
 from trimtab.store.database import Database, StoreLocation
 from trimtab.store.erasure import erase_idle, erase_user
+from trimtab.store.eviction import drop_least_recent
 from trimtab.store.log import Log, Owner
+from trimtab.text.redaction import Redact, through_escapes
 from trimtab.wire import detect, wire_named
 
 _LONGEST_SWEEP_INTERVAL = 3600
@@ -93,7 +95,7 @@ class Context:
         summarising = None if summarizer is None else Summarizer(summarizer, count)
         if model and not window:
             model_limits(model)
-        self.log = Log(Database(store))
+        self.log = Log(Database(store, drop_least_recent))
         """For the tools that read the log."""
         self._setup = Setup(
             log=self.log,
@@ -108,7 +110,7 @@ class Context:
             summarizer=summarising,
             embedder=embedder,
             router=router,
-            redact=redact,
+            redact=through_escapes(redact) if redact else None,
             before_compaction=before_compaction,
             after_compaction=after_compaction,
         )
@@ -189,9 +191,13 @@ class Context:
             raise NotFoundError(f"No conversation has the id {id!r}.")
         return Conversation(Reference(self._fitter, row.id, row.owner))
 
-    def memory(self, user: str | None = None, *, tenant: str | None = None) -> Memory:
-        """A user's long-term memory; with no user, the rules that all of a tenant's conversations draw on."""
-        owner = self._owned(tenant, user, None)
+    def memory(self, user: str | EllipsisType | None = ..., *, tenant: str | None = None) -> Memory:
+        """A user's long-term memory. With the argument left out and no default user, the tenant's shared rules."""
+        owner = self._owned(tenant, None if user is ... else user, None)
+        if user is None and not owner.user:
+            raise InputError(
+                "The user is None, and a visitor has no memory. For the rules that everyone sees, call memory()."
+            )
         return self._setup.memory(owner.tenant, owner.user)
 
     def knowledge(self, *, tenant: str | None = None) -> Knowledge:

@@ -9,8 +9,7 @@ from pydantic import BaseModel
 from trimtab.errors import InputError
 from trimtab.history.transcript import Arrival
 from trimtab.jsonio import canonical, compact, digest, encode, mend, plain
-from trimtab.text.redaction import Redact as Redact
-from trimtab.text.redaction import redact_message
+from trimtab.text.redaction import Redact, redact_message
 from trimtab.wire.base import Wire
 
 MAX_MESSAGE_CHARS = 64_000_000

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from trimtab.engine.receiving import Redact
 from trimtab.engine.report import Report
 from trimtab.errors import ConfigError
 from trimtab.intake.counting import Calibration, Count
@@ -17,6 +16,7 @@ from trimtab.memory.long_term import Memory
 from trimtab.policy import Policy
 from trimtab.routing.skills import Router
 from trimtab.store.log import Log
+from trimtab.text.redaction import Redact
 from trimtab.window.budget import Limits
 
 if TYPE_CHECKING:
