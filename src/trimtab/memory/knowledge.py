@@ -8,10 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
-
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select
 
 from trimtab.blocks import Document
 from trimtab.errors import InputError, ModelError, NotFoundError
@@ -19,19 +16,13 @@ from trimtab.intake.documents import MAX_DOCUMENT_SIZE, chunk, document_paths, r
 from trimtab.jsonio import compact, digest
 from trimtab.llm.embeddings import Embedder, EmbedderSource, VectorIndex
 from trimtab.store.database import Database
-from trimtab.store.log import batches
-from trimtab.store.search import SearchIndex, Shelf, lock, stocked, storable
-from trimtab.store.search_schema import chunk_tokens, chunks, sources
+from trimtab.store.documents import DocumentShelf, NewChunk, SourceRow
+from trimtab.store.search import Shelf, storable
 from trimtab.text.queries import gist, index_terms, query_terms
 
+# Reciprocal rank fusion: how far down each ranking is read, and the method's customary constant.
 _FUSION_DEPTH = 20
 _FUSION_DAMPING = 60
-_READ_CHUNKS = (
-    select(chunks.c.row, chunks.c.text, sources)
-    .join(sources, sources.c.id == chunks.c.source)
-    .where(chunks.c.row.in_(bindparam("rows", expanding=True)))
-)
-_index = SearchIndex(chunk_tokens)
 _logger = logging.getLogger("trimtab")
 # By database, then by shelf and embedder: the shelf's version, and its vectors at that version.
 _loaded: WeakKeyDictionary[Database, dict[tuple[str, str], tuple[int, VectorIndex | None]]] = WeakKeyDictionary()
@@ -55,6 +46,7 @@ class Knowledge:
         self._database, self._clock = database, clock
         self._embedder = None if embedder is None else Embedder(embedder)
         self.shelf = digest(compact(["knowledge", tenant]))
+        self._stored = DocumentShelf(database, self.shelf)
 
     def add(
         self, path_or_folder: str | os.PathLike[str], *, collection: str = "", date: str | datetime.date | None = None
@@ -80,49 +72,36 @@ class Knowledge:
             raise InputError(f"{source} is longer than {MAX_DOCUMENT_SIZE:,} characters.")
         if not (pieces := chunk(storable(text))):
             raise InputError(f"{source} holds no text.")
-        key = self._key(source)
-        wanted: dict[str, Any] = {"collection": storable(collection), "digest": digest(compact(pieces))}
-        wanted |= {"date": storable(str(date))} if date else {}
-        wanted |= {"embedder": self._embedder.name} if self._embedder else {}
-        stored = select(sources).where(sources.c.id == key)
-        with self._database.read() as connection:
-            old = connection.execute(stored).first()
-        if old and wanted.items() <= old._asdict().items():
+        today = datetime.datetime.fromtimestamp(self._clock(), datetime.UTC).date()
+        new = SourceRow(
+            id=self._key(source),
+            source=storable(source),
+            collection=storable(collection),
+            date=storable(str(date or today)),
+            version=1,
+            digest=digest(compact(pieces)),
+            chunks=len(pieces),
+            embedder=self._embedder.name if self._embedder else "",
+        )
+        if (old := self._stored.source(new.id)) and old == new._replace(
+            version=old.version, date=new.date if date else old.date, embedder=new.embedder or old.embedder
+        ):
             return _source(old)
-
         vectors = self._embedder.embed(pieces) if self._embedder else [None] * len(pieces)
-        terms = [[*index_terms(piece), _collection_tag(collection)] for piece in pieces]
-        with self._database.write() as connection:
-            lock(connection, self.shelf)
-            today = datetime.datetime.fromtimestamp(self._clock(), datetime.UTC).date().isoformat()
-            values = {"id": key, "shelf": self.shelf, "source": storable(source), "chunks": len(pieces)}
-            values |= {"date": today, "version": 1, "embedder": ""}
-            if old := self._delete(connection, key):
-                same = old.digest == wanted["digest"]
-                values |= {"date": old.date, "version": old.version} if same else {"version": old.version + 1}
-            added = connection.execute(insert(sources).returning(sources), values | wanted).one()
-            new = [
-                {"source": key, "text": text, "vector": vector} for text, vector in zip(pieces, vectors, strict=True)
-            ]
-            inserted = connection.execute(insert(chunks).returning(chunks.c.text, chunks.c.row), new)
-            rows: dict[str, int] = dict(inserted.all())
-            _index.add(connection, self.shelf, {rows[text]: held for text, held in zip(pieces, terms, strict=True)})
-        return _source(added)
+        chunks = [
+            NewChunk(piece, [*index_terms(piece), _collection_tag(collection)], vector)
+            for piece, vector in zip(pieces, vectors, strict=True)
+        ]
+        return _source(self._stored.put(new, chunks, dated=bool(date)))
 
     def remove(self, source: str | os.PathLike[str]) -> None:
         """Erase a document, given its source or any path to its file."""
         name = storable(os.fspath(source))
-        with self._database.write() as connection:
-            lock(connection, self.shelf)
-            if not any(self._delete(connection, self._key(known)) for known in (name, _full_path(name))):
-                raise NotFoundError(f"The knowledge base has no document {name!r}.")
-            _index.purge(connection)
-        self._database.scrub()
+        if not self._stored.erase_first(map(self._key, (name, _full_path(name)))):
+            raise NotFoundError(f"The knowledge base has no document {name!r}.")
 
     def list(self) -> builtins.list[StoredDocument]:
-        with self._database.read() as connection:
-            rows = connection.execute(select(sources).where(sources.c.shelf == self.shelf)).all()
-        return sorted(map(_source, rows), key=lambda document: document.source)
+        return sorted(map(_source, self._stored.sources()), key=lambda document: document.source)
 
     def search(
         self, query: str, *, limit: int = 4, collections: Sequence[str] | None = None
@@ -131,21 +110,18 @@ class Knowledge:
         collections = [collections] if isinstance(collections, str) else collections
         if limit < 1 or not query.strip() or (collections is not None and not collections):
             return []
-        with self._database.read() as connection:
-            if not (filled := stocked(connection, self.shelf)):
-                return []
-            tags = [_collection_tag(name) for name in collections or ()]
-            depth = max(limit, _FUSION_DEPTH) if self._embedder else limit
-            hits = _index.search(connection, filled[0], query_terms(query), depth, tags=tags)
-            scores = {hit.entry: hit.score for hit in hits}
-            if not self._embedder:
-                return self._documents(connection, scores)
+        if not (stock := self._stored.stock()):
+            return []
+        tags = [_collection_tag(name) for name in collections or ()]
+        depth = max(limit, _FUSION_DEPTH) if self._embedder else limit
+        scores = self._stored.search(query_terms(query), depth, tags, stock)
+        if not self._embedder:
+            return self._documents(scores)
         fused: dict[int, float] = defaultdict(float)
-        for ranking in (scores, self._nearest(self._embedder, filled[0], query, depth, collections)):
+        for ranking in (scores, self._nearest(self._embedder, stock, query, depth, collections)):
             for rank, row in enumerate(ranking):
                 fused[row] += _FUSION_DAMPING / (_FUSION_DAMPING + rank) / 2
-        with self._database.read() as connection:
-            return self._documents(connection, dict(sorted(fused.items(), key=lambda item: -item[1])[:limit]))
+        return self._documents(dict(sorted(fused.items(), key=lambda item: -item[1])[:limit]))
 
     def _nearest(
         self, embedder: Embedder, shelf: Shelf, query: str, limit: int, collections: Sequence[str] | None
@@ -162,38 +138,23 @@ class Knowledge:
             return []
 
     def _load_vectors(self, embedder: Embedder, shelf: Shelf) -> VectorIndex | None:
-        query = (
-            select(chunks.c.row, sources.c.collection, chunks.c.vector)
-            .join(sources, sources.c.id == chunks.c.source)
-            .where(sources.c.shelf == shelf.id, sources.c.embedder == embedder.name)
-        )
-        with self._database.read() as connection:
-            rows = [(row, collection, vector) for row, collection, vector in connection.execute(query)]
+        rows = self._stored.vectors(embedder.name)
         if missing := max(shelf.entries - len(rows), 0):
             _logger.warning("%d chunks have no vector from %s. Add their documents again.", missing, embedder.name)
         return VectorIndex(embedder, rows) if rows else None
 
-    def _documents(self, connection: Connection, scores: dict[int, float]) -> builtins.list[Document]:
+    def _documents(self, scores: dict[int, float]) -> builtins.list[Document]:
         found = {
-            row.row: Document(
-                f"k{digest(row.id + row.text)[:8]}", row.text, row.source, row.date, str(row.version), scores[row.row]
-            )
-            for batch in batches(scores)
-            for row in connection.execute(_READ_CHUNKS, {"rows": batch})
-            if row.shelf == self.shelf
+            row: Document(f"k{digest(of.id + text)[:8]}", text, of.source, of.date, str(of.version), scores[row])
+            for row, (text, of) in self._stored.chunks(scores).items()
         }
         return [found[row] for row in scores if row in found]
-
-    def _delete(self, connection: Connection, key: str) -> Row[Any] | None:
-        rows = connection.scalars(delete(chunks).where(chunks.c.source == key).returning(chunks.c.row)).all()
-        _index.remove(connection, rows)
-        return connection.execute(delete(sources).where(sources.c.id == key).returning(sources)).first()
 
     def _key(self, source: str) -> str:
         return digest(self.shelf + storable(source))
 
 
-def _source(row: Row[Any]) -> StoredDocument:
+def _source(row: SourceRow) -> StoredDocument:
     return StoredDocument(row.source, row.collection, row.date, str(row.version), row.chunks)
 
 

@@ -3,11 +3,9 @@
 import builtins
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
-
-from sqlalchemy import Connection, Row, insert, or_, select, update
 
 from trimtab.blocks import Block
 from trimtab.errors import InputError, NotFoundError
@@ -15,10 +13,9 @@ from trimtab.history.facts import facts_in_sentence, topics
 from trimtab.jsonio import compact, digest
 from trimtab.store.database import Database
 from trimtab.store.erasure import erase_copies
-from trimtab.store.log import batches
-from trimtab.store.memories import episode_shelf, erase, index, owner_id
-from trimtab.store.search import Hit, lock, stocked, storable
-from trimtab.store.search_schema import memories, observed
+from trimtab.store.memories import episode_shelf, index, owner_id
+from trimtab.store.memory_records import MemoryRecords, MemoryRow
+from trimtab.store.search import Hit, stocked, storable
 from trimtab.text.queries import gist, index_terms, query_terms, subject
 from trimtab.text.secrets import has_secret
 
@@ -26,6 +23,7 @@ MAX_MEMORY_CHARACTERS = 4_000
 CHANGE = "changed:"
 """Starts the key of an episode that changes something which its own conversation did not say."""
 _DEVELOPER = "developer"
+# Bounds the work of a turn. Older changes than these are rarely still news.
 _CHANGES_READ = 200
 
 
@@ -82,8 +80,9 @@ class Memory:
         if record is None:
             raise InputError("This looks like a credential, or redaction left nothing of it, so it is not remembered.")
         with self._database.write() as connection:
-            lock(connection, self._owner)
-            return self._put(connection, record, "", "")
+            records = MemoryRecords(self._database, connection, self._owner)
+            records.lock()
+            return self._put(records, record, "", "")
 
     def search(self, query: str, limit: int = 10) -> builtins.list[Record]:
         """The current records that bear on the query, best first."""
@@ -91,22 +90,21 @@ class Memory:
 
     def list(self, history: bool = False) -> builtins.list[Record]:
         """The current records, oldest first; with `history`, the superseded ones too."""
-        states = ["current", "superseded"] if history else ["current"]
         with self._database.read() as connection:
-            return [_record(row) for row in self._rows(connection, memories.c.state.in_(states))]
+            return [_record(row) for row in MemoryRecords(self._database, connection, self._owner).all(history)]
 
     def forget(self, id_or_key: str) -> int:
         """Erase a record with its history, the episodes that quote it, and its copies. Returns the records erased."""
-        named = or_(memories.c.id == storable(id_or_key), memories.c.slot == self._slot(storable(id_or_key)))
         with self._database.erasing() as connection:
-            lock(connection, self._owner)
-            slots = {row.slot for row in self._rows(connection, named)}
+            records = MemoryRecords(self._database, connection, self._owner)
+            records.lock()
+            slots = records.slots_named(storable(id_or_key), self._slot(storable(id_or_key)))
             if not slots:
                 raise NotFoundError(f"No memory has the id or key {id_or_key!r}.")
-            values = self._rows(connection, memories.c.slot.in_(slots), memories.c.kind == "fact")
-            episodes = self._rows(connection, memories.c.kind == "episode") if values else []
+            values = records.facts_in(slots)
+            episodes = records.episodes() if values else []
             slots |= {episode.slot for episode in episodes if any(_quotes(episode, value) for value in values)}
-            count = erase(connection, memories.c.slot.in_(slots))
+            count = records.erase(slots)
             erase_copies(connection, self._tenant, self._user, keys=[_block_key(slot) for slot in sorted(slots)])
         self._database.scrub()
         return count
@@ -126,16 +124,16 @@ class Memory:
         if not fresh:
             return
         with self._database.write() as connection:
-            lock(connection, self._owner)
-            mark = self._database.insert(observed).on_conflict_do_nothing().returning(observed.c.digest)
+            records = MemoryRecords(self._database, connection, self._owner)
+            records.lock()
             here = {digest(seen + conversation): seen for seen in fresh}
-            new = set(connection.scalars(mark, [{"digest": seen} for seen in (*fresh, *here)]))
+            new = records.mark_observed([*fresh, *here])
             new |= {seen for local, seen in here.items() if local in new and fresh[seen][1] == live}
             # What comes before an observation that is already known is older than it, even if it looks new.
             known = {record.key: at for at, (seen, (record, _)) in enumerate(fresh.items()) if seen not in new}
             for at, (record, message) in enumerate(fresh.values()):
                 if at > known.get(record.key, -1):
-                    self._put(connection, record, conversation, message)
+                    self._put(records, record, conversation, message)
 
     def offer(self, query: str, *, conversation: str, new_task: bool, limit: int) -> builtins.list[Block]:
         """The facts and rules that bear on a turn, and at the start of a task, episodes of other conversations."""
@@ -146,18 +144,16 @@ class Memory:
             for score, row in self._with_changes(found)
         ]
 
-    def _with_changes(self, found: builtins.list[tuple[float, Row[Any]]]) -> builtins.list[tuple[float, Row[Any]]]:
+    def _with_changes(self, found: builtins.list[tuple[float, MemoryRow]]) -> builtins.list[tuple[float, MemoryRow]]:
         """These, then what the user later changed about them. A change scores higher, so it is admitted first."""
         found = [(score, row) for score, row in found if not row.key.startswith(CHANGE)]
         said = [(score, row) for score, row in found if row.source.startswith("user,")]
         if not said:
             return found
-        wanted = memories.c.owner == self._owner, memories.c.state == "current", memories.c.key.startswith(CHANGE)
         with self._database.read() as connection:
-            latest = select(memories).where(*wanted).order_by(memories.c.time.desc(), memories.c.row.desc())
-            rows = connection.execute(latest.limit(_CHANGES_READ)).all()
+            rows = MemoryRecords(self._database, connection, self._owner).latest(CHANGE, _CHANGES_READ)
         changes = [(row, subject(row.text).union(topics(row.text))) for row in rows]
-        needed: dict[int, Row[Any]] = {}
+        needed: dict[int, MemoryRow] = {}
         for _, old in said:
             about = subject(_terse(old))
             later = [
@@ -170,28 +166,22 @@ class Memory:
         top = 2 * max(score for score, _ in said)
         return found + [(top, row) for row in sorted(needed.values(), key=lambda row: (row.time, row.row))]
 
-    def _find(self, query: str, limit: int, *shelves: str, outside: str = "") -> builtins.list[tuple[float, Row[Any]]]:
+    def _find(self, query: str, limit: int, *shelves: str, outside: str = "") -> builtins.list[tuple[float, MemoryRow]]:
         with self._database.read() as connection:
             if not (filled := stocked(connection, *shelves)):
                 return []
-            terms = query_terms(query)
+            records, terms = MemoryRecords(self._database, connection, self._owner), query_terms(query)
             with_topics = terms | dict.fromkeys(map(_topic_term, topics(gist(query))), 1.0)
             facts: builtins.list[Hit] = []
             episodes: builtins.list[Hit] = []
             for shelf in filled:
                 if shelf.id == episode_shelf(self._owner):
-                    own = set(connection.scalars(select(memories.c.row).where(memories.c.conversation == outside)))
-                    episodes = index.search(connection, shelf, terms, limit, skip=own)
+                    episodes = index.search(connection, shelf, terms, limit, skip=records.rows_from(outside))
                 else:
                     facts += index.search(connection, shelf, with_topics, limit, any_word=True)
             # Episodes get up to a third of the places, and whatever facts leave free.
             hits = (sorted(facts, reverse=True)[: limit - min(len(episodes), limit // 3)] + episodes)[:limit]
-            rows = {
-                row.row: row
-                for batch in batches(hit.entry for hit in hits)
-                for row in connection.execute(select(memories).where(memories.c.row.in_(batch)))
-                if row.owner in (self._owner, self._shared)
-            }
+            rows = records.by_row((hit.entry for hit in hits), self._shared)
         return [(score, rows[entry]) for score, entry in hits if entry in rows]
 
     def _record(self, kind: Any, key: str, text: str, source: str, now: float, confidence: float) -> Record | None:
@@ -209,41 +199,34 @@ class Memory:
         key = storable(key).strip() or f"{kind}:{digest(text)[:12]}"
         return Record(f"m{secrets.token_hex(5)}", kind, key, text, storable(source), now, confidence)
 
-    def _put(self, connection: Connection, record: Record, conversation: str, message: str) -> Record:
+    def _put(self, records: MemoryRecords, record: Record, conversation: str, message: str) -> Record:
         slot = self._slot(record.key)
-        current = select(memories).where(memories.c.slot == slot, memories.c.state == "current")
-        if old := connection.execute(current).first():
-            change = update(memories).where(memories.c.row == old.row)
+        if old := records.current(slot):
             rank, old_rank = _rank(record.source, conversation), _rank(old.source, old.conversation)
             if (old_rank and not rank) or (conversation and record.time < old.time):
                 return _record(old)
             if old.text.casefold() == record.text.casefold():
-                changes: dict[str, Any] = {"time": record.time}
+                repeated = old._replace(time=record.time)
                 # A repeat belongs to the latest conversation that made it, and so lasts as long as that does.
                 if rank > old_rank or (rank == old_rank and conversation != old.conversation):
-                    changes |= {"source": record.source, "confidence": record.confidence}
-                    changes |= {"conversation": conversation, "message": message}
-                return _record(connection.execute(change.values(changes).returning(memories)).one())
-            connection.execute(change.values(state="superseded"))
-            index.remove(connection, [old.row])
-        values = {field.name: getattr(record, field.name) for field in fields(record)}
-        values |= {"owner": self._owner, "slot": slot, "conversation": conversation, "message": message}
-        row = connection.execute(insert(memories).returning(memories.c.row), values).scalar_one()
+                    repeated = repeated._replace(
+                        source=record.source, confidence=record.confidence, conversation=conversation, message=message
+                    )
+                records.update(repeated)
+                return _record(repeated)
+            records.supersede(old)
         terms = index_terms(record.text)
         if record.kind == "fact":
             terms += [*index_terms(record.key.replace("_", " ")), _topic_term(record.key.partition(":")[0])]
-        index.add(connection, episode_shelf(self._owner) if record.kind == "episode" else self._owner, {row: terms})
+        row = MemoryRow(**asdict(record), owner=self._owner, slot=slot, conversation=conversation, message=message)
+        records.add(row, terms)
         return record
-
-    def _rows(self, connection: Connection, *conditions: Any) -> Sequence[Row[Any]]:
-        query = select(memories).where(memories.c.owner == self._owner, *conditions)
-        return connection.execute(query.order_by(memories.c.row)).all()
 
     def _slot(self, key: str) -> str:
         return digest(self._owner + key.strip().casefold())
 
 
-def _record(row: Row[Any]) -> Record:
+def _record(row: MemoryRow) -> Record:
     return Record(*(getattr(row, field.name) for field in fields(Record)))
 
 
@@ -252,7 +235,7 @@ def _rank(source: str, conversation: str) -> int:
     return int(source.startswith("user,")) if conversation else 2
 
 
-def _quotes(episode: Row[Any], fact: Row[Any]) -> bool:
+def _quotes(episode: MemoryRow, fact: MemoryRow) -> bool:
     value = (fact.key.partition(":")[2] or fact.text).casefold()
     # A short value, such as an age, also turns up by chance in other conversations.
     near = episode.conversation == fact.conversation or len(value.encode()) > 4
@@ -267,11 +250,11 @@ def _block_key(slot: str) -> str:
     return f"memory:{slot[:16]}"
 
 
-def _terse(row: Row[Any]) -> str:
+def _terse(row: MemoryRow) -> str:
     name = row.key.partition(":")[0]
-    return str(row.text) if row.kind != "fact" or row.text.startswith(f"{name}:") else f"{name}: {row.text}"
+    return row.text if row.kind != "fact" or row.text.startswith(f"{name}:") else f"{name}: {row.text}"
 
 
-def _label(row: Row[Any]) -> str:
+def _label(row: MemoryRow) -> str:
     remark = " (a later change)" if row.key.startswith(CHANGE) else ""
     return f"{row.source}, {datetime.fromtimestamp(row.time, UTC):%Y-%m-%d}{remark}"
