@@ -44,7 +44,7 @@ class Sent(NamedTuple):
 
 
 class Crossing:
-    """One request, there and back. `fields` are the body's other fields; those that are None are left out."""
+    """Converts one request for the engine, and the result back. `fields` are its other fields, unless None."""
 
     def __init__(self, readings: Sequence[Reading], **fields: Any) -> None:
         self._readings = readings

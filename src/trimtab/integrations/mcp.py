@@ -39,7 +39,7 @@ def mcp_server(
     caller = Caller(context, session, user, tenant)
 
     def tool(annotations: ToolAnnotations) -> Callable[[Callable[P, str]], Callable[P, str]]:
-        return lambda function: server.tool(annotations=annotations, structured_output=False)(_explained(function))
+        return lambda function: server.tool(annotations=annotations, structured_output=False)(_tool_errors(function))
 
     def memory(name: str, **arguments: Any) -> Memory:
         if user:
@@ -53,13 +53,13 @@ def mcp_server(
     def trimtab_recall(query: Query) -> str:
         """Search earlier parts of this conversation that are no longer in view. Returns passages with handles."""
         conversation = caller.find(RECALL_TOOL, query=query)
-        return _from(conversation, conversation.dispatch(RECALL_TOOL, {"query": query}))
+        return _labelled(conversation, conversation.dispatch(RECALL_TOOL, {"query": query}))
 
     @tool(_READS)
     def trimtab_expand(handle: str, offset: Annotated[int, Field(description="The character to start at.")] = 0) -> str:
         """Read the exact original behind a handle, a page at a time."""
         conversation = caller.find(EXPAND_TOOL, handle=handle)
-        return _from(conversation, conversation.dispatch(EXPAND_TOOL, {"handle": handle, "offset": offset}))
+        return _labelled(conversation, conversation.dispatch(EXPAND_TOOL, {"handle": handle, "offset": offset}))
 
     @tool(_ADDS)
     def trimtab_pin(text: str) -> str:
@@ -67,14 +67,14 @@ def mcp_server(
         conversation = caller.find("trimtab_pin", text=text)
         caller.require_own(conversation)
         conversation.pin(text)
-        return _from(conversation, f"Pinned. Pins in force: {len(conversation.pins)}.")
+        return _labelled(conversation, f"Pinned. Pins in force: {len(conversation.pins)}.")
 
     @tool(_REMOVES)
     def trimtab_unpin(text: Annotated[str, Field(description="The pin's exact text.")]) -> str:
         """Remove a pin, when the user asks for that."""
         conversation = caller.find("trimtab_unpin", text=text)
         conversation.unpin(text)
-        return _from(conversation, f"Unpinned. Pins in force: {len(conversation.pins)}.")
+        return _labelled(conversation, f"Unpinned. Pins in force: {len(conversation.pins)}.")
 
     @tool(_READS)
     def trimtab_memory_search(query: Query) -> str:
@@ -97,8 +97,8 @@ def mcp_server(
     return server
 
 
-def _explained(function: Callable[P, str]) -> Callable[P, str]:
-    """The SDK shows the model the text of its own errors only."""
+def _tool_errors(function: Callable[P, str]) -> Callable[P, str]:
+    """Raise our errors as ToolError, the only kind whose text the SDK shows to the model."""
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> str:
@@ -110,7 +110,7 @@ def _explained(function: Callable[P, str]) -> Callable[P, str]:
     return call
 
 
-def _from(conversation: Conversation, text: str) -> str:
+def _labelled(conversation: Conversation, text: str) -> str:
     return f"[conversation {conversation.id[:12]}]\n{text}"
 
 

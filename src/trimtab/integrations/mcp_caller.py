@@ -67,7 +67,7 @@ class Caller:
         )
 
     def require_own(self, conversation: Conversation) -> None:
-        """Without a session, others may open with the same messages, and would inherit what is set now."""
+        """Refuse a first step without a session: others may open with the same messages, and inherit a pin."""
         row = self.context.log.conversation(conversation.id)
         if row and not row.owner.session:
             call = LoggedCall(self.context.log, row, row.calls)

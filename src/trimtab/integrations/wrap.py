@@ -16,18 +16,19 @@ from trimtab.wire.credentials import credential_headers, tenant_of
 from trimtab.wire.http import SESSION_HEADER, USER_HEADER
 
 Client = TypeVar("Client")
+# OpenAI's SDK has no public way to read an Azure token, or to tell a fixed key from one that a callable refreshes.
 _KEYS = ("api_key", "auth_token", "_azure_ad_token", "aws_access_key", "access_token")
 _KEY_SOURCES = ("_api_key_provider", "_azure_ad_token_provider", "credentials", "workload_identity")
 
 
 @dataclass(frozen=True)
 class Wrapper:
-    """What stands behind a wrapped client."""
+    """The Context, counts and default names of a wrapped client."""
 
     _client: Any
     _recovery: Recovery
     _defaults: CallOptions
-    _home: list[Any] | None
+    _own_credentials: list[Any] | None
     """The credentials that the default tenant belongs to, where the Context was made for this client."""
 
     @property
@@ -53,7 +54,7 @@ class Wrapper:
         options["session"] = checked_name(headers.get(SESSION_HEADER, options["session"]), "session") or None
         options["user"] = checked_name(headers.get(USER_HEADER, options["user"]), "user") or None
         credentials = _credentials(self._client, headers)
-        if options["tenant"] is None and credentials != self._home:
+        if options["tenant"] is None and credentials != self._own_credentials:
             if not credentials or not all(isinstance(one, str) for one in credentials):
                 raise ConfigError("This client has no fixed API key to tell it from others by. Pass tenant= to wrap.")
             options["tenant"] = tenant_of(credentials)
@@ -118,7 +119,7 @@ def _lowered(headers: Any) -> dict[str, Any]:
 
 
 def _credentials(client: Any, headers: dict[str, Any]) -> list[Any]:
-    """Keys, or else whatever makes them: a key that is refreshed would change the tenant each time."""
+    """The client's keys. A key that is refreshed would keep changing the tenant, so its source stands in for it."""
     sources, keys = (
         [value for name in names if (value := getattr(client, name, None))] for names in (_KEY_SOURCES, _KEYS)
     )

@@ -10,24 +10,23 @@ from typing import Any
 
 from trimtab.context import CallOptions
 from trimtab.errors import BudgetError
+from trimtab.integrations.wrap_body import body_of
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, Recovery
 from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body, wire_at
 
 OptionsFor = Callable[[dict[str, Any]], CallOptions]
 DOCUMENTS_FIELD = "trimtab_documents"
-_SENTINELS = ("Omit", "NotGiven")
 
 
 def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callable[..., Any]:
     def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
         if not (wire := _wire_of(options)):
-            return type(client).request(client, cast_to, _unnamed(client, options), **how)
+            return type(client).request(client, cast_to, _without_our_headers(client, options), **how)
         options, documents = _without_documents(options)
-        if hasattr(client, "_copy_and_prepare"):
-            options = client._copy_and_prepare(options)
+        given = body_of(options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, _body_of(options), call, must_fit=bool(documents))
+        exchange = Exchange(recovery, given, call, must_fit=bool(documents))
         with _refusal_as_400(client):
             body: Json | None = exchange.begin()
         while body is not None:
@@ -50,12 +49,11 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
 def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callable[..., Any]:
     async def fitted_request(cast_to: Any, options: Any, **how: Any) -> Any:
         if not (wire := _wire_of(options)):
-            return await type(client).request(client, cast_to, _unnamed(client, options), **how)
+            return await type(client).request(client, cast_to, _without_our_headers(client, options), **how)
         options, documents = _without_documents(options)
-        if hasattr(client, "_copy_and_prepare"):
-            options = await client._copy_and_prepare(options)
+        given = await recovery.off_loop(body_of, options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, _body_of(options), call, asyncio.get_running_loop(), must_fit=bool(documents))
+        exchange = Exchange(recovery, given, call, asyncio.get_running_loop(), must_fit=bool(documents))
         with _refusal_as_400(client):
             body: Json | None = await recovery.off_loop(exchange.begin)
         while body is not None:
@@ -151,13 +149,8 @@ def _without_documents(options: Any) -> tuple[Any, Any]:
     return options, options.extra_json.pop(DOCUMENTS_FIELD, None)
 
 
-def _body_of(options: Any) -> Json:
-    merged = {**options.json_data, **(options.extra_json or {})}
-    return {key: value for key, value in merged.items() if type(value).__name__ not in _SENTINELS}
-
-
-def _unnamed(client: Any, options: Any) -> Any:
-    """The options without our own headers, which are no business of the provider's."""
+def _without_our_headers(client: Any, options: Any) -> Any:
+    """The session and user headers are for Trimtab, and are not sent to the provider."""
     headers = dict(options.headers or {})
     if ours := [name for name in (*client.default_headers, *headers) if name.lower() in (SESSION_HEADER, USER_HEADER)]:
         options = copy.copy(options)
@@ -166,7 +159,7 @@ def _unnamed(client: Any, options: Any) -> Any:
 
 
 def _with_body(client: Any, options: Any, body: Json) -> Any:
-    options = copy.copy(_unnamed(client, options))
+    options = copy.copy(_without_our_headers(client, options))
     options.json_data, options.extra_json = body, None
     return options
 

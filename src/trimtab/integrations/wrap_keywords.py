@@ -52,7 +52,7 @@ def _with_arguments(resource: Any, name: str, moved: Callable[[dict[str, Any]], 
 
 
 def _check_openai_user(user: str, default_user: str | None) -> None:
-    """Many programs send one constant in OpenAI's own `user` field, and would pool all their users' memory under it."""
+    """OpenAI's own `user` field never names our user: many programs send one constant there for everybody."""
     if default_user is None:
         _warn_once()
     elif user != default_user:

@@ -24,6 +24,7 @@ _NOT_LOOPBACK = "The Host is not a loopback name. To be reached by another, set 
 _NO_TOKEN = "Send the access token in X-Trimtab-Token, or add ?token= to the address in a browser."
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:/@\[\]]+))(?::\d{1,5})?")
+# Lets most replies finish, and matches the grace that Kubernetes gives by default.
 _SHUTDOWN_SECONDS = 30
 # Longer than the SDKs and common load balancers keep a connection, so that they never reuse one as it closes.
 _KEEP_ALIVE_SECONDS = 75
@@ -76,7 +77,7 @@ class Access:
         return len(scope["headers"]) < len(given)
 
     def _take_from_query(self, scope: Scope) -> bool:
-        """The other parameters keep their spelling."""
+        """Remove the token, and say whether it was there. The other parameters keep their spelling."""
         given = scope["query_string"].decode("latin-1").split("&")
         others = [part for part in given if not _same(unquote_plus(part), f"token={self._token}")]
         scope["query_string"] = "&".join(others).encode("latin-1")

@@ -25,6 +25,7 @@ with needs_extra("server"):
 
 logger = logging.getLogger("trimtab")
 OPEN_PATHS = ("/health",)
+# Short beside the 15 idle minutes after which a conversation leaves memory.
 CLEANUP_SECONDS = 60
 _OWN_PATH = re.compile(r"/chat/[^/]+(?:/(?:pins|recall|expand))?/?|/(?:fit|health|metrics|docs|openapi\.json)")
 

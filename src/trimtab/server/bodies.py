@@ -13,6 +13,7 @@ from trimtab.jsonio import MAX_DEPTH
 from trimtab.messages import Json
 from trimtab.server.responses import HttpError
 
+# Twice the 32 MB that Anthropic accepts, since a history is larger before it is fitted.
 MAX_BODY_BYTES = 64 * 1024 * 1024
 ON_THE_LOOP_BYTES = 512 * 1024
 """JSON up to this size is parsed on the event loop, in about the time that other work would wait for a thread."""

@@ -42,7 +42,7 @@ class Answer(BaseModel):
 
 
 class Turn(Response):
-    """A response that does its own work, so that the upstream call lives exactly as long as it does."""
+    """A response that calls the upstream while it is being sent, so that both end together."""
 
     def __init__(self, gateway: Gateway, caller: Caller, conversation: Conversation, message: Message) -> None:
         if not message.user_message.strip():

@@ -11,7 +11,7 @@ from trimtab.server.responses import HttpError
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
-    """The log has the history up to the last call that was answered, and the conversation's state has that answer."""
+    """A chat's messages: the logged history of its last answered call, and that answer from its state."""
 
     conversation: Conversation
     call: int

@@ -19,6 +19,7 @@ from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Headers, Upstream
 from trimtab.wire.outcome import read_outcome
 
+# A stream is held back in case it opens with an overflow. That comes at once, so the client need not wait longer.
 _LONGEST_HOLD_SECONDS = 1
 
 

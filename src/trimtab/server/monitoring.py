@@ -25,6 +25,7 @@ _COUNTS = {
     "cached_tokens": "Input tokens that the upstream served from its cache.",
     "output_tokens": "Output tokens that the upstream reported.",
 }
+# From an ordinary call, at about a millisecond, to one that waits for a summariser.
 _FIT_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 20)
 
 
@@ -85,7 +86,7 @@ def _describe(span: trace.Span, exchange: Exchange) -> None:
 
 
 def start_exporting() -> Callable[[], None]:
-    """Send spans to the collector that the standard variables name, if any. The result sends the last of them."""
+    """Send spans to the collector that the standard variables name, if any. Call the result to flush them."""
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_")):
         return lambda: None
     with needs_extra("otel"):

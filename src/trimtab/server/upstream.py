@@ -1,4 +1,4 @@
-"""The one server that this one calls."""
+"""The connection to the model provider."""
 
 import re
 from collections.abc import AsyncIterator
@@ -17,6 +17,7 @@ from trimtab.wire.base import Wire
 from trimtab.wire.credentials import is_api_key
 
 Headers = list[tuple[str, str]]
+# Only connecting is timed, at aiohttp's own default. A reply may take as long as the client will wait.
 _CONNECT_SECONDS = 30
 # Servers differ: some decode a path twice, take a backslash for a slash, or drop what follows a semicolon.
 _PARENT = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")

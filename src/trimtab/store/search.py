@@ -15,6 +15,7 @@ from trimtab.store.log import batches
 from trimtab.store.search_schema import frequencies, shelves
 from trimtab.text.ranking import Query
 
+# Part of the stored format. At 48 bits, two terms of one shelf almost never share a token.
 _TOKEN_BYTES = 6
 _TOKEN_WIDTH = 2 * _TOKEN_BYTES + 1
 # These bound a search's cost on a shelf of any size: entries listed, terms looked up, and entries read and scored.

@@ -34,6 +34,7 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
 }
+# Keeps the page quick on a large store.
 _CONVERSATIONS_LISTED = 1000
 
 
@@ -83,7 +84,7 @@ def _conversations(debugger: Debugger, query: QueryParams) -> Any:
 
 
 def _calls(debugger: Debugger, query: QueryParams) -> Json:
-    """By column, which is a fifth of the size."""
+    """One list for each field, which is a fifth of the size of one object for each row."""
     calls = debugger.calls(query.get("conversation") or None)
     columns = ("parent", "tokens", "window", "trigger", "reused_tokens", "cached_tokens", "reason", "status")
     zones = {zone: [call.zones[zone] for call in calls] for zone in ZONES}
