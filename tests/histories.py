@@ -36,6 +36,8 @@ class History:
         self.messages = []
         """Without the system prompt."""
         self.ids = 0
+        self._opening = []
+        """Blocks for the start of Anthropic's next assistant message."""
 
     def user(self, text, image=None):
         return self._add({"role": "user", "content": self._content(text, image)})
@@ -63,6 +65,43 @@ class History:
             return self._add(*({"type": "function_call_output", "call_id": id, "output": out} for id, out in answers))
         blocks = [{"type": "tool_result", "tool_use_id": id, "content": content} for id, content in answers]
         return self._add({"role": "user", "content": blocks}) if blocks else self
+
+    def program(self, name, result):
+        """A call made by the model's own code, with the result that the code will parse."""
+        code, id = f"code_{self.ids}", f"call_{self.ids}"
+        self.ids += 1
+        if self.wire == "responses":
+            caller = {"type": "program", "caller_id": code}
+            self._add({"type": "program", "call_id": code, "code": f"{name}()"})
+            self._add({"type": "function_call", "call_id": id, "name": name, "arguments": "{}", "caller": caller})
+            return self.results([(id, result)])
+        run = {"type": "server_tool_use", "id": code, "name": "code_execution", "input": {"code": f"{name}()"}}
+        call = {"type": "tool_use", "id": id, "name": name, "input": {}, "caller": {"type": "code", "tool_id": code}}
+        self._add({"role": "assistant", "content": [run, call]}).results([(id, result)])
+        self._opening = [{"type": "code_execution_tool_result", "tool_use_id": code, "content": {"stdout": "ok"}}]
+        return self
+
+    def start(self, name, arguments=None):
+        """An async call in the Responses format. Returns its id."""
+        id, self.ids = f"job_{self.ids}", self.ids + 1
+        given = json.dumps(arguments or {})
+        self._add({"type": "function_call", "call_id": id, "name": name, "arguments": given, "async": True})
+        return id
+
+    def discover(self, name, definition=None):
+        """A tool search that finds a deferred tool."""
+        if self.wire == "anthropic":
+            return self.call("find_tools", {"query": name}, [{"type": "tool_reference", "tool_name": name}])
+        common = {"call_id": f"search_{len(self.messages)}", "execution": "client"}
+        self._add({"type": "tool_search_call", "arguments": {"query": name}, **common})
+        return self._add({"type": "tool_search_output", "tools": [definition or tool(self.wire, name)], **common})
+
+    def provider_compaction(self):
+        """The provider's own summary, which opens the assistant's next message."""
+        if self.wire == "responses":
+            return self._add({"type": "compaction", "encrypted_content": f"sealed{len(self.messages)}"})
+        self._opening = [{"type": "compaction", "content": f"{len(self.messages)} messages so far."}]
+        return self
 
     def chatter(self, turns, seed=0, chinese=False):
         """Finished turns of filler."""
@@ -115,7 +154,8 @@ class History:
             blocks = [{"type": "thinking", "thinking": thinking, "signature": seal}] if thinking else []
             blocks += [{"type": "text", "text": text}] if text else []
             blocks += [{"type": "tool_use", "id": id, "name": name, "input": given} for id, name, given in calls]
-            return self._add({"role": "assistant", "content": blocks})
+            opening, self._opening = self._opening, []
+            return self._add({"role": "assistant", "content": opening + blocks})
         calls = [(id, {"name": name, "arguments": json.dumps(given, ensure_ascii=False)}) for id, name, given in calls]
         if self.wire == "chat":
             message = {"role": "assistant", "content": text or None}
@@ -223,4 +263,30 @@ def grow(history, rng, mark="", broken=False):
         batch = [one_call() for _ in range(rng.choice([1, 1, 1, 2, 4]))]
         image = png(64, 64, 200) if rng.random() < 0.03 else None
         history.calls(batch, prose(rng, size(8)) if rng.random() < 0.3 else "", thinking, image)
+    return history
+
+
+def grow_with_features(history, rng, jobs):
+    """As `grow`, with the shapes that providers have special rules for. `jobs` holds the open async calls."""
+    kind, wire = rng.random(), history.wire
+    if not history.messages or wire == "chat" or kind < 0.5:
+        grow(history, rng)
+    elif kind < 0.58:
+        history.program("query", json.dumps([{"id": n, "kg": n} for n in range(rng.choice([20, 600]))]))
+        history.say("Summed.").user(prose(rng, 10))
+    elif kind < 0.66:
+        history.discover(rng.choice(["lookup", "read_file", "list_orders"]))
+    elif kind < 0.7:
+        history.provider_compaction().work(1)
+    elif wire == "responses" and kind < 0.85:
+        jobs.append(history.start("survey", {"plan": prose(rng, rng.choice([4, 80]))}))
+        history.work(1) if rng.random() < 0.5 else history.say("Started.").user(prose(rng, 10))
+    else:
+        history.work(1)
+    while jobs and rng.random() < 0.25:
+        history.results([(jobs.pop(rng.randrange(len(jobs))), log_text(rng, rng.choice([2, 40])))])
+    while rng.random() < 0.3:
+        text = rng.choice(["Keep the user posted.", f"Notice {len(history.messages)}: {prose(rng, 30)}"])
+        cleared = {"clear_at": "next_user_message"} if wire == "anthropic" and rng.random() < 0.3 else {}
+        history.messages.append({"role": "system", "content": text, **cleared})
     return history

@@ -82,11 +82,21 @@ def check_anthropic(body):
         require(after != "system" or before == "user", "a system message must follow a user message")
         require(before != "system" or after == "assistant", "a system message must precede an assistant message")
     _check_anthropic_pairs(turns)
+    _check_toolsets([block for _, content in turns for block in content])
     blocks = [block for _, content in turns for block in content]
     for at, block in enumerate(blocks):
         require(block["type"] != "compaction" or not block.get("signature") or at == 0, "compaction_block_misplaced")
     _check_anthropic_blocks(body, [*_tools(body), *_blocks(body.get("system")), *blocks])
     _check_tool_names([tool.get("name") for tool in _tools(body)])
+
+
+def _check_toolsets(blocks):
+    toolsets = {}
+    for block in blocks:
+        if block["type"] == "tool_use":
+            toolsets[block["id"]] = block.get("toolset_name")
+        elif block["type"] == "tool_result":
+            require(block.get("toolset_name") == toolsets[block["tool_use_id"]], "a result must echo its toolset_name")
 
 
 def _check_anthropic_pairs(turns):
@@ -142,7 +152,7 @@ def check_responses(body):
     remote = body.get("previous_response_id") or body.get("conversation")
     require(items or remote or body.get("prompt"), "input is empty")
     items = items if isinstance(items, list) else []
-    waiting, programs = {}, set()
+    waiting, programs, may_wait = {}, set(), set()
     for at, item in enumerate(items):
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         key = item.get("call_id") or item.get("approval_request_id") or item.get("id")
@@ -167,12 +177,13 @@ def check_responses(body):
             require(key not in waiting, f"{at}: the call id {key} is repeated")
             require(kind != "function_call" or isinstance(item["arguments"], str), f"{at}: arguments must be a string")
             waiting[key] = kind.removesuffix("_request").removesuffix("_call")
+            may_wait |= {key} if item.get("async") else set()
         elif kind == "mcp_approval_response" or kind.endswith("_output"):
             require(remote or (key in waiting and kind.startswith(waiting[key])), f"{at}: No tool call found for {key}")
             waiting.pop(key, None)
             if kind in ("function_call_output", "custom_tool_call_output") and not isinstance(item["output"], str):
                 require(all(part["type"].startswith("input_") for part in item["output"]), f"{at}: output part type")
-    require(not waiting, f"No tool output found for {sorted(waiting)}")
+    require(waiting.keys() <= may_wait, f"No tool output found for {sorted(waiting)}")
     _check_tool_names([tool.get("name") for tool in _tools(body)])
 
 

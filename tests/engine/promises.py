@@ -73,7 +73,8 @@ def results_in(messages):
     for item in dicts(messages):
         if key := item.get("tool_call_id") or item.get("tool_use_id") or ("output" in item and item["call_id"]):
             content = item.get("content", item.get("output"))
-            found.setdefault(key, content if isinstance(content, str) else content[0].get("text", ""))
+            if not isinstance(content, dict):
+                found.setdefault(key, content if isinstance(content, str) else content[0].get("text", ""))
     return found
 
 
@@ -120,12 +121,24 @@ def check_valid(history, fitted):
 def check_instructions(history, fitted, pins):
     text, window = text_of(fitted.request), fitted.report.window
     assert all(text.count(kept) == 1 for kept in [history.system, *pins] if kept)
-    assert all(message in fitted.messages for message in history.messages if message.get("role") == "system")
+    check_system_messages(history, fitted)
     for live in [message for message in history.messages if is_turn(message)][-1:]:
         words = live["content"] if isinstance(live["content"], str) else live["content"][0]["text"]
         if words not in text:
             assert count(words) > 60 or window < 1500, "a short request was cut"
             assert words in map(fitted.conversation.original, HANDLE.findall(text)), "the live request is gone"
+
+
+def check_system_messages(history, fitted):
+    """Each is in view, unless the provider has cleared it or they have outgrown their room."""
+    blocks = [at for at, m in enumerate(history.messages) if any(d.get("type") == "compaction" for d in dicts(m))]
+    read = history.messages[max(blocks, default=0) :]
+    later = [bare(message) for message in read if message.get("role") == "system"]
+    shown, lasting = bare(fitted.messages), [message for message in later if "clear_at" not in message]
+    if size(lasting) + 4 * len(lasting) < fitted.report.window // 40:
+        assert all(message in shown for message in lasting), "a system message left though there was room"
+    if history.messages[-1].get("role") == "system":
+        assert later[-1] == shown[-1], "the newest system message is gone"
 
 
 def check_truth(history, fitted):

@@ -1,6 +1,6 @@
 """Everything in a request but its history: the system prompt, the tools and the other fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from trimtab.intake.counting import PER_REQUEST, Count, message_tokens, value_to
 from trimtab.jsonio import compact, digest, encode, plain
 from trimtab.messages import Json, Request
 from trimtab.window.render import EXPAND_TOOL
-from trimtab.window.view import Routed
+from trimtab.window.view import Entry, Routed
 from trimtab.wire.base import Wire
 
 _LEAD = "trimtab:lead"
@@ -21,13 +21,14 @@ _LEAD = "trimtab:lead"
 class Envelope:
     wire: Wire
     fields: dict[str, Kept]
-    _sizes: dict[Routed, dict[str, int]] = field(default_factory=dict)
+    _sizes: dict[tuple[Routed, frozenset[str]], dict[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.snapshot = {key: kept.snapshot for key, kept in self.fields.items()}
         self.index = compact({key: kept.digest for key, kept in self.fields.items()})
         self.digest = digest(self.index)
         self.tool_names = frozenset(self.wire.tool_name(tool) for tool in self.value("tools") or ())
+        self._defers = any(tool.get("defer_loading") for tool in self.value("tools") or ())
         self._expand_tools = [name for name in self.tool_names if name.endswith(EXPAND_TOOL)]
 
     @classmethod
@@ -94,17 +95,19 @@ class Envelope:
                 }
         return self.wire.instruct(body, routed.prompt) if routed.prompt else body
 
-    def sizes(self, routed: Routed, count: Count) -> dict[str, int]:
-        if routed not in self._sizes:
+    def sizes(self, routed: Routed, count: Count, shown: Iterable[Entry] = ()) -> dict[str, int]:
+        """A deferred tool counts only where one of the entries `shown` loads it."""
+        found = frozenset(name for entry in shown for name in entry.message.defines) if self._defers else frozenset()
+        if (routed, found) not in self._sizes:
             request = self.wire.parse(self.assemble([], routed))
             try:
                 system = sum(message_tokens(self.wire.read(raw), count) for raw in request.lead)
             except InputError as error:
                 raise InputError(f"Cannot read the system prompt: {error}.") from None
             system += sum(value_tokens(value, count) for value in self.wire.prompt_texts(request.body))
-            tools = value_tokens(request.tools, count) if request.tools else 0
-            self._sizes[routed] = {"the system prompt": system + PER_REQUEST, "tool schemas": tools}
-        return self._sizes[routed]
+            tools = value_tokens(self.wire.tools_read(request.tools, found), count) if request.tools else 0
+            self._sizes[routed, found] = {"the system prompt": system + PER_REQUEST, "tool schemas": tools}
+        return self._sizes[routed, found]
 
     def system_text(self) -> str:
         prompts = [text for text in self.wire.prompt_texts(self.assemble([], Routed())) if isinstance(text, str)]

@@ -3,6 +3,7 @@
 import random
 import time
 from collections import OrderedDict
+from itertools import chain
 
 from trimtab.blocks import ZONES
 from trimtab.engine.branch import Branch, is_opening
@@ -23,6 +24,7 @@ from trimtab.store.log import ConflictError, Owner
 from trimtab.window.budget import budget_for
 from trimtab.window.draft import Situation
 from trimtab.window.planner import plan
+from trimtab.window.provider_compaction import mark_unread
 from trimtab.wire.base import Wire
 
 MAX_MESSAGES = 200_000
@@ -73,14 +75,14 @@ class Fitter:
         setup, state = self.setup, branch.row.state
         routed, memo, routing = apply_skills(setup, branch, envelope)
         arrivals = [branch.editor.entry(record) for record in branch.transcript.records[branch.view.length :]]
+        previous, arrivals = mark_unread(branch.view, arrivals, envelope.wire)
+        fixed = envelope.sizes(routed, setup.count, chain(previous.entries, arrivals))
         calibration = self._calibration(branch, order.model)
-        budget = budget_for(
-            order.limits, calibration, envelope.sizes(routed, setup.count), order.max_tokens, setup.policy.caps
-        )
+        budget = budget_for(order.limits, calibration, fixed, order.max_tokens, setup.policy.caps)
         memories, found = gatherer.consult(branch, memo.skills)
         situation = Situation(
             archive=branch.archive,
-            previous=branch.view,
+            previous=previous,
             arrivals=arrivals,
             budget=budget,
             editor=branch.editor,

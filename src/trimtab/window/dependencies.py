@@ -6,10 +6,11 @@ from trimtab.window.view import tokens_of
 
 _SHARE = 0.3
 """Of the history's room. These steps stay whole, and must leave a compaction something to free."""
+IN_USE = "earlier steps in use"
 
 
 def needed_steps(draft: Draft, required: dict[int, str]) -> dict[int, str]:
-    """The steps that must stay because the required ones do, and then those still in use, while they fit."""
+    """The steps that must stay because the required ones do, and under the name `IN_USE` those that should."""
     transcript = draft.transcript
     answers = {
         source.asked_by: entry.step
@@ -23,12 +24,12 @@ def needed_steps(draft: Draft, required: dict[int, str]) -> dict[int, str]:
     pending = [asked_in[call] for call in reversed(transcript[-1].awaited)]
     # A call that stays without its result would seem to be still running.
     answered = [step for call, step in answers.items() if asked_in[call] in (*needed, *pending, *required)]
-    wanted = dict.fromkeys(pending + answered, "async calls") | dict.fromkeys(_definitions(draft), "tool definitions")
+    wanted = dict.fromkeys(pending + answered + _definitions(draft))
     sizes = {step[0].step: tokens_of(step) for step in steps_of(draft.entries)} if wanted or needed else {}
     room = draft.span * _SHARE
-    for step, name in wanted.items():
+    for step in wanted:
         if step not in required and step not in needed and sizes.get(step, room + 1) <= room:
-            needed[step] = name
+            needed[step] = IN_USE
             room -= sizes[step]
     return {step: name for step, name in needed.items() if step in sizes}
 

@@ -2,12 +2,13 @@
 
 from trimtab.errors import BudgetError
 from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
-from trimtab.window.dependencies import needed_steps
-from trimtab.window.draft import Draft
+from trimtab.window.dependencies import IN_USE, needed_steps
+from trimtab.window.draft import Draft, steps_of
 from trimtab.window.media import drop_media
 from trimtab.window.provider_compaction import anchor_step
 from trimtab.window.view import Entry, tokens_of
 
+_LATER_SYSTEM = "later system messages"
 # Once something must be cut, this much more of the history's room is freed for the note and the next steps.
 _FREED_SHARE = 0.35
 _LEAST_KEPT_SHARE = 1 / 8  # That further cut stops here, so that the excerpts still say something.
@@ -18,7 +19,7 @@ def required_steps(draft: Draft) -> dict[int, str]:
     entries, transcript = draft.entries, draft.transcript
     anchor = anchor_step(entries)
     required = {anchor: "the provider's compaction block"} if anchor >= 0 else {}
-    required |= {entry.step: "later system messages" for entry in entries if entry.message.role == "system"}
+    required |= {entry.step: "the newest system message" for entry in entries[-1:] if entry.message.role == "system"}
     spoken = [entry for entry in entries if entry.message.role != "system"]
     newest = spoken[-1:]
     if newest and newest[0].message.role == "user":
@@ -37,13 +38,15 @@ def required_steps(draft: Draft) -> dict[int, str]:
     turns = [entry for entry in asked if entry.seq in transcript.requests[-1:]]
     last_turn = turns[-1].step if turns else -1
     required |= {entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]}
-    return needed_steps(draft, required) | required
+    system = {entry.step: _LATER_SYSTEM for entry in entries if entry.message.role == "system"}
+    return system | needed_steps(draft, required) | required
 
 
 def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: float) -> None:
     """Make excerpts of what must stay but does not fit: results first, and the user's own words last.
 
     `taken` is the room that the note needs at the least. Only results and old pastes are cut for the sake of `aim`.
+    Before the user's words are cut, steps that can be spared are taken out of `required`.
     """
 
     def excess(room: float) -> int:
@@ -77,6 +80,9 @@ def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: flo
     ]
     rounds = [(pastes, soft), (results, soft), ([p for p in prose if p[1].kind != "user"], hard), (prose, hard)]
     for candidates, room in rounds:
+        if candidates is prose:
+            _release(draft, required, excess(hard))
+            candidates = [(at, source) for at, source in prose if draft.entries[at].step in required]
         if excess(room) <= 0 or not candidates:
             continue
         sizes = sorted((draft.count(draft.shown(at, source)), at, source.part, source) for at, source in candidates)
@@ -94,6 +100,16 @@ def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: flo
                 drop_media(draft, at)
     if draft.policy.caps.data and excess(draft.policy.caps.data) > 0:
         raise BudgetError(draft.policy.caps.data, sizes_by_name(draft.entries, required), "the data zone's cap")
+
+
+def _release(draft: Draft, required: dict[int, str], excess: int) -> None:
+    """Stop requiring the steps that stay only while they fit, oldest first, until this many tokens are free."""
+    for step in steps_of(draft.entries):
+        if excess > 0 and (name := required.get(step[0].step)) in (IN_USE, _LATER_SYSTEM):
+            del required[step[0].step]
+            excess -= tokens_of(step)
+            warning = f"The newest step leaves too little room, so {name} may be archived."
+            draft.warnings += [warning] if warning not in draft.warnings else []
 
 
 def sizes_by_name(entries: list[Entry], required: dict[int, str]) -> dict[str, int]:

@@ -26,6 +26,9 @@ class Sight:
         if entries[: len(self._entries)] != self._entries:
             self._forget()
         for entry in entries[len(self._entries) :]:
+            if entry.patch.unread:
+                self.shortened_until = self.shortened_until if entry.seq is None else entry.seq + 1
+                continue
             message = entry.message
             texts = [message.text, *(result.text for result in message.results)]
             if entry.seq is not None and is_whole(entry, archive):
@@ -48,7 +51,7 @@ class Sight:
 
 def is_whole(entry: Entry, archive: Archive) -> bool:
     """Whether every word of the original is in it."""
-    if entry.seq is None or entry.patch.text is not None or entry.patch.dropped_calls:
+    if entry.seq is None or entry.patch.text is not None or entry.patch.dropped_calls or entry.patch.unread:
         return False
     sources = archive.transcript[entry.seq].sources
     return all(text is not None and text.endswith(sources[at].text) for at, text in entry.patch.results.items())
