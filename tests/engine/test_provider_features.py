@@ -8,6 +8,7 @@ import pytest
 from tests.engine.promises import check_system_messages, check_valid, dicts, logged, results_in
 from tests.histories import VALIDATORS, WIRES, History, grow_with_features, log_text, png, prose, text_of, tool
 from trimtab import BudgetError, Context
+from trimtab.recovery import Exchange, Recovery
 
 ROWS = json.dumps([{"customer": f"C{n}", "revenue": n * 7, "region": "West"} for n in range(900)])
 SIGNATURE = "EqQBCkYIBxgCKkD/+" * 8
@@ -100,6 +101,19 @@ def test_system_messages_keep_legal_places_and_the_environment_stays():
     assert compactions > 3
 
 
+def test_a_passing_copy_does_not_replace_a_lasting_system_message():
+    history = History("anthropic").user("Audit the dockets.").work(1)
+    history.messages.append(system("Quote in euros."))
+    history.work(30).messages.append(system("Quote in euros.", clear_at="next_user_message"))
+    assert system("Quote in euros.") in history.fit(Context(3000)).messages
+
+
+def test_a_system_message_moves_when_the_stray_result_before_it_becomes_a_quotation():
+    history = History("anthropic").user("Audit.").say("Done.").results([("lost", "Late news.")])
+    history.messages.append(system("Be brief."))
+    assert [message["role"] for message in history.fit(Context(3000)).messages] == ["user", "system", "assistant"]
+
+
 def test_cleared_and_empty_system_messages_leave_first():
     history = History("anthropic").user("Audit the dockets.")
     for message in (system("Be quick.", clear_at="next_user_message"), system("Quote in euros."), system(" ")):
@@ -189,6 +203,16 @@ def test_a_gateway_gets_no_voided_signature_of_claudes(fields, stays):
     history.messages[-2] |= fields
     assert SIGNATURE in text_of(history.fit(Context(100_000)).messages)
     assert text_of(history.fit(Context(3000)).messages).count(SIGNATURE) == stays
+
+
+def test_a_gateway_that_misses_the_removed_thinking_is_asked_again_without_it():
+    history = History().user("Audit.").work(30)
+    history.messages[-2]["thinking_blocks"] = [{"type": "thinking", "thinking": "Hm.", "signature": SIGNATURE}]
+    with Context(3000) as context:
+        exchange = Exchange(Recovery(context), history.body(reasoning_effort="high"), {"wire": "chat"})
+        first = exchange.begin()
+        second = exchange.answered(b'{"error": {"message": "a final turn must start with a thinking block"}}', 400)
+    assert first == second | {"reasoning_effort": "high"} and "reasoning_effort" not in second
 
 
 @pytest.mark.parametrize("signed", [True, False])

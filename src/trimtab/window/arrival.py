@@ -7,6 +7,7 @@ from trimtab.intake.reducers import excerpt, select_fields
 from trimtab.window.dependencies import has_lost_its_call
 from trimtab.window.draft import Draft
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL
+from trimtab.window.system_messages import place_system_messages
 
 NO_RESULT = "[No result was recorded for this call. Its outcome is unknown.]"
 SMALLEST_EXCERPT = 24  # Tokens for one line and the mark of what is omitted.
@@ -21,6 +22,7 @@ _QUERY_CHARS_OF_REQUEST, _QUERY_CHARS_OF_CALL = 1000, 500  # A paste or a writte
 
 
 def admit(draft: Draft) -> None:
+    """Add the new messages to the draft."""
     transcript, arrivals = draft.transcript, draft.situation.arrivals
     if not arrivals:
         return
@@ -49,6 +51,7 @@ def admit(draft: Draft) -> None:
         _bound_size(draft, at, source)
     if strays:
         _quote_strays(draft, strays)
+        place_system_messages(draft)
 
 
 def _answers_start(draft: Draft) -> int:

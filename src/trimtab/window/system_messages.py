@@ -22,7 +22,7 @@ def thin_system_messages(draft: Draft) -> None:
     for entry in entries:
         step_tokens[entry.step] += entry.tokens
     leaving: dict[Entry, str] = {}
-    wanted: dict[tuple[str, tuple[str, ...]], Entry] = {}
+    wanted: dict[tuple[str, tuple[str, ...], bool], Entry] = {}
     for entry in reversed(entries):
         message = entry.message
         if message.role != "system":
@@ -31,7 +31,7 @@ def thin_system_messages(draft: Draft) -> None:
             leaving[entry] = "the provider no longer shows this system message"
         elif not (message.text.strip() or message.fixed or message.media_bytes):
             leaving[entry] = "the system message is empty"
-        elif wanted.setdefault((message.text, message.fixed), entry) is not entry:
+        elif wanted.setdefault((message.text, message.fixed, message.transient), entry) is not entry:
             leaving[entry] = "a later system message repeats it"
     newest_first, used, crowded_out = list(wanted.values()), 0, 0
     first_reply = next(
@@ -67,7 +67,7 @@ def _in_first_order(draft: Draft) -> list[Entry]:
         for entry in draft.entries
         if entry.message.role == "system"
         and entry.seq is not None
-        and (step := draft.transcript[entry.seq].step) < entry.step
+        and (step := draft.transcript[entry.seq].step) != entry.step
     }
     entries = [moved.get(entry, entry) for entry in draft.entries]
     return sorted(entries, key=lambda entry: entry.step) if moved else entries
@@ -94,12 +94,15 @@ def place_system_messages(draft: Draft) -> None:
             waiting.append(entry)
             continue
         if placed and placed[-1].message.role != "assistant" and (not entry or entry.message.role == "assistant"):
-            # Steps must stay in order, so a message that moved joins the step before it.
-            step = placed[-1].step
-            placed += (replace(one, step=step) if one.step < step else one for one in waiting)
+            placed += (_after(placed[-1], one) if one.step < placed[-1].step else one for one in waiting)
             waiting, last_place = [], len(placed)
         placed += [entry] if entry else []
     if waiting and not last_place:
         return
-    placed[last_place:last_place] = waiting
+    placed[last_place:last_place] = [_after(placed[last_place - 1], one) for one in waiting]
     draft.entries = placed
+
+
+def _after(previous: Entry, moved: Entry) -> Entry:
+    """Steps must stay in order, so a message that moved joins the one before it, unless that is the note's."""
+    return replace(moved, step=max(previous.step, 0))

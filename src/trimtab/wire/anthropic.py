@@ -1,7 +1,6 @@
 """Anthropic Messages."""
 
 import json
-import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
@@ -15,7 +14,7 @@ from trimtab.wire.content import GAP, blocks_of, patch_content, string
 from trimtab.wire.media import file_tokens, image_size, image_tokens
 from trimtab.wire.reading import Reading, role_in
 from trimtab.wire.replies.anthropic import AnthropicReply
-from trimtab.wire.thinking import THINKING_TYPES, hidden_tokens, is_bound
+from trimtab.wire.thinking import THINKING_MISSING, THINKING_TYPES, hidden_tokens, is_bound
 from trimtab.wire.thinking_budget import thinking_within, without_thinking
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
@@ -23,7 +22,6 @@ _MESSAGE_KEYS = frozenset({"clear_at", "model", "usage", "stop_reason", "stop_se
 # Anthropic's limits on images: by the model's window, and where any is longer than `_LARGE_IMAGE_PIXELS`.
 _STANDARD_WINDOW, _MOST_IMAGES, _MOST_IMAGES_IN_LONG_WINDOW = 200_000, 100, 600
 _LARGE_IMAGE_PIXELS, _MOST_IMAGES_IF_ANY_LARGE = 2000, 20
-_THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 
 
 class Anthropic(Wire):
@@ -60,7 +58,7 @@ class Anthropic(Wire):
 
     def repaired(self, body: Json, refusal: bytes) -> Json | None:
         # Manual thinking needs the open tool round to start with its thinking, which an edit may have removed.
-        return without_thinking(body) if _THINKING_MISSING.search(refusal) else None
+        return without_thinking(body) if THINKING_MISSING.search(refusal) else None
 
     def instruct(self, body: Mapping[str, Any], text: str) -> Json:
         system = body.get("system")

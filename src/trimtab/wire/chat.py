@@ -11,7 +11,7 @@ from trimtab.wire.content import blocks_of, patch_content, string, without_noise
 from trimtab.wire.media import LOW_DETAIL_TOKENS, file_tokens, image_tokens
 from trimtab.wire.reading import Reading
 from trimtab.wire.replies.chat import ChatReply
-from trimtab.wire.thinking import GATEWAY_KEYS, PLAIN_KEYS, carried, hidden_tokens, is_bound
+from trimtab.wire.thinking import GATEWAY_KEYS, PLAIN_KEYS, THINKING_MISSING, carried, hidden_tokens, is_bound
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -23,6 +23,7 @@ _ROLES: dict[str, Role] = {
 }
 _MEDIA_TYPES = ("image_url", "input_audio", "file", "video_url", "audio_url")
 _READ_BY_MODEL = ("name", "refusal", *PLAIN_KEYS)
+_THINKING_SWITCHES = ("thinking", "reasoning", "reasoning_effort")
 _MESSAGE_KEYS = frozenset(
     {*_READ_BY_MODEL, *GATEWAY_KEYS, "tool_calls", "tool_call_id", "function_call", "audio", "provider_specific_fields"}
 )
@@ -76,6 +77,10 @@ class Chat(Wire):
             patched = {key: value for key, value in patched.items() if key not in (*GATEWAY_KEYS, *PLAIN_KEYS)}
             return patched if patched.get("content") or patched.get("tool_calls") else None
         return patched
+
+    def repaired(self, body: Json, refusal: bytes) -> Json | None:
+        unthinking = {key: value for key, value in body.items() if key not in _THINKING_SWITCHES}
+        return unthinking if unthinking != body and THINKING_MISSING.search(refusal) else None
 
     def identity(self, raw: Json) -> Json:
         bare = super().identity(raw)

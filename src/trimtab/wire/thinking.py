@@ -11,6 +11,8 @@ THINKING_TYPES = ("thinking", "redacted_thinking")
 GATEWAY_KEYS = ("reasoning_details", "thinking_blocks")
 """Where OpenRouter and LiteLLM put it."""
 PLAIN_KEYS = ("reasoning_content", "reasoning")
+THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
+"""Claude's refusal of an open tool round whose thinking was removed."""
 _ID = re.compile(r"[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){6,}")  # A UUID or a hex digest. Claude's signatures are base64.
 _CHARS_A_TOKEN = 4  # Of English prose.
 
