@@ -33,7 +33,7 @@ def test_cited_and_evidently_used_chunks_stay_and_the_rest_shrink(session):
     dialogue.answer("Up to 4750, within 3 days, with a receipt [1].")
     dialogue.user("Thanks.")
     assert [c["text"] in dialogue.text for c in chunks] == [True, True, False]
-    assert "doc:3]" in dialogue.text
+    assert "doc:3@" in dialogue.text
     assert dialogue.conversation.original("doc:3") == chunks[2]["text"]
     dialogue.answer()
     dialogue.user("Is there ever no refund?", documents=chunks[2:])

@@ -11,16 +11,28 @@ from trimtab.text.identifiers import numbers
 from trimtab.text.sentences import sentence_spans
 from trimtab.text.terms import CJK, term_set
 from trimtab.window.draft import Draft
+from trimtab.window.offers.editions import RANK_AS_ID, SAME_SUBJECT, edition_of, ordered, overlap, replaces, same_origin
 from trimtab.window.selector import Selector, offered
 from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry, Insert
 
 DOCUMENT_HANDLE = "doc:"
+# One call's chunks leave at least as much room to the conversation as they take.
 _SHARE = 0.5
-_NEARLY_THE_SAME, _SAME_SUBJECT = 0.8, 0.5
+# Chunks with this share of their terms in common differ in a word or two a sentence, which may change the sense.
+_NEARLY_THE_SAME = 0.8
+# A reply that does not cite a chunk shows that it used it by more terms than chance would give,
 _EVIDENCE_TERMS = 4
+# or by taking most of its own terms from it.
+_MOST_OF_THE_REPLY = 0.6
+# The fence and heading around the chunks.
 _FENCE_TOKENS = 40
+# Keeps a label to one line.
 _RIVALS_NAMED = 2
+# What chunks were fetched for: the end of the request, where the question follows a paste, and the last few steps.
+_REQUEST_CHARS, _RECENT_MESSAGES = 2000, 8
+# A shorter chunk costs little to repeat, and repeating it gives the model an id to cite.
+_WORTH_DEDUPLICATING_CHARS = 200
 _SPACE = re.compile(rf"\s+(?=[{CJK}])|(?<=[{CJK}])\s+")
 _REPLACED = "replaced by a newer version"
 
@@ -28,7 +40,7 @@ _REPLACED = "replaced by a newer version"
 def admit_documents(draft: Draft, host: int, room: int) -> None:
     fresh = _new_to_the_view(draft, _relevant(draft, _newest_versions(draft, list(draft.situation.documents))))
     blocks = [
-        Block("document", chunk.text, _label(chunk), chunk.id, score=1 / (1 + rank), edition=_edition(chunk))
+        Block("document", chunk.text, _label(chunk), chunk.id, score=1 / (1 + rank), edition=edition_of(chunk))
         for rank, chunk in enumerate(fresh)
     ]
     room = int(min(room, draft.data_room * _SHARE))
@@ -53,44 +65,32 @@ def _current(draft: Draft) -> list[Block]:
 
 def _newest_versions(draft: Draft, documents: list[Document]) -> list[Document]:
     """Drop what is older than a chunk at hand, and take what these replace out of the view."""
-    latest: dict[str, tuple[int, ...]] = {}
-    for name, version in [*map(_edition, documents), *(block.edition for block in draft.blocks("documents"))]:
-        latest[name] = max(latest.get(name, ()), _ordered(version))
+    shown = list(draft.blocks("documents"))
+    newest: dict[str, tuple[int, ...]] = {}
+    for name, version in map(edition_of, documents):
+        newest[name] = max(newest.get(name, ()), ordered(version))
     kept: dict[str, Document] = {}
     for document in documents:
-        name, version = _edition(document)
-        if version and _ordered(version) < latest[name]:
+        name, version = edition_of(document)
+        earlier = (b.edition[1] for b in shown if b.edition[0] == name and same_origin(b, document))
+        if version and ordered(version) < max([newest[name], *map(ordered, earlier)]):
             draft.decide("rejected", "a newer version is at hand", text=document.id)
         elif kept.setdefault(document.id, document) is not document:
             draft.decide("rejected", "an earlier chunk of this call has the same id", text=document.id)
-    outdated = [
-        block
-        for block in _current(draft)
-        if (block.key in kept and kept[block.key].text != block.text)
-        or (block.edition[1] and _ordered(block.edition[1]) < latest[block.edition[0]])
-    ]
+    outdated = [block for block in _current(draft) if any(replaces(new, block) for new in kept.values())]
     _shrink(draft, outdated, _REPLACED, "a document has a newer version")
     return list(kept.values())
-
-
-def _edition(document: Document) -> tuple[str, str]:
-    """What it is a version of, and which. Dates order the versions of one id, but not the chunks of one source."""
-    if document.version and document.source:
-        return document.source, document.version
-    # Only a date that starts with its year sorts by its figures.
-    return document.id, document.version or (document.date if re.match(r"\d{4}", document.date) else "")
-
-
-def _ordered(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d{1,18}", version))
 
 
 def _relevant(draft: Draft, documents: list[Document]) -> list[Document]:
     request = draft.transcript.live_request()
     asking = [
-        source.text for record in draft.transcript.records[-8:] for source in record.sources if source.kind == "call"
+        source.text
+        for record in draft.transcript.records[-_RECENT_MESSAGES:]
+        for source in record.sources
+        if source.kind == "call"
     ]
-    query = term_set(" ".join([request.original[-2000:] if request else "", *asking]))
+    query = term_set(" ".join([request.original[-_REQUEST_CHARS:] if request else "", *asking]))
     matching = {d.id for d in documents if not query.isdisjoint(term_set(f"{d.source} {d.text}"))}
     relevant = []
     for document in documents:
@@ -119,7 +119,7 @@ def _new_to_the_view(draft: Draft, documents: list[Document]) -> list[Document]:
             draft.decide("rejected", "it is empty", text=document.id)
         elif all(sentence in seen for sentence in sentences):
             draft.decide("rejected", f"already in view as [{seen[sentences[0]]}]", text=document.id)
-        elif len(document.text) > 200 and document.text.strip() in said:
+        elif len(document.text) > _WORTH_DEDUPLICATING_CHARS and document.text.strip() in said:
             draft.decide("rejected", "already in view in a message", text=document.id)
         else:
             fresh.append(document)
@@ -148,8 +148,8 @@ def _with_conflicts(blocks: list[Block], shown: list[Block]) -> list[Block]:
         likeness = {
             key: like
             for key, other, its_figures in known[:at]
-            if (like := len(terms & other) / max(len(terms | other), 1))
-            >= (_SAME_SUBJECT if figures - its_figures and its_figures - figures else _NEARLY_THE_SAME)
+            if (like := overlap(terms, other))
+            >= (SAME_SUBJECT if figures - its_figures and its_figures - figures else _NEARLY_THE_SAME)
         }
         rivals = ", ".join(f"[{key}]" for key in sorted(likeness, key=lambda key: -likeness[key])[:_RIVALS_NAMED])
         labelled.append(replace(block, source=f"{block.source} (may conflict with {rivals})") if rivals else block)
@@ -174,8 +174,10 @@ def shrink_unused(draft: Draft) -> None:
     pending = [block for block in pending if (block.kind, block.state) == ("document", "current")]
     if not answers and not any(_cites(records[spoken[-1]].message.text, block.key) for block in pending):
         return
-    telling = _marks(reply) - _marks(" ".join(source.original for source in said if source.kind == "user"))
-    used = {block: _marks(block.text) & telling for block in shown}
+    reply_terms = _terms_and_numbers(reply) - _terms_and_numbers(
+        " ".join(source.original for source in said if source.kind == "user")
+    )
+    used = {block: _terms_and_numbers(block.text) & reply_terms for block in shown}
     holders = Counter(mark for marks in used.values() for mark in marks)
     accounted_for = frozenset().union(*(used[block] for block in cited))
 
@@ -183,7 +185,7 @@ def shrink_unused(draft: Draft) -> None:
         own = [mark for mark in used[block] if holders[mark] == 1]
         if len(own) >= _EVIDENCE_TERMS or any(len(mark) > 1 and mark[0].isdigit() for mark in own):
             return True
-        return len(used[block] - accounted_for) >= max(len(telling) * 0.6, _EVIDENCE_TERMS)
+        return len(used[block] - accounted_for) >= max(len(reply_terms) * _MOST_OF_THE_REPLY, _EVIDENCE_TERMS)
 
     unused = [block for block in pending if block not in cited and not evidently_used(block)]
     _shrink(draft, unused, "not used", "unused chunks shrank")
@@ -197,7 +199,7 @@ def _answers(record: Record) -> bool:
     return _speaks(record) and not record.message.calls
 
 
-def _marks(text: str) -> frozenset[str]:
+def _terms_and_numbers(text: str) -> frozenset[str]:
     return frozenset(term for term in term_set(text) if not term.isdigit()) | numbers(text)
 
 
@@ -229,8 +231,10 @@ def _shrink(draft: Draft, blocks: list[Block], reason: str, cause: str) -> None:
 
 
 def _line(block: Block, reason: str) -> Block:
-    """None of the text stays: a cut through a name or a number would get past the redaction hook."""
-    text = f"[{reason}; {len(block.text):,} chars: {handles_of(block)[reason == _REPLACED]}]"
+    """What stands in for a chunk. It quotes nothing, since a cut-off name or number would get past redaction."""
+    latest, exact = handles_of(block)
+    handle = exact if reason == _REPLACED or RANK_AS_ID.fullmatch(block.key) else latest
+    text = f"[{reason}; {len(block.text):,} chars: {handle}]"
     return replace(block, text=text, source=block.source.partition(" (may conflict")[0], state="shrunk")
 
 
