@@ -1,13 +1,14 @@
-"""`functools.cached_property` without its lock."""
+"""Values that are worked out on first use."""
 
+import re
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
 
 class lazy(Generic[T]):
-    """Before Python 3.12 that lock covers every instance, so one huge result would stall all other threads."""
+    """`cached_property` without its lock, which before Python 3.12 lets one huge result stall all other threads."""
 
     def __init__(self, make: Callable[[Any], T]) -> None:
         self._make, self.__doc__ = make, make.__doc__
@@ -15,3 +16,17 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         value = instance.__dict__[self._make.__name__] = self._make(instance)
         return value
+
+
+class _Uncompiled:
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        value = self.__dict__[name] = getattr(re.compile(self._source), name)
+        return value
+
+
+def lazy_pattern(source: str) -> re.Pattern[str]:
+    """A regular expression that costs nothing at import."""
+    return cast("re.Pattern[str]", _Uncompiled(source))

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -186,6 +186,17 @@ class Policy(_Settings):
             return self.tools.get(name, UNDECLARED)
         globs = [glob for glob in self.tools if fnmatchcase(name, glob)]
         return self.tools[max(globs, key=len)] if globs else UNDECLARED
+
+    def unmatched(self, tools: Collection[str]) -> list[str]:
+        """The tool names and globs in this policy that match none of these tools."""
+        named = [*self.tools, *(name for tool in self.tools.values() for name in tool.invalidates)]
+        named += [name for skill in self.skills.values() for name in skill.tools]
+        named += [name for scope in self.scopes.values() for name in scope.tools]
+        return [name for name in dict.fromkeys(named) if not any(names_tool([name], tool) for tool in tools)]
+
+
+def is_glob(name: str) -> bool:
+    return "*" in name or "?" in name or "[" in name
 
 
 def names_tool(patterns: Iterable[str], tool: str) -> bool:

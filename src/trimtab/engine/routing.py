@@ -28,9 +28,10 @@ def apply_skills(setup: Setup, branch: Branch, envelope: Envelope) -> tuple[Rout
     )
     choice = compact(envelope.value("tool_choice"))
     demanded = {name for name in envelope.tool_names if compact(name) in choice}
-    held = tuple(name for name in hidden_tools(skills, loaded, ()) if name in called)
+    hidden = hidden_tools(skills, loaded, envelope.tool_names)
+    held = tuple(name for name in hidden if name in called)
     prompt = "\n\n".join(filter(None, (skills[name].prompt for name in loaded)))
-    routed = Routed(prompt, tuple(hidden_tools(skills, loaded, {*held, *demanded})))
+    routed = Routed(prompt, tuple(name for name in hidden if name not in held and name not in demanded))
     if not changed and held == memo.tools:
         return routed, memo, []
     decisions = [Decision("routed", "the user's intent matches", text=", ".join(loaded))] if changed else []

@@ -57,6 +57,11 @@ class Freshness:
             return True
         return fate.kind == "edited" and not any(start < to and at < end for at, to in self._removed[source])
 
+    def on_record(self, source: Source) -> bool:
+        """Whether the whole text may be passed on as what happened, though a later call may have a newer answer."""
+        fate = self.fates.get(source)
+        return fate is None or (fate.kind == "repeated" and not self._removed.get(source))
+
     def holding_lines(self, source: Source) -> list[tuple[int, int]]:
         """The runs of whole lines that may be quoted."""
         if source in self.fates and self.fates[source].kind != "edited":
@@ -96,6 +101,7 @@ class Freshness:
             return
         replaces = result.declared.read_only or (not changes and bool(question[1]))
         if previous := self._latest[result.tool].get(question):
+            self.files.withdraw(previous)
             self._outdate(previous, Fate("superseded" if replaces else "repeated", result))
         for failure in self._failures.pop((result.tool, question), ()):
             self._outdate(failure, Fate("superseded", result))

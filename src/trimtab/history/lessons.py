@@ -1,17 +1,19 @@
 """Bad calls that the agent went on to correct, each as the one line worth keeping."""
 
-import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from trimtab.history.outcomes import ending_of, slip_in
+from trimtab.history.actions import name_words
+from trimtab.history.outcomes import ending_of, may_change, slip_in
 from trimtab.history.transcript import Source, Transcript
 from trimtab.jsonio import compact, mend
 from trimtab.text.passages import clip
 from trimtab.text.terms import is_chinese, term_set
 
-_STEPS_TO_CORRECT = 6
+_STEPS_TO_CORRECT = 6  # Room to look up the right call first.
+_ALIKE_NAMES = 0.7  # About one letter in four differs, as in a misspelling.
 _NO_SUCH_TOOL = "`{}` does not exist; `{}` worked", "`{}` 不存在；改用 `{}` 后成功"
+_NO_SUCH_TOOL_AT_ALL = "`{}` does not exist", "`{}` 不存在"
 _WRONG_ARGUMENTS = "`{}` rejected its arguments ({}); it worked with {}", "`{}` 的参数有误（{}）；改为 {} 后成功"
 
 
@@ -45,25 +47,34 @@ class Lessons:
         for failed in list(self._open):
             age, turn = step - transcript[failed.seq].step_number, transcript[failed.seq].turn
             chinese = bool(turn) and is_chinese(transcript[transcript.requests[turn - 1]].message.text[:300])
-            text = _lesson(failed, success, chinese) if 0 < age <= _STEPS_TO_CORRECT else None
+            in_reach = 0 < age <= _STEPS_TO_CORRECT
+            correction = _lesson(failed, success, chinese) if in_reach else None
+            # Nothing ties this success to the mistake, so it is not named, and a surer correction may yet follow.
+            moved_on = in_reach and failed not in self.by_source and _may_stand_in(failed, success)
+            text = correction or (_NO_SUCH_TOOL_AT_ALL[chinese].format(failed.tool) if moved_on else None)
             if text and failed.asked_by:
                 asking = transcript[failed.asked_by.seq]
                 # The words that announce a lone bad call would teach it just as well.
                 mistake = asking.sources if len(asking.message.calls) == 1 else [failed.asked_by]
                 self.by_source |= dict.fromkeys([failed, *mistake], Lesson(failed, success, text))
-            if text or age > _STEPS_TO_CORRECT:
+            if correction or age > _STEPS_TO_CORRECT:
                 self._open.remove(failed)
+
+
+def _may_stand_in(failed: Source, success: Source) -> bool:
+    """Whether another tool did the kind of thing that a missing one was wanted for. A look-up is no booking."""
+    return slip_in(failed) == "tool" and failed.tool != success.tool and may_change(failed) == may_change(success)
 
 
 def _lesson(failed: Source, success: Source, chinese: bool) -> str | None:
     tried, worked = failed.arguments, success.arguments
     same_values = {compact(value) for value in tried.values()} & {compact(value) for value in worked.values()}
     if slip_in(failed) == "tool":
-        words = [term_set(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", source.tool)) for source in (failed, success)]
-        alike = words[0] & words[1] or SequenceMatcher(None, failed.tool, success.tool).ratio() > 0.7
-        # Looking something up on the way is not the correction.
+        wrong, right = (term_set(" ".join(name_words(source.tool))) for source in (failed, success))
+        alike = bool(wrong & right) or SequenceMatcher(None, failed.tool, success.tool).ratio() > _ALIKE_NAMES
         carried = len(same_values) * 2 >= len(tried) if tried else not worked
-        if failed.tool != success.tool and carried and (alike or (tried and len(same_values) >= len(tried))):
+        renamed = alike and (carried or wrong <= right or _may_stand_in(failed, success))
+        if failed.tool != success.tool and (renamed or 0 < len(tried) <= len(same_values)):
             return _NO_SUCH_TOOL[chinese].format(failed.tool, success.tool)
         return None
     changed = {key: value for key, value in worked.items() if key not in tried or tried[key] != value}

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from trimtab.errors import ConfigError
-from trimtab.policy import Skill
+from trimtab.policy import Skill, is_glob, names_tool
 from trimtab.text.queries import index_terms, query_terms
 from trimtab.text.ranking import Ranker
 from trimtab.text.terms import term_set
@@ -66,7 +66,12 @@ def _has(keyword: str, terms: frozenset[str], lowered: str) -> bool:
     )
 
 
-def hidden_tools(skills: Mapping[str, Skill], loaded: Collection[str], still_called: Collection[str]) -> list[str]:
+def hidden_tools(skills: Mapping[str, Skill], loaded: Collection[str], declared: Collection[str]) -> list[str]:
     """Tools that belong only to skills that are not loaded. A tool of no skill is always declared."""
-    owned = {tool for skill in skills.values() for tool in skill.tools}
-    return sorted(owned.difference(still_called, *(skills[name].tools for name in loaded)))
+
+    def tools_of(names: Collection[str]) -> set[str]:
+        listed = {tool for name in names for tool in skills[name].tools}
+        globs = [tool for tool in listed if is_glob(tool)]
+        return listed.difference(globs).union(tool for tool in declared if globs and names_tool(globs, tool))
+
+    return sorted(tools_of(skills) - tools_of(loaded))

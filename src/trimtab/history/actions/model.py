@@ -59,6 +59,11 @@ class Action(NamedTuple):
     """The folder that its last `cd` leads to."""
 
     @property
+    def is_on_files(self) -> bool:
+        """Whether all that it does is read or change files."""
+        return bool(self.uses) and not self.mixed and all(use.verb not in ("search", "run") for use in self.uses)
+
+    @property
     def prints_files(self) -> bool:
         """Whether its result is the text of files, which may say anything."""
         return self.only_looks and any(use.verb in ("read", "search") for use in self.uses)

@@ -1,16 +1,15 @@
 """Patches: the `*** Begin Patch` form, unified diffs, and search-and-replace blocks."""
 
-import re
-
 from trimtab.history.actions.model import FileUse, Replacement
+from trimtab.lazy import lazy_pattern
 
-_FILE = re.compile(
+_FILE = lazy_pattern(
     r"(?m)^\*\*\* (?P<verb>Add|Update|Delete) File: (?P<path>[^\r\n]+)\r?\n(?:\*\*\* Move to: (?P<to>[^\r\n]+)\r?\n)?"
     r"|^--- (?:a/)?(?P<old>[^\t\r\n]+)[^\n]*+\n\+\+\+ (?:b/)?(?P<new>[^\t\r\n]+)[^\n]*+\n"
 )
-_HUNK_BREAK = re.compile(r"(?m)^(?:[^-+ \r\n\\].*)(?:\n|\Z)")
-_BLOCK = re.compile(r"(?m)^(?:<{5,9}|-{5,9}) SEARCH\n")
-_BLOCK_PARTS = re.compile(r"(?m)^(?:={5,9}|(?:>{5,9}|\+{5,9}) REPLACE)$\n?")
+_HUNK_BREAK = lazy_pattern(r"(?m)^(?:[^-+ \r\n\\].*)(?:\n|\Z)")
+_BLOCK = lazy_pattern(r"(?m)^(?:<{5,9}|-{5,9}) SEARCH\n")
+_BLOCK_PARTS = lazy_pattern(r"(?m)^(?:={5,9}|(?:>{5,9}|\+{5,9}) REPLACE)$\n?")
 _NO_FILE = "/dev/null"
 
 

@@ -7,6 +7,7 @@ from trimtab.history.actions import sed
 from trimtab.history.actions.model import FileUse, Touch, word_set
 from trimtab.history.actions.patches import patched_files
 from trimtab.history.actions.scripts import files_written_by
+from trimtab.lazy import lazy_pattern
 
 _PRINTERS = frozenset({"cat", "nl", "bat", "less", "more", "get-content", "head", "tail"})
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
@@ -30,13 +31,13 @@ _LOOKING_SUBCOMMANDS = word_set(
     " inspect top info version images freeze checks"
 )
 _HAS_SUBCOMMANDS = frozenset({"git", "docker", "podman", "kubectl", "helm", "npm", "pip", "go", "systemctl", "gh"})
-_GIT_LISTS = re.compile(
+_GIT_LISTS = lazy_pattern(
     r"(?:branch|tag|remote|reflog)(?: -[arvl]+| --(?:list|all|show-current))*|\w+ (?:list|show)\b.*"
 )
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|bun|deno|tsx")
+_INTERPRETER = lazy_pattern(r"python[\d.]*|node|ruby|perl|bun|deno|tsx")
 _FORMATTERS = frozenset({"black", "isort", "rustfmt"})
 _REWRITES = frozenset({"--write", "--fix", "--in-place", "-inplace"})
-_FILE_NAME = re.compile(r"[^\s=]*[\w*]\.[A-Za-z]\w{0,9}")
+_FILE_NAME = lazy_pattern(r"[^\s=]*[\w*]\.[A-Za-z]\w{0,9}")
 _SEARCH_OPTIONS = word_set(
     "-A -B -C -m -e -f -g -t -T --glob --type --include --exclude --exclude-dir --max-count --context"
 )
@@ -92,7 +93,7 @@ def changed(name: str, arguments: list[str], given: str | None) -> list[FileUse]
     if name == "sed":
         scripts, paths, in_place = sed.take_apart(arguments)
         edits = sed.touches(scripts)
-        return [FileUse("edit" if edits else "write", path, edits=edits) for path in paths or ["*"] if in_place]
+        return [FileUse("edit" if edits else "write", path, edits=edits) for path in paths or ["**/*"] if in_place]
     if name in ("apply_patch", "applypatch", "patch", "apply"):
         return patched_files(given or "\n".join(arguments)) or [FileUse("run", path) for path in paths]
     if name == "tee":

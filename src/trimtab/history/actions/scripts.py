@@ -4,26 +4,28 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from trimtab.lazy import lazy_pattern
+
 _STRING = r""" "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' | `(?:\\.|[^`\\])*+` """
 _VALUE = rf"(?: (?:String\.raw)?(?:{_STRING}) | \[(?:\s*(?:{_STRING})\s*,?)*+\s*\] | [\w$]++ )"
-_STATEMENT = re.compile(
+_STATEMENT = lazy_pattern(
     rf"""(?sx) \b(?:const|let|var)\s+(?P<name>[\w$]+)\s*=\s*(?P<value>(?:String\.raw)?(?:{_STRING}))
     | \b(?:tools|functions)\.(?P<tool>[\w.]++)\(\s*
       (?P<given> \{{ (?:{_STRING} | [^{{}}"'`] | \{{[^{{}}]*+\}})*+ \}} | {_VALUE} )?
     | {_STRING}"""
 )
-_FIELD = re.compile(rf"""(?sx) ["']?\b(\w++)["']? (?:\s*:\s*({_VALUE}))? """)
-_LITERAL = re.compile(rf"(?sx){_STRING}")
-_ESCAPE = re.compile(r"(?s)\\(u[0-9a-fA-F]{4}|.)")
+_FIELD = lazy_pattern(rf"""(?sx) ["']?\b(\w++)["']? (?:\s*:\s*({_VALUE}))? """)
+_LITERAL = lazy_pattern(rf"(?sx){_STRING}")
+_ESCAPE = lazy_pattern(r"(?s)\\(u[0-9a-fA-F]{4}|.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
 _PATH = r"""["']([\w./~-]{0,200}\w\.[A-Za-z]\w{0,9})["']"""
-_WRITE = re.compile(
+_WRITE = lazy_pattern(
     r"""\bopen\(\s*(?P<opened>[^,()\n]{1,200}(?:\([^()\n]{0,200}\))?),\s*(?:mode\s*=\s*)?["'](?:[wax]|r\+)"""
     r"|(?P<object>\b\w{1,60}(?:\([^()\n]{0,200}\))?)\.write_(?:text|bytes)\("
     r"|\b(?:writeFile(?:Sync)?|File\.write)\(\s*(?P<first>[^,\n]{1,200})"
 )
-_NAMED_PATH = re.compile(rf"\b(\w{{1,60}})\s*=\s*(?:[\w.]{{1,30}}\()?{_PATH}")
+_NAMED_PATH = lazy_pattern(rf"\b(\w{{1,60}})\s*=\s*(?:[\w.]{{1,30}}\()?{_PATH}")
 
 
 def tool_calls(code: str) -> Iterator[tuple[str, dict[str, Any] | str]]:

@@ -6,11 +6,14 @@ import re
 from trimtab.history.actions import programs
 from trimtab.history.actions.model import Action, FileUse
 from trimtab.history.actions.shell_syntax import Command, pipelines
+from trimtab.lazy import lazy_pattern
 
-_PREFIX = re.compile(r"(?s)\w+=.*|sudo|env|time|nohup|command|npx|xargs|timeout|do|then|else|elif|if|while|[!{]")
+_PREFIX = lazy_pattern(r"(?s)\w+=.*|sudo|env|time|nohup|command|npx|xargs|timeout|do|then|else|elif|if|while|[!{]")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "pwsh", "powershell", "powershell.exe"})
 _SILENT = frozenset({"mkdir", "touch", "chmod", "export", "set", "true", "sleep", "for", "done", "fi", "}", ""})
 _REMOTE_OPTIONS = frozenset({"-p", "-i", "-o", "-l", "-F", "-J", "-u", "-w", "-e", "-n", "-c"})
+_VARIABLE = lazy_pattern(r"\$\{?(\w+)\}?")
+_LONGEST_PATH, _MOST_LOOP_VALUES = 300, 50  # These bound what filling in variables can cost.
 _DEEPEST = 4  # Shells within shells.
 
 
@@ -43,10 +46,15 @@ def read_shell(script: str | list[str], depth: int = 0) -> Action:
     if parsed is None or depth > _DEEPEST:
         return Action(shell=True)
     folders, actions, printing = [""], [], 0
+    variables: dict[str, list[str]] = {}
     for pipeline in parsed:
         if isinstance(pipeline, str):
-            folders = [*folders, folders[-1]] if pipeline == "(" else folders[:-1] or folders
+            if pipeline == "(":
+                folders.append(folders[-1])
+            elif len(folders) > 1:
+                folders.pop()
             continue
+        _expand(pipeline, variables)
         name, arguments = _program(pipeline[0].words)
         if name in ("cd", "pushd"):
             folders[-1] = within(folders[-1], next(iter(programs.operands(arguments)), "~"))
@@ -59,6 +67,25 @@ def read_shell(script: str | list[str], depth: int = 0) -> Action:
     if isinstance(script, str) and re.search(r"\bstash (?:pop|apply)\b", script):
         return action._replace(uses=tuple(use for use in action.uses if use.verb != "revert"))
     return action
+
+
+def _expand(pipeline: list[Command], variables: dict[str, list[str]]) -> None:
+    """Fill in the variables that the script itself has set. A loop's variable stands for all its values at once."""
+
+    def values(word: str) -> list[str]:
+        found = _VARIABLE.search(word)
+        if not found or found[1] not in variables or len(word) > _LONGEST_PATH:
+            return [word]
+        return [word.replace(found[0], value, 1) for value in variables[found[1]]]
+
+    for command in pipeline if variables else ():
+        command.words = [value for word in command.words for value in values(word)]
+        command.writes = [(value, appended) for path, appended in command.writes for value in values(path)]
+    match pipeline[0].words:
+        case ["for", name, "in", *listed]:
+            variables[name] = [value for value in listed[:_MOST_LOOP_VALUES] if len(value) <= _LONGEST_PATH]
+        case [setting] | ["export", setting] if "=" in setting and len(setting) <= _LONGEST_PATH:
+            variables[setting.partition("=")[0]] = [setting.partition("=")[2]]
 
 
 def _program(words: list[str]) -> tuple[str, list[str]]:
@@ -85,15 +112,23 @@ def _read_pipeline(pipeline: list[Command], depth: int) -> Action:
         if command is pipeline[0] or any(use.path for use in printed) or "xargs" in command.words:
             shown = [use for use in printed if use.path or use.verb == "search"]
         elif printed:
+            # Numbers that a filter adds are the file's own only if it was given the whole file.
+            numbers = name == "nl" or (name not in ("sed", "head", "tail") and _has_option(arguments, "n"))
+            mixed |= numbers and not all(use.whole for use in shown)
             shown = [_filtered(use, printed[0]) for use in shown]
         elif name != "tee":
             mixed = True
+        mixed |= name == "cat" and _has_option(arguments, "AeEtTvs")
         given = " ".join(programs.operands(arguments)) if name == "echo" else given if name == "cat" else None
         for path, appended in command.writes:
             changes.append(programs.written(path, given, appended))
             shown = []
     mixed |= len(shown) > 1 or bool(changes and shown)
     return Action((*changes, *shown), looks, mixed=mixed, hides_status=len(pipeline) > 1)
+
+
+def _has_option(arguments: list[str], letters: str) -> bool:
+    return any(re.fullmatch(rf"-[a-zA-Z]*[{letters}][a-zA-Z]*", word) for word in arguments)
 
 
 def _filtered(use: FileUse, by: FileUse) -> FileUse:
@@ -111,7 +146,9 @@ def _read_inner(name: str, arguments: list[str], given: str | None, depth: int) 
     if name == "find" and "-exec" in arguments:
         words = [word for word in arguments[arguments.index("-exec") + 1 :] if word not in (";", "+")]
         pattern = arguments[arguments.index("-name") + 1] if "-name" in arguments[:-1] else "*"
-        return read_shell([within(arguments[0], pattern) if word == "{}" else word for word in words], depth + 1)
+        return read_shell(
+            [within(arguments[0], f"**/{pattern}") if word == "{}" else word for word in words], depth + 1
+        )
     if name in ("docker", "podman", "kubectl") and arguments[:1] == ["exec"]:
         arguments = arguments[1:]
         hosts = programs.operands(arguments, _REMOTE_OPTIONS - {"-i"})

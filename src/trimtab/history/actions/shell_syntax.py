@@ -4,18 +4,20 @@ import re
 from dataclasses import dataclass, field
 from itertools import islice
 
+from trimtab.lazy import lazy_pattern
+
 _SUBSTITUTION = r"\$\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)|`[^`]*+`"
-_TOKEN = re.compile(
+_TOKEN = lazy_pattern(
     rf"""(?sx) [ \t\r]++ | \\\n | \#[^\n]*+
     | (?P<redirect> &>>? | \d?(?:>>|>&|>\||>|<<<|<&|<) )
     | (?P<operator> && | \|\| | \|&? | [;&\n()] )
     | (?P<word> (?: '[^']*+' | "(?:\\.|{_SUBSTITUTION}|[^"\\])*+" | {_SUBSTITUTION} | \\. | [^\s'"`\\;&|<>()] )++ )
     | (?P<stray> . )"""
 )
-_QUOTED = re.compile(r"""(?s)'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)""")
-_ESCAPE_IN_QUOTES = re.compile(r'\\([$`"\\])')
-_INNER = re.compile(rf"(?s)'[^']*+'|\\.|({_SUBSTITUTION})")
-_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*(['"]?)\\?([A-Za-z_][\w-]{0,40})\1""")
+_QUOTED = lazy_pattern(r"""(?s)'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)""")
+_ESCAPE_IN_QUOTES = lazy_pattern(r'\\([$`"\\])')
+_INNER = lazy_pattern(rf"(?s)'[^']*+'|\\.|({_SUBSTITUTION})")
+_HERE_DOCUMENT = lazy_pattern(r"""(?<!<)<<-?[ \t]*(['"]?)\\?([A-Za-z_][\w-]{0,40})\1""")
 _MOST_HERE_DOCUMENTS = 50  # Each one that never ends costs a pass over the command.
 
 

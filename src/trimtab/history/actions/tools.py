@@ -1,6 +1,5 @@
 """What a tool call does, told from the verb in its name and the shape of its arguments."""
 
-import re
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +7,7 @@ from trimtab.history.actions import patches, scripts
 from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, word_set
 from trimtab.history.actions.programs import written
 from trimtab.history.actions.shell import combined, located, read_shell, within
+from trimtab.lazy import lazy_pattern
 
 # Keys are compared in lower case and without separators.
 _PATH_KEYS = ["path", "filepath", "filename", "file", "targetfile", "absolutepath", "relativepath", "notebookpath"]
@@ -34,9 +34,10 @@ _ACTS = (_WRITES - {"diff"}) | word_set(
     "and or then set add put post send run exec execute apply cancel reset clear mark sync kill stop"
     " start submit modify upload lock 并 修改 删除 创建 更新 发送 提交 取消"
 )
-_NAME_WORD = re.compile("|".join([r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", *sorted(w for w in _LOOKS | _ACTS if w > "~")]))
-_CHANGING_QUERY = re.compile(
-    r"(?i)\s*(?:with\b[^;]{0,2000}?\b)?(?:insert|update|delete|drop|alter|create|truncate|merge|grant|mutation)\b"
+_NAME_WORD = lazy_pattern("|".join([r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", *sorted(w for w in _LOOKS | _ACTS if w > "~")]))
+_CHANGING_QUERY = lazy_pattern(
+    r"(?i)(?:^|;)\s*(?:with\b[^;]{0,2000}?\b)?"
+    r"(?:insert|update|delete|drop|alter|create|truncate|merge|grant|mutation)\b"
 )
 
 
@@ -69,7 +70,7 @@ def _looks(words: frozenset[str], given: dict[str, Any]) -> bool:
     if method := _string(given, "method"):
         return method.upper() in ("GET", "HEAD")
     query = _string(given, "sql", "query", "statement") or ""
-    return bool(words & _LOOKS) and not words & _ACTS and ("search" in words or not _CHANGING_QUERY.match(query))
+    return bool(words & _LOOKS) and not words & _ACTS and ("search" in words or not _CHANGING_QUERY.search(query))
 
 
 def _read_code(words: frozenset[str], given: dict[str, Any]) -> Action | None:

@@ -71,8 +71,13 @@ class File:
             following = line.number and line.number + 1
         return spans
 
-    def see(self, lines: list[Line]) -> list[Loss]:
-        return list(_struck(self._text.see(lines)))
+    def see(self, lines: list[Line], *, in_passing: bool = False) -> list[Loss]:
+        return list(_struck(self._text.see(lines, in_passing=in_passing)))
+
+    def withdraw(self, source: Source) -> None:
+        """Stop offering a source's lines as this file's text."""
+        if not self._unread:
+            self.see_among(self._known.take(source))
 
     def see_among(self, lines: list[Line]) -> None:
         """Some of these lines are this file's. They go out of date with it, but are not offered as its text."""
@@ -94,7 +99,7 @@ class File:
         # Search hits and patches show other files too, so they lose only the lines that this one no longer has.
         present = {line.text.strip() for line in self.lines()} if others else set()
         for line in others:
-            line.earlier = line.number = None
+            line.copy = line.number = None
         self._mixed.loose += [line for line in others if line.text.strip() in present]
         return losses + list(_struck([line for line in others if line.text.strip() not in present]))
 
@@ -116,7 +121,7 @@ class File:
 def _copies(line: Line | None) -> Iterator[Line]:
     while line:
         yield line
-        line = line.earlier
+        line = line.copy
 
 
 def _struck(lines: list[Line]) -> Iterator[Loss]:

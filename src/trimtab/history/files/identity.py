@@ -1,14 +1,14 @@
 """Which file a path means. In doubt, two reads are of two files, and a change reaches every file that it might."""
 
 import posixpath
-import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
 
 from trimtab.history.actions import Action
 from trimtab.history.files.file import File
+from trimtab.lazy import lazy_pattern
 
-_VARIABLE = re.compile(r"\$\{?\w+\}?")
+_VARIABLE = lazy_pattern(r"\$\(.*\)|\$\{?\w+\}?")
 
 
 class Directory:
@@ -27,33 +27,39 @@ class Directory:
         elif action.ends_in:
             self._maybe_folder = _joined(self._folder, action.ends_in)
 
-    def file(self, path: str, place: str, action: Action, *, sure: bool = True) -> File:
-        """The file at this path. Unless it must be `sure`, a bare name may stand for the one known file so named."""
+    def file(self, path: str, place: str, action: Action) -> File:
+        """The file at this path. A relative path may be the end of a full one, unless it is a bare name."""
         path, guess = self._resolved(path, place, action)
         full = _joined(guess, path)
         if known := self._by_path.get((place, path, guess)) or self._by_path.get((place, full, "")):
             return known
-        alike = self._alike(path, place)
-        if len(alike) == 1 and (not sure or ("/" in path and "/" in alike[0].path)):
-            file = alike[0]
+        named = self._by_name[place, posixpath.basename(path)]
+        alike = [file for file in named if _is_rooted(path) and file.path == path] or self._alike(path, place)
+        if len(alike) == 1 and "/" in path and "/" in alike[0].path:
+            file = _named_in_full(alike[0], path)
         else:
             self.files.append(file := File(path, place))
-            self._by_name[place, posixpath.basename(path)].append(file)
-        if sure or not alike:
-            self._by_path[place, path, guess] = file
+            named.append(file)
+        self._by_path[place, path, guess] = file
         return file
 
     def reached(self, path: str, place: str, action: Action, *, folders: bool) -> list[File]:
         """The known files that a change to this path, glob or folder may affect."""
-        path, guess = self._resolved(_VARIABLE.sub("*", path), place, action)
+        if "$" in path:
+            path = _VARIABLE.sub("**/*", path)
+            # `rm $file` says nothing of which file. An edit to given lines can be tried on all.
+            if folders and not posixpath.basename(path).strip("*."):
+                return []
+        path, guess = self._resolved(path, place, action)
         if "*" in path or "?" in path:
-            patterns = (path, f"*/{path}")
-            return [f for f in self.files if f.place == place and any(fnmatchcase(f.path, p) for p in patterns)]
+            return [file for file in self.files if file.place == place and _matches(file.path, path, not folders)]
         named = self._by_name.get((place, posixpath.basename(path)), [])
         if not named and folders:
-            return [file for file in self.files if file.place == place and f"/{path.lstrip('/')}/" in f"/{file.path}"]
+            return [file for file in self.files if file.place == place and _is_inside(file.path, path)]
         exact = [file for file in named if file.path in (path, _joined(guess, path))]
         alike = self._alike(path, place)
+        if len(alike) == 1 and "/" in alike[0].path and not exact:
+            return [_named_in_full(alike[0], path)]
         return list(dict.fromkeys(exact + (alike if not exact or _is_rooted(path) or len(alike) == 1 else [])))
 
     def move(self, file: File, path: str, action: Action) -> None:
@@ -79,6 +85,27 @@ class Directory:
             if _is_rooted(file.path) != _is_rooted(path)
             and (path.endswith(f"/{file.path}") or file.path.endswith(f"/{path}"))
         ]
+
+
+def _named_in_full(file: File, path: str) -> File:
+    file.path = max(file.path, path, key=len)
+    return file
+
+
+def _matches(path: str, glob: str, by_name_alone: bool) -> bool:
+    if "**/" in glob:
+        glob = glob.replace("**/", "*")
+        return fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}")
+    names, globs = path.split("/"), glob.split("/")
+    if _is_rooted(path) == _is_rooted(glob):
+        comparable = len(names) == len(globs)
+    else:
+        comparable = by_name_alone or min(len(names), len(globs)) > 1
+    return comparable and all(map(fnmatchcase, reversed(names), reversed(globs)))
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return path.startswith(f"{folder}/") or (_is_rooted(path) and not _is_rooted(folder) and f"/{folder}/" in path)
 
 
 def _is_rooted(path: str) -> bool:

@@ -9,19 +9,21 @@ from itertools import pairwise
 from trimtab.history.outcomes import frame_of
 from trimtab.history.transcript import Source
 from trimtab.jsonio import compact
+from trimtab.lazy import lazy_pattern
 
-_NUMBERED = re.compile(r" *(\d{1,9})(?:\t|→|\| ?|: ?|$)")
-_NUMBERED_HIT = re.compile(r" *(?:Line |L)(\d{1,9}): ?| *(\d{1,9})[:\t-]")
+_NUMBERED = lazy_pattern(r" *(\d{1,9})(?:\t|→|\| ?|: ?|$)")
+_PADDED = lazy_pattern(r" +(\d{1,9})[\t→]")
+_NUMBERED_HIT = lazy_pattern(r" *(?:Line |L)(\d{1,9}): ?| *(\d{1,9})[:\t-]")
 _PATH = r"(?:[A-Za-z]:)?[^\s:]{0,300}?(?:\w\.[A-Za-z]\w{0,9}|/\w+|[A-Z]\w+file)"
-_HIT = re.compile(rf"({_PATH})(?::(\d{{1,9}}):|-(\d{{1,9}})-|:(?!$))")
-_HEADING = re.compile(rf"(?:File: )?({_PATH}):?")
-_GAP = re.compile(
+_HIT = lazy_pattern(rf"({_PATH})(?::(\d{{1,9}}):|-(\d{{1,9}})-|:(?!$))")
+_HEADING = lazy_pattern(rf"(?:File: )?({_PATH}):?")
+_GAP = lazy_pattern(
     r"(?im)^[\[(<.… -]*(?:\w+ ){0,3}\d+ (?:more )?(?:lines|characters|chars|tokens|bytes)"
     r" (?:truncated|elided|omitted|in file).*|^[\[(<.… -]+(?:showing lines|file has more|(?:output )?truncated).*"
 )
 _GAP_WORDS = ("truncated", "elided", "omitted", "more lines", "howing lines")
-_JSON_TEXT = re.compile(r'"(?:output|stdout|content|text)": ?"((?:[^"\\]++|\\.)*+)"')
-_JSON_LINE = re.compile(r"((?:[^\\]++|\\[^n])*+)(?:\\n|\Z)")
+_JSON_TEXT = lazy_pattern(r'"(?:output|stdout|content|text)": ?"((?:[^"\\]++|\\.)*+)"')
+_JSON_LINE = lazy_pattern(r"((?:[^\\]++|\\[^n])*+)(?:\\n|\Z)")
 
 
 @dataclass(slots=True, eq=False)
@@ -33,8 +35,8 @@ class Line:
     start: int
     end: int
     number: int | None = None
-    earlier: "Line | None" = None
-    """The same line in an earlier source."""
+    copy: "Line | None" = None
+    """The same line in another source."""
 
 
 def printed(result: Source) -> list[Line]:
@@ -77,7 +79,11 @@ def listing(result: Source, first: int | None) -> list[Line]:
     in_order = sum(after == before + 1 for before, after in pairwise(numbers))
     # A column of figures is not a numbered listing.
     has_text = any(mark and mark.end() < len(mark.string) for mark in marks)
-    if has_text and in_order * 2 >= len(lines) - 2 and (in_order or numbers[0] == first):
+    if (
+        has_text
+        and in_order * 2 >= len(lines) - 2
+        and (in_order or numbers[0] == first or _PADDED.match(lines[0].text))
+    ):
         return [_after(line, mark.end(), mark[1]) for line, mark in zip(lines, marks, strict=True) if mark]
     kept: list[Line] = []
     has_gaps = is_cut_short(result)
@@ -85,6 +91,8 @@ def listing(result: Source, first: int | None) -> list[Line]:
     for line in lines:
         if has_gaps and (_GAP.match(line.text) or re.fullmatch(r"</?(?:output|elided)_\w+>", line.text)):
             first = None
+            if kept and not kept[-1].text:
+                kept.pop()
         else:
             line.number = first and first + len(kept)
             kept.append(line)
@@ -96,11 +104,18 @@ def _after(line: Line, prefix: int, number: str | None) -> Line:
     return line
 
 
+def unmarked(text: str) -> str:
+    """A printed line without the path or number that may stand before it."""
+    mark = _NUMBERED.match(text) or _NUMBERED_HIT.match(text) or _HIT.match(text)
+    return text[mark.end() :] if mark else text
+
+
 def hits(result: Source, one_file: bool) -> Iterator[tuple[str, Line]]:
     """Each line that a search printed, with its file's path as printed. That is empty where only one was searched."""
     heading = ""
     for line in printed(result):
         if (heading or one_file) and (mark := _NUMBERED_HIT.match(line.text)):
+            mark = _PADDED.match(line.text, mark.end()) or mark
             yield heading, _after(line, mark.end(), mark[1] or mark[2])
         elif (hit := _HIT.match(line.text)) and (not one_file or hit[2] or hit[3]):
             yield hit[1], _after(line, hit.end(), hit[2] or hit[3])

@@ -1,15 +1,17 @@
 """A file's text as last known, pieced together from reads, search hits and edits."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from trimtab.history.actions import Replacement, Touch
-from trimtab.history.files.listings import Line
+from trimtab.history.files.listings import Line, unmarked
+from trimtab.history.transcript import Source
+from trimtab.lazy import lazy_pattern
 
-_WORD = re.compile(r"\w")
+_WORD = lazy_pattern(r"\w")
 _TELLING_CHARS = 8  # A shorter line, such as `else:`, could be anywhere in a file.
+_MOST_PLACES = 100  # Text that could be in more places is not looked for; every line like it goes.
 _LONGEST_ALIGNED = 200  # Aligning is quadratic. In a longer edit, every line between the first and last change goes.
 
 
@@ -26,24 +28,41 @@ class Text:
         lines = [self.numbered[number] for number in sorted(self.numbered)]
         for number, line in self.numbered.items():
             line.number = number
-        known = {line.text.strip() for line in lines}
-        new = {(line.source, line.start) for line in self.loose if line.text.strip() not in known}
-        sources = {source for source, _ in new}
-        return lines + [line for line in self.loose if line.source in sources]
+        newest = {line.text.strip(): line.source for line in sorted(self.loose, key=lambda line: line.source.seq)}
+        known, is_copy = {line.text.strip() for line in lines}, False
+        for line in self.loose:
+            # A short line, which could be anywhere, goes with the line before it.
+            if len(text := line.text.strip()) >= _TELLING_CHARS:
+                is_copy = text in known or newest[text] is not line.source
+            if not is_copy:
+                lines.append(line)
+        return lines
 
-    def see(self, lines: list[Line]) -> list[Line]:
-        """Take in lines that were just shown. One that differs from what we knew shows that the file has changed."""
+    def take(self, source: Source) -> list[Line]:
+        """Remove the lines that are known from this source."""
+        taken = [line for line in self.loose if line.source is source]
+        self.loose = [line for line in self.loose if line.source is not source]
+        return taken + [self.numbered.pop(n) for n, line in list(self.numbered.items()) if line.source is source]
+
+    def see(self, lines: list[Line], *, in_passing: bool = False) -> list[Line]:
+        """Take in lines that were just shown. One that differs from what we knew shows that the file has changed.
+
+        A line seen only in passing, as a search hit, stays with the listing that it is already known from.
+        """
         gone = []
         for line in lines:
             if line.number is None:
                 self.loose.append(line)
                 continue
             known = self.numbered.get(line.number)
-            self.numbered[line.number] = line
-            if known and known.text.strip() == line.text.strip():
-                line.earlier = known
-            elif known:
+            if known and known.text.strip() != line.text.strip():
                 gone.append(known)
+            elif known and in_passing:
+                line.copy, known.copy = known.copy, line
+                continue
+            else:
+                line.copy = known
+            self.numbered[line.number] = line
         return gone
 
     def touch(self, edit: Touch) -> list[Line]:
@@ -68,9 +87,13 @@ class Text:
         gone: list[Line] = []
         removed = {line.strip() for line in old if _WORD.search(line)} - {line.text.strip() for line in new}
         removed = {text for text in removed if len(text) >= _TELLING_CHARS} or removed
-        pattern = re.compile("|".join(map(re.escape, sorted(removed)))) if removed else None
-        is_removed: Callable[[str], bool] = lambda text: bool(pattern and pattern.search(text))  # noqa: E731
-        gone += self._drop_loose(is_removed)
+        # Only the first and last lines of the old text can be parts of longer lines.
+        parts = removed & {old[0].strip(), old[-1].strip()}
+
+        def is_removed(text: str) -> bool:
+            return text.strip() in removed or any(part in text for part in parts)
+
+        gone += self._drop_loose(lambda text: is_removed(text) or is_removed(unmarked(text)))
         if len(places) == 1 or (places and edit.everywhere):
             for start in reversed(places):
                 gone += self._splice(start, old, new, edit)
@@ -86,14 +109,17 @@ class Text:
     def _places(self, old: list[str], whole_lines: bool) -> list[int]:
         """The line numbers at which this text may start: where all of it is known, or else a telling part."""
         bare, last = [line.strip() for line in old], len(old) - 1
+        least = min(max(map(len, bare)) or 1, _TELLING_CHARS)
         positions = defaultdict(list)
         for at, text in enumerate(bare):
-            if len(text) >= _TELLING_CHARS or text == max(bare[:1] + bare[-1:] + [text], key=len):
+            if len(text) >= least:
                 positions[text].append(at)
-        positions.pop("", None)
-        ends = [(at, bare[at]) for at in {0, last} if bare[at] and not whole_lines]
+        ends = [(at, bare[at]) for at in {0, last} if len(bare[at]) >= least and not whole_lines]
         starts = {n - at for n, line in self.numbered.items() for at in positions.get(line.text.strip(), ())[:2]}
         starts |= {n - at for at, text in ends for n, line in self.numbered.items() if text in line.text}
+
+        if len(starts) > _MOST_PLACES:
+            return []
 
         def agrees(at: int, text: str) -> bool:
             if whole_lines or 0 < at < last:
@@ -134,7 +160,7 @@ class Text:
         for was, now in _unchanged(texts, [line.text for line in after]):
             if kept := before[was]:
                 # The earlier source keeps the line, so that a listing stays in one piece.
-                after[now].earlier, kept.earlier = kept.earlier, after[now]
+                after[now].copy, kept.copy = kept.copy, after[now]
                 after[now], before[was] = kept, None
         self._shift(start, len(after) - len(old))
         self.numbered.update(enumerate(after, start))

@@ -21,6 +21,7 @@ class Files:
         self._directory = Directory()
         self.used_by: dict[Source, list[File]] = {}
         """The files that each call read or changed, under the call and under its result."""
+        self._hits_in: dict[Source, list[File]] = defaultdict(list)
 
     def __iter__(self) -> Iterator[File]:
         return (file for file in self._directory.files if file.last_use)
@@ -30,19 +31,25 @@ class Files:
         action = action_of(call)
         if not (action.uses or action.ends_in):
             return
-        status = ending_of(result).status
-        if status == "refused" or (status == "failed" and action.parts <= 1 and not action.hides_status):
+        status, _, ran = ending_of(result)
+        is_alone = action.parts <= 1 and not action.hides_status
+        if not ran or (status in ("failed", "refused") and is_alone):
             return
         for use in action.uses:
             if use.verb not in ("read", "search"):
-                # After a timeout, neither the old text nor the new can be trusted.
-                doubtful = status == "unknown" and action.parts <= 1 and use.verb in ("write", "edit")
-                change = FileUse("write", use.path, use.place) if doubtful else use
+                # After a timeout, or where it may be this patch that failed, neither old text nor new can be trusted.
+                doubtful = (status == "unknown" and is_alone) or (status != "succeeded" and _replaces(use))
+                change = FileUse("write", use.path, use.place) if doubtful and use.verb in ("write", "edit") else use
                 yield from ((loss, call) for loss in self._change(change, action, result, call))
             elif status == "succeeded" or action.mixed:
                 look = self._read if use.verb == "read" else self._search
                 yield from ((loss, result) for loss in look(use, action, result))
         self._directory.follow(action)
+
+    def withdraw(self, result: Source) -> None:
+        """The same call was made again, so what only the earlier result shows may be gone."""
+        for file in (*self.used_by.get(result, ()), *self._hits_in.pop(result, ())):
+            file.withdraw(result)
 
     def _use(self, file: File, result: Source) -> None:
         file.last_use, file.deleted = result.seq, False
@@ -80,21 +87,27 @@ class Files:
             elif printed and not (action.shell or one_file or "/" in path):
                 path = within(use.path, printed)
             file = self._directory.file(path, use.place, action)
+            self._hits_in[result].append(file)
             if action.mixed and not printed:
                 file.see_among(lines)
             else:
-                yield from file.see(lines)
+                yield from file.see(lines, in_passing=True)
 
-    def _change(self, use: FileUse, action: Action, result: Source, call: Source) -> Iterator[Loss]:
+    def _change(
+        self, use: FileUse, action: Action, result: Source, call: Source, *, folders: bool = True
+    ) -> Iterator[Loss]:
         directory = self._directory
         if use.verb == "revert":
             files = [file for file in directory.files if file.changed and file.place == use.place]
         else:
-            files = directory.reached(use.path, use.place, action, folders=use.verb != "edit" and use.text is None)
+            folders &= use.verb != "edit" and use.text is None
+            files = directory.reached(use.path, use.place, action, folders=folders)
         if use.verb == "run":
             for path in (p for file in files for p in files_written_by("\n".join(line.text for line in file.lines()))):
                 yield from self._change(FileUse("write", within(use.folder, path), use.place), action, result, call)
             return
+        if use.verb == "move" and not files:
+            yield from self._change(FileUse("write", use.to, use.place), action, result, call, folders=False)
         if use.verb in ("write", "edit") and not files and not _is_pattern(use.path):
             files = [directory.file(use.path, use.place, action)]
         for file in files:
@@ -109,7 +122,7 @@ class Files:
             else:
                 yield from file.start_over("stale", partial(_whole_text, call, use.text) if use.text else None)
             is_alone = len(action.uses) == len(files) == action.parts == 1
-            if is_alone and (use.text or any(isinstance(edit, Replacement) for edit in use.edits)):
+            if is_alone and (use.text or _replaces(use)):
                 file.snapshots.append(call)
                 if _echoes(result, use):
                     file.see_among(listings.printed(result)[1:])
@@ -121,6 +134,10 @@ class Files:
             if replaced is not file:
                 yield from replaced.start_over("stale", None)
         self._directory.move(file, target, action)
+
+
+def _replaces(use: FileUse) -> bool:
+    return any(isinstance(edit, Replacement) for edit in use.edits)
 
 
 def _is_pattern(path: str) -> bool:

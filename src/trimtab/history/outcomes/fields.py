@@ -7,6 +7,7 @@ from trimtab.history.actions import word_set
 from trimtab.history.outcomes import wording
 from trimtab.history.outcomes.model import Ending, Status, quoted
 from trimtab.jsonio import compact
+from trimtab.lazy import lazy_pattern
 
 # Keys are compared in lower case and without separators.
 _FLAGS = frozenset({"ok", "success", "succeeded", "successful", "issuccess", "成功", "是否成功"})
@@ -19,16 +20,18 @@ _MESSAGES = word_set("message msg errmsg reason detail title stderr 消息 信�
 _WRAPPERS = frozenset({"data", "result", "response", "body", "metadata", "outcome", "数据", "结果"})
 _OUTPUTS = ("output", "stdout")
 _TELLING = _FLAGS | _ERRORS | _EXITS | _ERROR_NUMBERS | _CODES | (_STATES - {"type", "state"}) | _MESSAGES
-_ID = re.compile(r"(?:^|[_-])(?:id|no|number|ref|identifier)$|[a-z](?:Id|ID|No)$|[单编]号$")
-_NOISE = re.compile(r"(?i)trace|span|req(?:uest)?_?id|correlation|log_?id|node_?id|chunk|nonce|流水|请求|追踪")
+_ID = lazy_pattern(r"(?:^|[_-])(?:id|no|number|ref|identifier)$|[a-z](?:Id|ID|No)$|[单编]号$")
+_NOISE = lazy_pattern(
+    r"(?i)trace|span|timestamp|latency|elapsed|duration|req(?:uest)?_?id|correlation|log_?id|node_?id|chunk|nonce|流水|请求|追踪"
+)
 _STATE_WORDS: dict[Status, re.Pattern[str]] = {
-    "unknown": re.compile(r"(?i)time[d_ ]*out|unknown|.{0,6}超时|未知"),
-    "refused": re.compile(r"(?i)(?:\w+_)?denied|forbidden|unauthori[sz]ed|blocked|refused|无权限?|权限不足"),
-    "failed": re.compile(
+    "unknown": lazy_pattern(r"(?i)time[d_ ]*out|unknown|.{0,6}超时|未知"),
+    "refused": lazy_pattern(r"(?i)(?:\w+_)?denied|forbidden|unauthori[sz]ed|blocked|refused|无权限?|权限不足"),
+    "failed": lazy_pattern(
         r"(?i)(?:\w+[_ ])?(?:error|errored|fail|failed|failure|declined|rejected|not[_ ]found)|invalid\w*|unsuccessful"
         r"|.{0,6}(?:失败|错误|异常|拒绝|驳回)"
     ),
-    "pending": re.compile(
+    "pending": lazy_pattern(
         r"(?i)(?:pending|awaiting|requires)(?:[_ ]\w+)?|queued|processing|running|in[_ ]progress"
         r"|.{0,4}(?:处理|排队|进行|审[批核])中|(?:等?待)(?:处理|审[批核]|确认)"
     ),
@@ -45,17 +48,20 @@ def output_in(value: Any) -> str | None:
     return next((text for text in found if isinstance(text, str)), None)
 
 
-def read_fields(value: dict[str, Any], changes: bool) -> Ending:
-    """The state of a record that was only looked up is that record's, and says nothing of the call."""
+def read_fields(value: dict[str, Any], changes: bool, asked: str) -> Ending:
+    """`asked` is the call's name and arguments.
+
+    The state of a record that was only looked up says nothing of the call. Nor does a state that the call asked for.
+    """
     outer = _fields(value)
     inner = [field for key, _, held in outer if key in _WRAPPERS and isinstance(held, dict) for field in _fields(held)]
     is_record = not changes and any(
         key not in _TELLING and key != "type" and held and not _NOISE.search(name) and _is_content(name, held, outer)
         for key, name, held in outer
     )
-    status = _status(outer, is_record)
+    status = _status(outer, is_record, asked)
     if not status:
-        status = _status([field for field in inner if changes or field[0] in _EXITS], False)
+        status = _status([field for field in inner if changes or field[0] in _EXITS], False, asked)
     errors = [held[0] if isinstance(held, list) else held for key, _, held in outer if key in _ERRORS and held]
     details = [field for error in errors if isinstance(error, dict) for field in _fields(error)]
     evidence = _evidence([*outer, *details, *inner])
@@ -79,7 +85,7 @@ def _http_code(key: str, value: Any) -> int | None:
     return int(value) if key in _CODES and re.fullmatch(r"[1-5][0-9][0-9]", str(value)[:4]) else None
 
 
-def _status(fields: Fields, is_record: bool) -> Status | None:
+def _status(fields: Fields, is_record: bool, asked: str) -> Status | None:
     found: list[Status] = []
     has_data = any(key == "data" and value for key, _, value in fields)
     message = next((value for key, _, value in fields if key in _MESSAGES - {"title"} and isinstance(value, str)), "")
@@ -96,7 +102,8 @@ def _status(fields: Fields, is_record: bool) -> Status | None:
         elif code := _http_code(key, value):
             found.append(wording.http_status(code))
         elif key in _STATES and isinstance(value, str) and len(value) < 40:
-            found += [status for status, words in _STATE_WORDS.items() if words.fullmatch(value)][:1]
+            wanted = key in ("status", "state", "状态") and _is_asked_for(value.lower(), asked)
+            found += [status for status, words in _STATE_WORDS.items() if words.fullmatch(value) and not wanted][:1]
         elif key == "code" and type(value) is int and value < 0:
             found.append("failed")
     # An API's own codes mean nothing to us, so its message decides.
@@ -106,11 +113,19 @@ def _status(fields: Fields, is_record: bool) -> Status | None:
     return next((status for status in _STATE_WORDS if status in found), None)
 
 
+def _is_asked_for(state: str, asked: str) -> bool:
+    """As `rejected` is by `reject_claim`, and `blocked` by `update_ticket(status="blocked")`."""
+    tool, _, arguments = asked.partition(" ")
+    stem = state.removeprefix("已").removesuffix("ed")
+    return f'"{state}"' in arguments or (stem in tool and not re.search("error|fail|time|失败|错误", stem))
+
+
 def _evidence(fields: Fields) -> str:
     plain = [(key, name, value) for key, name, value in fields if _is_plain(value) and not _NOISE.search(name)]
     told = [(name, value) for key, name, value in plain if key in _TELLING]
     ids = [(name, value) for key, name, value in plain if key not in _TELLING and _ID.search(name)]
-    shown = (told[: _MOST_FIELDS - _MOST_IDS] + ids[:_MOST_IDS]) or [(name, value) for _, name, value in plain]
+    others = [(name, value) for key, name, value in plain if key not in _TELLING]
+    shown = told[: _MOST_FIELDS - _MOST_IDS] + (ids[:_MOST_IDS] or others)
     return quoted((f"{name}: {v if isinstance(v, str) else compact(v)}" for name, v in shown[:_MOST_FIELDS]), ", ")
 
 

@@ -1,11 +1,11 @@
 """The frame that a harness prints around a tool's output: exit codes, timings, tags and reminders."""
 
-import re
 from typing import NamedTuple
 
 from trimtab.history.actions import action_of
 from trimtab.history.outcomes.model import Status
 from trimtab.history.transcript import Source
+from trimtab.lazy import lazy_pattern
 
 _EXIT = (
     r"[\[(<]?(?:(?:the )?(?:command|process|script) )?(?:(?:exited|failed|finished|completed) with )?"
@@ -14,14 +14,16 @@ _EXIT = (
 )
 _RUNNING = r"(?P<running>(?:process|script|command) (?:is )?(?:still )?running (?:with|in) .*)"
 _STOPPED = r"(?P<stopped>[\[(]?(?:command|script|process) (?:was )?(?:timed out|aborted|killed|terminated)\b.*)"
-_HEAD = re.compile(
+_HEAD = lazy_pattern(
     rf"(?i)(?:{_EXIT}|{_RUNNING}|(?P<failed>script failed)|script completed|(?:chunk id|wall time|original token count"
-    r"|total output lines|directory)\b.{0,200}|command: .*|<(?:path|type)>.*</\w+>|<warning>[^<]{0,1000}</warning>"
-    r"|<(?:output|output_head|content|file|stdout)>)(?:\r?\n|\Z)|(?P<last>(?:output|stdout):[ \n]?)"
+    r"|total output lines|directory)\b.{0,200}|command: .*|<(?:path|type)>.*</\w+>"
+    r"|<(?:output|output_head|content|file|stdout)>)(?:\r?\n|\Z)|<warning>[^<]{0,1000}</warning>\n?"
+    r"|(?P<last>(?:output|stdout):[ \n]?)"
 )
-_TAIL = re.compile(
+_TAIL = lazy_pattern(
     rf"(?i){_EXIT}|{_STOPPED}|</(?:output|output_tail|content|file|stdout|\w+_metadata)>|<\w+_metadata>"
-    r"|(?:error|stderr|signal|background pids|process group pgid): (?:\(\w+\)|\d+)|\(end of file\b.*|"
+    r"|(?:error|stderr|signal|background pids|process group pgid): (?:\(\w+\)|\d+)|\(end of file\b.*"
+    r"|\(no (?:output|content)\)|"
 )
 _REMINDER = "<system-reminder>"
 _LONGEST_FRAME_LINE = 300

@@ -14,6 +14,8 @@ class Ending(NamedTuple):
     """`refused` is by the user, the harness or a permission. `unknown`, as after a timeout, may have happened."""
     evidence: str = ""
     """The result's own words on how it ended, on one line, with " … " between separate quotations."""
+    ran: bool = True
+    """False where the harness did not even start a command."""
 
     @property
     def went_wrong(self) -> bool:

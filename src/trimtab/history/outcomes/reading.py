@@ -13,6 +13,7 @@ from trimtab.history.outcomes.slips import is_bare_complaint
 from trimtab.history.transcript import Source
 
 _LONGEST_JSON = 200_000  # A report of failure is short; anything longer is data, and not worth parsing.
+_LONGEST_ASKED = 2000
 _KILLED = (124, 130, 137, 143, -9, -15)  # By `timeout` or a signal, part of the way through.
 
 
@@ -23,19 +24,24 @@ def read_ending(result: Source) -> Ending:
     if action.shell and (printed := output_in(value)) is not None:
         frame, output, value = _frame_in(value, frame), printed.strip(), None
     if isinstance(value, dict) and not (action.prints_files and len(value) > 1) and not frame.exit_code:
-        ending = read_fields(value, not (result.declared.read_only or action.only_looks))
+        ending = read_fields(value, not (result.declared.read_only or action.only_looks), _asked(result))
     elif value is not None and not frame.exit_code:
         ending = Ending("succeeded", quoted([output]) if len(output) <= EVIDENCE_CHARS else "")
     elif action.shell or frame.words:
         ending = _read_command(output, frame, action)
     else:
         ending = _read_text(output, action.prints_files)
-    if (declared := _declared_status(result, value)) and (declared == "succeeded") == ending.went_wrong:
-        ending = ending._replace(status=declared)
+    declared = _declared_status(result, value)
+    if (declared == "failed" and not ending.went_wrong) or (declared == "succeeded" and ending.status == "failed"):
+        ending = ending._replace(status=declared or ending.status)
     if not (ending.went_wrong or frame.exit_code) and (result.flagged or (not declared and is_bare_complaint(result))):
         words = ending.evidence if isinstance(value, dict) else _complaint(output)
         return Ending(wording.kind_of_failure(words), words)
     return ending
+
+
+def _asked(result: Source) -> str:
+    return f"{result.tool} {result.call.arguments[:_LONGEST_ASKED]}".lower() if result.call else ""
 
 
 def _parsed(output: str) -> Any:
@@ -56,7 +62,7 @@ def _frame_in(value: dict[str, Any], frame: Frame) -> Frame:
 
 
 def _declared_status(result: Source, value: Any) -> Status | None:
-    """What the policy says of this tool's results. Where it says how they fail, nothing else in them counts."""
+    """Where the policy says how this tool fails, our own guess at a failure gives way."""
     declared = result.declared
     if not (declared.fails_when or declared.fails_with):
         return None
@@ -76,13 +82,12 @@ def _read_command(output: str, frame: Frame, action: Action) -> Ending:
     code, last = frame.exit_code, output[output.rfind("\n") + 1 :]
     if code == 1 and action.only_looks and not output:
         return Ending("succeeded", frame.words)  # A search that found nothing.
-    if not frame.words:
-        stated = wording.stated_status(output, may_be_content=action.only_looks)
-        if stated in ("refused", "unknown", "pending") or (stated and action.only_looks):
-            return Ending(stated, _complaint(output))
-    else:
-        stated = None
-    reports_failure, signs = (False, []) if action.only_looks and not code else wording.printed_signs(output)
+    stated = None if frame.words else wording.stated_status(output, may_be_content=action.only_looks)
+    if stated and (stated in ("refused", "unknown", "pending") or action.only_looks or wording.is_error_tag(output)):
+        return Ending(stated, _complaint(output), ran=stated != "refused" and not wording.is_error_tag(output))
+    reports_failure, signs = (
+        (False, []) if action.only_looks and not code else wording.printed_signs(output, failed=bool(code))
+    )
     if frame.status or code:
         cause = signs or [last]
         failure: Status = (
@@ -111,4 +116,4 @@ def _complaint(output: str) -> str:
         return quoted([first.partition(". ")[0], last])
     if first.startswith("Traceback"):
         return quoted([last])
-    return quoted([output if len(output) <= EVIDENCE_CHARS and "<" not in output else first])
+    return quoted([output if len(output) <= EVIDENCE_CHARS and not output.startswith("<") else first])

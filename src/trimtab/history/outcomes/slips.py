@@ -1,13 +1,13 @@
 """Failures that were the caller's own slip: a tool that does not exist, or arguments of the wrong form."""
 
-import re
 from typing import Literal, TypeAlias
 
 from trimtab.history.transcript import Source
+from trimtab.lazy import lazy_pattern
 
 Slip: TypeAlias = Literal["tool", "arguments"]
 
-_UNKNOWN_TOOL = re.compile(
+_UNKNOWN_TOOL = lazy_pattern(
     r"(?i)(?:unknown|no such|invalid|unrecogni[sz]ed|undefined|unavailable|unsupported) (?:tool|function)\b"
     r"(?! (?:arg|input|param|call))|unsupported call:|not part of the provided tools"
     r"|not a valid (?:tool|function)|(?:no|find an?) (?:tool|function) (?:named|called)"
@@ -15,7 +15,7 @@ _UNKNOWN_TOOL = re.compile(
     r"(?:not found|do(?:es)?(?: not|n't) exist|not (?:defined|registered))"
     r"|(?:未知|没有这个|找不到|不存在)的?(?:工具|函数)|(?:工具|函数)\W{0,3}[\w.-]{0,64}\W{0,3}(?:不存在|未找到|未定义)"
 )
-_BAD_ARGUMENTS = re.compile(
+_BAD_ARGUMENTS = lazy_pattern(
     r"(?i)(?:invalid|unknown|unexpected|missing|bad|malformed)\b[\w ]{0,24}"
     r"\b(?:arguments?|parameters?|params?|args|fields?)\b"
     r"|validation ?error|field required|required property|invalid json|invalid input for tool"
@@ -39,5 +39,4 @@ def is_bare_complaint(result: Source) -> bool:
         return False
     line = result.original.partition("\n")[0]
     is_named = any(f"{quote}{result.tool}{end}" in line for quote in "`'\"" for end in (quote, "("))
-    find = re.Pattern.search if is_named else re.Pattern.match
-    return bool(find(_UNKNOWN_TOOL, line) or find(_BAD_ARGUMENTS, line))
+    return any((words.search if is_named else words.match)(line) for words in (_UNKNOWN_TOOL, _BAD_ARGUMENTS))
