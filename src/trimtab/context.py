@@ -174,7 +174,8 @@ class Context:
         reader, count = wire_named(wire), self._setup.count
         request = reader.parse(body)
         size = sum(message_tokens(reader.read(raw), count) for raw in plain(request.lead + request.history))
-        size += sum(value_tokens(part, count) for part in (*reader.prompt_texts(body), request.tools))
+        tools = reader.tools_read(plain(request.tools or []), ())
+        size += sum(value_tokens(part, count) for part in (*reader.prompt_texts(body), tools))
         return size <= self._setup.limits(window, request.model).input_limit
 
     def conversation(

@@ -21,7 +21,7 @@ SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
 HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
 NAMED_CHARS = 200_000
 """Identifiers are read from this much of a text. A search by terms covers all of it."""
-_DENSE_CHARS = range(80, 2_000_000)
+_DENSE_CHARS = range(80, 2_000_000)  # Shorter JSON has nothing to save, and longer would hold up the call.
 
 
 @dataclass(frozen=True, eq=False)
