@@ -33,6 +33,10 @@ def ending(result, tool="pay", arguments=None, flagged=False, **policy):
         ({"code": 200, "msg": "成功", "data": {"orderNo": "PO-9"}, "trace_id": "9f2"}, "succeeded", "PO-9"),
         ({"error": None, "errors": [], "id": "P-7"}, "succeeded", "P-7"),
         ({"imported": 40, "errors": 0, "failed": 0}, "succeeded", "imported: 40"),
+        ("{'status': 'error', 'message': 'No funds'}", "failed", "No funds"),
+        ([{"type": "text", "text": '{"ok": false, "error": "closed"}'}], "failed", "closed"),
+        ({"result": "Error: no funds"}, "failed", "no funds"),
+        ("超时时间已设为 5 秒", "succeeded", "5 秒"),
         ("504 Gateway Timeout", "unknown", "504 Gateway Timeout"),
         ("HTTP/1.1 500 Internal Server Error\nServer: edge\n\nSorry.", "failed", "500 Internal Server Error"),
         ("HTTP/1.1 202 Accepted", "pending", "202"),
@@ -105,6 +109,25 @@ def test_how_a_command_ended(result, status, words):
 )
 def test_a_result_that_is_only_about_a_failure_is_a_success(tool, arguments, result):
     assert ending(result, tool, arguments).status == "succeeded"
+
+
+@pytest.mark.parametrize("result", [{"error": "unknown order", "order_id": "7"}, {"code": 500, "data": {"retry": 1}}])
+def test_a_look_up_can_fail_too(result):
+    assert ending(result, "get_order").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ("The text occurs 3 times. It must be unique.", "failed"),
+        ("Nothing was replaced: the text did not occur.", "failed"),
+        ("Checking the patch failed: wrong context\n1\n2\n3\n4\n5", "failed"),
+        ("未找到要替换的内容", "failed"),
+        ("src/not/no.py was updated, so there is no need to read it.", "succeeded"),
+    ],
+)
+def test_an_editor_that_sets_no_flag(reply, status):
+    assert ending(reply, "edit", {"path": "a.py", "old": "a", "new": "b"}).status == status
 
 
 def test_the_providers_flag_needs_no_words():

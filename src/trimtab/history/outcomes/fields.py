@@ -36,7 +36,8 @@ _STATE_WORDS: dict[Status, re.Pattern[str]] = {
         r"|.{0,4}(?:处理|排队|进行|审[批核])中|(?:等?待)(?:处理|审[批核]|确认)"
     ),
 }
-_MOST_IDS, _MOST_FIELDS = 2, 6
+_MOST_IDS, _MOST_FIELDS = 2, 6  # As much as evidence has room for.
+_MOST_EXTRAS = 2
 
 Fields = list[tuple[str, str, Any]]
 """Each field's plain key, its key as written, and its value."""
@@ -48,6 +49,18 @@ def output_in(value: Any) -> str | None:
     return next((text for text in found if isinstance(text, str)), None)
 
 
+def text_in(value: Any) -> str | None:
+    """The text in a wrapper that says nothing itself: one text block, or a lone `result`."""
+    match value:
+        case [{"type": "text", "text": str(text)}]:
+            return text
+        case {"content": [{"type": "text", "text": str(text)}]} if not value.get("isError"):
+            return text
+        case {"result": str(text)} if len(value) == 1 and " " in text:
+            return text
+    return None
+
+
 def read_fields(value: dict[str, Any], changes: bool, asked: str) -> Ending:
     """`asked` is the call's name and arguments.
 
@@ -55,11 +68,7 @@ def read_fields(value: dict[str, Any], changes: bool, asked: str) -> Ending:
     """
     outer = _fields(value)
     inner = [field for key, _, held in outer if key in _WRAPPERS and isinstance(held, dict) for field in _fields(held)]
-    is_record = not changes and any(
-        key not in _TELLING and key != "type" and held and not _NOISE.search(name) and _is_content(name, held, outer)
-        for key, name, held in outer
-    )
-    status = _status(outer, is_record, asked)
+    status = _status(outer, not changes and _is_record(outer), asked)
     if not status:
         status = _status([field for field in inner if changes or field[0] in _EXITS], False, asked)
     errors = [held[0] if isinstance(held, list) else held for key, _, held in outer if key in _ERRORS and held]
@@ -76,9 +85,16 @@ def _fields(value: dict[str, Any]) -> Fields:
     return [(key.lower().replace("_", "").replace("-", ""), key, held) for key, held in value.items()]
 
 
-def _is_content(name: str, held: Any, fields: Fields) -> bool:
-    """An id or a structure. An error report may have a few plain fields of its own, such as a time or a path."""
-    return bool(_ID.search(name)) or isinstance(held, dict | list) or len(fields) > _MOST_FIELDS
+def _is_record(fields: Fields) -> bool:
+    """Whether these are a thing's own fields. A report on a call adds little, such as a path or an id."""
+    own = [
+        (name, value)
+        for key, name, value in fields
+        if value and key not in _TELLING and key not in _WRAPPERS and not _NOISE.search(name)
+    ]
+    has_state = any(key in _STATES and isinstance(value, str) and value != "error" for key, _, value in fields)
+    has_id = any(_ID.search(name) for name, _ in own)
+    return len(own) > _MOST_EXTRAS or (has_id and has_state)
 
 
 def _http_code(key: str, value: Any) -> int | None:

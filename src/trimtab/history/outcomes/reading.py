@@ -1,18 +1,20 @@
 """The order in which a result's signals count: the policy, the harness's frame and flag, JSON fields, then words."""
 
+import ast
 import json
 import re
 from typing import Any
 
 from trimtab.history.actions import Action, action_of
 from trimtab.history.outcomes import wording
-from trimtab.history.outcomes.fields import output_in, read_fields
+from trimtab.history.outcomes.fields import output_in, read_fields, text_in
 from trimtab.history.outcomes.frames import Frame, frame_of
 from trimtab.history.outcomes.model import EVIDENCE_CHARS, Ending, Status, quoted
 from trimtab.history.outcomes.slips import is_bare_complaint
 from trimtab.history.transcript import Source
 
 _LONGEST_JSON = 200_000  # A report of failure is short; anything longer is data, and not worth parsing.
+_LONGEST_LITERAL = 2000  # Python's own parser is slow, and warns of odd escapes.
 _LONGEST_ASKED = 2000
 _KILLED = (124, 130, 137, 143, -9, -15)  # By `timeout` or a signal, part of the way through.
 
@@ -20,7 +22,9 @@ _KILLED = (124, 130, 137, 143, -9, -15)  # By `timeout` or a signal, part of the
 def read_ending(result: Source) -> Ending:
     action, frame = action_of(result), frame_of(result)
     output = result.original[frame.start : frame.end].strip()
-    value = _parsed(output)
+    value = as_sent = _parsed(output)
+    if not action.prints_files and (text := text_in(value)) is not None:
+        output, value = text.strip(), _parsed(text.strip())
     if action.shell and (printed := output_in(value)) is not None:
         frame, output, value = _frame_in(value, frame), printed.strip(), None
     if isinstance(value, dict) and not (action.prints_files and len(value) > 1) and not frame.exit_code:
@@ -30,8 +34,8 @@ def read_ending(result: Source) -> Ending:
     elif action.shell or frame.words:
         ending = _read_command(output, frame, action)
     else:
-        ending = _read_text(output, action.prints_files)
-    declared = _declared_status(result, value)
+        ending = _read_text(output, action)
+    declared = _declared_status(result, as_sent if value is None else value)
     if (declared == "failed" and not ending.went_wrong) or (declared == "succeeded" and ending.status == "failed"):
         ending = ending._replace(status=declared or ending.status)
     if not (ending.went_wrong or frame.exit_code) and (result.flagged or (not declared and is_bare_complaint(result))):
@@ -45,9 +49,12 @@ def _asked(result: Source) -> str:
 
 
 def _parsed(output: str) -> Any:
+    """JSON, or a small dict as Python prints it."""
     try:
+        if output.startswith("{'") and len(output) < _LONGEST_LITERAL and "\\" not in output.replace("\\n", ""):
+            output = json.dumps(ast.literal_eval(output))
         return json.loads(output) if output.startswith(("{", "[")) and len(output) < _LONGEST_JSON else None
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, SyntaxError, RecursionError):
         return None
 
 
@@ -102,11 +109,13 @@ def _read_command(output: str, frame: Frame, action: Action) -> Ending:
     return Ending("failed" if failed else "succeeded", quoted(told))
 
 
-def _read_text(output: str, may_be_content: bool) -> Ending:
-    status = wording.stated_status(output, may_be_content=may_be_content)
+def _read_text(output: str, action: Action) -> Ending:
+    status = wording.stated_status(output, may_be_content=action.prints_files)
+    if not status and action.uses and not action.only_looks and wording.denies(output):
+        status = "failed"
     if status and status != "succeeded":
         return Ending(status, _complaint(output))
-    return Ending("succeeded", "" if may_be_content else quoted([wording.opening(output)]))
+    return Ending("succeeded", "" if action.prints_files else quoted([wording.opening(output)]))
 
 
 def _complaint(output: str) -> str:

@@ -18,7 +18,7 @@ _ERROR_LABEL = lazy_pattern(
     r"(?i)\W{0,3}(?:(?:[\w.]*(?:error|exception)|fatal|panic|failed|failure|denied)\b(?![-/.]\w)"
     r"(?:\s*[^\w\s]|\s*$| (?:\d|in|on|at|to|while|when|during|from|with|code|occurred|\w+ing(?<!handling))\b)"
     r"|traceback \(|an? (?:\w+ )?(?:error|exception) (?:has )?occurred|mcp error|\d+ validation errors?\b"
-    r"|(?:错误|异常|失败|出错)(?:[\W\d]|信息|原因|码))"
+    r"|[\w ]{1,40}(?<!\d) failed: |(?:错误|异常|失败|出错)(?:[\W\d]|信息|原因|码))"
 )
 _COMPLAINT = lazy_pattern(
     r"(?i)\W{0,3}(?:could ?n[o']t|can ?n?[o']t|unable to|invalid|missing required|no such|unknown (?:tool|function))\b"
@@ -40,12 +40,17 @@ _REFUSAL = lazy_pattern(
 _NO_ANSWER = lazy_pattern(
     r"(?i)\btimed[ _-]?out|(?:gateway|read|request|socket|upstream)[ _-]?time-?out|timeout(?:error|exception| after)"
     r"|(?:^|: )timeout\W*$|deadline[ _]exceeded|connection (?:was )?(?:reset|closed|lost|aborted|error)|econnreset"
-    r"|socket hang up|bad gateway|\b50[24]\b(?![.,]\d)|^\W*(?:interrupted|aborted)\W*$|超时|连接(?:中断|断开|被?重置)"
+    r"|socket hang up|bad gateway|\b50[24]\b(?![.,]\d)|^\W*(?:interrupted|aborted)\W*$"
+    r"|超时(?!时[间长]|设置|配置)|连接(?:中断|断开|被?重置)"
 )
 _ABOUT_THE_CALL = lazy_pattern(r"(?i)\W{0,3}(?:the |this )?(?:last )?(?:user|command|tool|call|request|permission)\b")
 _IN_PROGRESS = lazy_pattern(
     r"(?i)[^.\n]{0,60}\b(?:(?:running|started|launched) in (?:the )?background|(?:is|been|was|job|task) queued"
     r"|(?:pending|awaiting) (?:approval|review|confirmation))|[^。\n]{0,24}(?:处理中|排队中|等待审[批核]|待审[批核])"
+)
+_CONFIRMS_OR_DENIES = lazy_pattern(
+    r"(?i)(?<![\w/.-])(?:success\w*|updated|created|applied|wrote|written|edited|saved|done|ok"
+    r"|(?P<denies>no|not|\w+n't|cannot|must|failed))(?![\w/-]|\.\w)|成功|已|(?P<denies_zh>未|没有|无法|必须)"
 )
 _CODE_OR_HIT = lazy_pattern(r"^\W*\d+[:\t→|-]|^\S+:\d+:|^[\w./-]+\.\w+:|[=;{}]|^//")
 _TALLY = lazy_pattern(
@@ -106,6 +111,12 @@ def stated_status(text: str, *, may_be_content: bool) -> Status | None:
     if is_brief and _COMPLAINT.match(sentence):
         return kind_of_failure(line)
     return "pending" if _IN_PROGRESS.match(line) else None
+
+
+def denies(reply: str) -> bool:
+    """Whether a reply that can only be a confirmation or a complaint, as an editor's is, is a complaint."""
+    first = _CONFIRMS_OR_DENIES.search(opening(reply))
+    return bool(first and first.lastgroup)
 
 
 def printed_signs(output: str, *, failed: bool) -> tuple[bool, list[str]]:
