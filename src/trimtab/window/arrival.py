@@ -1,7 +1,8 @@
 """Deciding on arrival: repairing broken pairs, and choosing the form in which each new result is shown."""
 
 from trimtab.blocks import Block
-from trimtab.history.files import file_use, is_exact_output
+from trimtab.history.actions import action_of
+from trimtab.history.outcomes import ending_of
 from trimtab.history.transcript import Record, Source
 from trimtab.intake.reducers import excerpt, select_fields
 from trimtab.window.dependencies import has_lost_its_call
@@ -113,7 +114,11 @@ def _choose_form(draft: Draft, at: int, source: Source) -> None:
     declared, text = draft.policy.tool(source.tool), source.original
     if not declared.reduce:
         pass
-    elif declared.fields and not source.failed and (picked := select_fields(text, declared.fields)) is not None:
+    elif (
+        declared.fields
+        and not ending_of(source).went_wrong
+        and (picked := select_fields(text, declared.fields)) is not None
+    ):
         picked = f"{draft.marker(source, 'only the declared fields are shown')}\n{picked}"
         if draft.count(picked) < draft.count(text):
             text = picked
@@ -135,7 +140,7 @@ def _has_dense_form(draft: Draft, source: Source) -> bool:
 
 def is_file_text(draft: Draft, source: Source) -> bool:
     """Agents copy edit anchors from files and shells, and page through our own tools, so these stay exact."""
-    return source.tool.endswith((EXPAND_TOOL, RECALL_TOOL)) or is_exact_output(source.tool, source.arguments)
+    return source.tool.endswith((EXPAND_TOOL, RECALL_TOOL)) or action_of(source).shell or action_of(source).is_on_files
 
 
 def _bound_size(draft: Draft, at: int, source: Source) -> None:
@@ -161,14 +166,13 @@ def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:
     asked = request.own_words[-_QUERY_CHARS_OF_REQUEST:] if request else ""
     query = f"{asked} {source.call.arguments[:_QUERY_CHARS_OF_CALL] if source.call else ''}"
     text = (declared.fields and select_fields(source.original, declared.fields)) or source.original
-    use = file_use(source.tool, source.arguments)
     body = excerpt(
         text,
         budget=max(tokens - draft.count(header) - 1, SMALLEST_EXCERPT),
         count=draft.count,
         handle=source.handle,
         query=query,
-        verbatim=use is not None or source.kind != "result",
+        verbatim=action_of(source).is_on_files or source.kind != "result",
     )
     if draft.count(f"{header}\n{body}") < draft.count(draft.shown(at, source)):
         draft.show(at, source, f"{header}\n{body}")

@@ -14,7 +14,6 @@ __all__ = [
     "action_of",
     "files_written_by",
     "name_words",
-    "read_call",
     "within",
     "word_set",
 ]
