@@ -14,7 +14,7 @@ from trimtab.window.editor import Editor
 from trimtab.window.view import UNEDITED, Entry, EntryForm, View
 from trimtab.wire import wire_named
 
-_READ_AHEAD = 128
+_FIRST_READ = 4  # Manifests. Most readers stop at the last compaction, so later batches double.
 
 
 def restore(form: EntryForm, raw: Json, editor: Editor) -> Entry:
@@ -54,8 +54,10 @@ class LoggedCall:
 
     def manifests(self) -> Iterator[Manifest]:
         """Of this call and its ancestors, the newest first."""
-        for end in range(len(self.ancestry), 0, -_READ_AHEAD):
-            numbers = [call.number for call in self.ancestry[max(end - _READ_AHEAD, 0) : end]]
+        end, batch = len(self.ancestry), _FIRST_READ
+        while end > 0:
+            numbers = [call.number for call in self.ancestry[max(end - batch, 0) : end]]
+            end, batch = end - batch, batch * 2
             found = self._log.manifests(self.conversation.id, numbers)
             if len(found) < len(numbers):
                 raise NotFoundError("The conversation was erased while it was being read.")

@@ -21,6 +21,6 @@ UNSOUGHT = frozenset(
 
 BETWEEN_WORDS = (
     "请问|请帮|帮我|告诉|谢谢|你好|可以|能不能|有没有|需要|应该|如何|为什么|什么|怎么样?|多少|多久|一下|一个|哪[个里些儿]?"
-    "|[这那][个些]?|[我你]们?|[您的了吗呢吧啊呀是在]|[Gg]ood (?:morning|afternoon|evening)"
+    "|[这那][个些]?|[我你]们?|[您的了吗呢吧啊呀是在把给]|[Gg]ood (?:morning|afternoon|evening)"
 )
 """The same for phrases, and for Chinese, which has no spaces. Cutting a query here spares the bigrams across a cut."""

@@ -21,21 +21,26 @@ class Words:
         """Where each of the ranker's entries stands."""
         self.firsts = [0]
         """For each message, the number of entries before it."""
+        self.sizes: list[int] = []
+        """Of each message, in bytes, which unlike characters are a fair measure in both languages."""
         self.links: list[str] = []
         self.growing = Lock()
+        self.torn = False
+        """An addition was interrupted, so it holds part of a message after its last link."""
 
     def add(self, record: Record, split: Splitter) -> None:
         for source in record.sources:
             for start, end in split(source):
                 self.ranker.add(index_terms(source.text[start:end]))
                 self.spans.append(Span(source.seq, source.part, start, end))
+        self.sizes.append(sum([len(source.text.encode(errors="replace")) for source in record.sources]))
         self.firsts.append(len(self.spans))
         self.links.append(record.link)
 
     def before(self, seq: int) -> "Words":
         copy, entries = Words(), self.firsts[seq]
         copy.ranker, copy.spans = self.ranker.before(entries), self.spans[:entries]
-        copy.firsts, copy.links = self.firsts[: seq + 1], self.links[:seq]
+        copy.firsts, copy.sizes, copy.links = self.firsts[: seq + 1], self.sizes[:seq], self.links[:seq]
         return copy
 
 
@@ -68,11 +73,11 @@ class SharedWords:
             return self._grown(Words(), end_seq)
         try:
             common = self._common(words, end_seq)
-            # More entries than messages account for means that an addition was interrupted.
-            intact = common == len(words.links) and len(words.ranker) == words.firsts[common]
-            grown = words if intact else words.before(common)
+            grown = words if common == len(words.links) and not words.torn else words.before(common)
+            grown.torn = True
             for record in self._transcript.records[common:end_seq]:
                 grown.add(record, self._split)
+            grown.torn = False
             return grown
         finally:
             words.growing.release()

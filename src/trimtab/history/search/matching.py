@@ -10,10 +10,10 @@ from trimtab.lazy import lazy
 from trimtab.text.queries import query_terms
 from trimtab.text.ranking import summed
 
-# People seldom restate their subject, so a term also counts for the messages around it, fading with distance. It
-# counts more for those after it, where the answer is. A faster fade loses answers in dialogues of short messages.
-_FADE, _BACKWARDS, _REACH = 0.85, 0.6, 5
-_NEIGHBOURS = [(d, _FADE ** abs(d) * (_BACKWARDS if d < 0 else 1)) for d in range(1 - _REACH, _REACH + 1) if d]
+# People seldom restate their subject, so a term also counts for the messages around it: less for those before it than
+# for those after, where the answer is, and half as much beyond a paragraph of text.
+_REACH, _BACKWARDS, _HALVING_BYTES = 5, 0.6, 700
+_FAINT = 0.1  # A weight too small to bring a message near the best.
 # A message's excerpts share its score, or long replies would crowd out what the user said. Past this, length is no
 # further handicap, and for the leaders it is none, so that one line of a long text is still found.
 _MOST_SHARES = 5
@@ -24,8 +24,9 @@ _RARE = 0.6  # Of a unique term's weight: one that is in about 20 of 1,000 excer
 # The share of a query that a match must newly explain. Several sentences share words with the past by chance.
 _GAIN, _GAIN_OF_ONE_SENTENCE = 0.3, 0.15
 _TERSE_BYTES, _SAMPLE = 100, 200  # About a sentence in either language, as the mean of so many messages.
-_AS_GOOD = 0.9  # A second exchange is given only if it might as well be the one meant.
-_LATELY = 4  # Messages: the last two exchanges set the present subject.
+_FADE = 0.85  # In an exchange, a term counts this much less with each message.
+_EXCHANGES, _AS_GOOD = 3, 0.9  # More than one is given only where each might as well be the one meant.
+_LATELY = 2  # Messages: the last exchange sets the present subject.
 
 
 class Match(NamedTuple):
@@ -50,16 +51,14 @@ class Search:
             return None
         if not terse:
             return self.matches()
-        best = self._exchanges()[:2]
+        best = self._exchanges()[:_EXCHANGES]
         return [match for match in best if match.score >= best[0].score * _AS_GOOD]
 
     def _is_terse(self) -> bool:
         """Messages too short to be understood alone. They repeat their formulas, so only a rare word points back."""
-        records = self._transcript.records[max(self._end_seq - _SAMPLE, 0) : self._end_seq]
-        messages = [record.message for record in records]
-        if any(message.calls for message in messages):
-            return False
-        return sum([len(message.text[:1000].encode()) for message in messages]) < _TERSE_BYTES * len(messages)
+        sample = slice(max(self._end_seq - _SAMPLE, 0), self._end_seq)
+        sizes, records = self._words.sizes[sample], self._transcript.records[sample]
+        return sum(sizes) < _TERSE_BYTES * len(sizes) and not any(record.message.calls for record in records)
 
     def _gain(self, rare_only: bool) -> float:
         """The share of the query that a strong match explains and the latest messages in view do not."""
@@ -82,7 +81,7 @@ class Search:
             for scores, around in zip(self._term_scores, nearby, strict=True)
         )
         for seq in by_message:
-            if 0 <= seq < self._end_seq and seq not in self._skipped and self._is_talk(seq):
+            if seq not in self._skipped and self._is_talk(seq):
                 beyond.setdefault(firsts[seq], 0.0)
         leaders, ranked = self._best(_LEADERS), []
         for at, score in beyond.items():
@@ -106,12 +105,13 @@ class Search:
         return [Match(score, list(map(self._excerpt, range(first, last + 1)))) for score, first, last in ranked]
 
     def _run_from(self, first: int) -> tuple[int, float]:
+        """Its last excerpt and its score. Among such short messages, length and repeats say nothing."""
         query, seen, last, score = self._query, set[str](), first, 0.0
         for at in range(first, min(first + _REACH + 1, self._end)):
-            if new := [term for term in self._words.ranker.held(query, at, at + 1) if term not in seen]:
-                seen.update(new)
-                score += query.share(new) * _FADE ** (at - first)
-                last = at if any(len(term) > 1 for term in new) else last
+            new = [term for term in self._words.ranker.held(query, at, at + 1) if term not in seen]
+            seen.update(new)
+            score += query.share(new) * _FADE ** (at - first)
+            last = at if any(len(term) > 1 for term in new) else last
         return min(last + (self._excerpt(last).source.kind == "user"), self._end - 1), score
 
     def _excerpt(self, at: int) -> Passage:
@@ -132,10 +132,16 @@ class Search:
 
     def _around(self, scores: dict[int, float]) -> dict[int, float]:
         """For each message, the best that one term scores in the messages around it."""
-        spans, around = self._words.spans, dict[int, float]()
+        spans, sizes, around = self._words.spans, self._words.sizes, dict[int, float]()
         for at, score in scores.items():
             seq = spans[at].seq
-            for distance, weight in _NEIGHBOURS:
-                if score * weight > around.get(seq + distance, 0.0):
-                    around[seq + distance] = score * weight
+            before = range(seq - 1, max(seq - _REACH - 1, -1), -1)
+            after = range(seq + 1, min(seq + _REACH + 1, self._end_seq))
+            for others, faded in ((before, score * _BACKWARDS), (after, score)):
+                for other in others:
+                    faded *= _HALVING_BYTES / (_HALVING_BYTES + sizes[other])
+                    if faded < score * _FAINT:
+                        break
+                    if faded > around.get(other, 0.0):
+                        around[other] = faded
         return around

@@ -13,9 +13,9 @@ from trimtab.window.selector import fitted_insert
 from trimtab.window.sight import Sight
 
 # Shares of the room for data. Recalled text is paid for in full, so only a question is worth much of it.
-_QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.35, 2000
+_QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.4, 2000
 _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
-_MAKE_DO = 0.4  # Where this much of a question's share is free, the rest is not worth a compaction.
+_MAKE_DO = 0.5  # Where this much of a question's share is free, the rest is not worth a compaction.
 _NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
 _LABEL_CHARS = 48  # A call this short is whole in the label of its result.
 _TELLING_CHARS = 12  # A shorter result, such as "ok", may stand in the view as that of another call.
@@ -89,22 +89,27 @@ class _Offers:
         self._transcript = draft.transcript
         self._quoter = Quoter(draft.archive, draft.count, "recall", shown)
 
-    def near_the_best(self, matches: Iterable[Match], room: int) -> Iterator[Offer]:
-        """Enough to fill the room. A best match that is in view already still sets the bar for the rest."""
-        best, holds = 0.0, self._quoter.holds
+    def near_the_best(self, matches: Iterable[Match], room: int) -> list[Offer]:
+        """Enough to fill the room. The best match sets the bar for the rest, even if it is in view already."""
+        holds, offers = self._quoter.holds, list[Offer]()
+        best: Match | None = None
         for score, run in matches:
-            if score < best * _NEAR_BEST or room <= 0:
-                return
+            if room <= 0 or (best and score < best.score * _NEAR_BEST):
+                break
             parts = [part for excerpt in run for part in ([excerpt] if holds(excerpt) else _passages_in(excerpt))]
-            best = best or score * any(map(holds, parts))
+            best = best or (Match(score, parts) if any(map(holds, parts)) else None)
             if offer := self.offer(parts, score):
                 room -= offer.tokens
-                yield offer
+                offers.append(offer)
+        if best and offers and offers[0].score < best.score:
+            # The note has it, but the messages around it make no sense without it.
+            offers += [self._quoter.passage(p, best.score) for p in filter(holds, best.run) if not p.source.call]
+        return offers
 
     def offer(self, run: list[Passage], score: float) -> Offer | None:
-        """What may be quoted of a run, to be taken whole or not at all."""
-        parts = [part for passage in filter(self._quoter.may_quote, run) for part in self._with_result(passage)]
-        if not parts:
+        """A run that adds to the view comes whole or not at all, so that no answer is parted from its question."""
+        parts = [part for passage in filter(self._quoter.holds, run) for part in self._with_result(passage)]
+        if not any(map(self._quoter.may_quote, parts)):
             return None
         offer = self._quoter.passage(parts[0], score)
         offer.needs = with_needs([offer, *map(self._quoter.passage, parts[1:])])[1:]
