@@ -12,7 +12,7 @@ from tests.histories import History, text_of
 from tests.robustness.stores import WINDOW, check_whole, forked, hello, turn
 from tests.server.serving import in_thread
 from tests.upstream import Upstream, eventually
-from trimtab import AmbiguousConversationError, BudgetError, Context, NotFoundError
+from trimtab import Context, NotFoundError
 
 ROUNDS = int(os.environ.get("TRIMTAB_TEST_ROUNDS", "4"))
 
@@ -33,8 +33,8 @@ def work(store, name):
             with suppress(NotFoundError):
                 context.memory().forget(context.memory().add(f"Gate {name} is shut.").id)
             alike = hello().say("Hi.").user(f"I am {name}, and I live in Town{number}.").fit(context)
-            with suppress(NotFoundError, AmbiguousConversationError):
-                alike.conversation.forget()
+            with suppress(NotFoundError):
+                alike.conversation.forget(copies=True)
             hello().say("Hi.").user(f"My name is {name}{number}.").fit(long_ago)
             hello().fit(context, user="passing")
             context.cleanup()
@@ -53,16 +53,18 @@ def test_threads_and_processes_write_search_and_erase_in_one_new_store(store):
 
 
 def test_an_erasure_leaves_the_shared_bodies_of_a_conversation_that_is_being_added(store):
-    with Context(WINDOW, store=store) as eraser, Context(WINDOW, store=store) as writer, ThreadPoolExecutor(1) as pool:
-        first, erasing = hello().say("Hi.").user("I am the first.").fit(eraser).conversation, []
+    with Context(WINDOW, store=store, clock=lambda: 1.0) as long_ago:
+        hello().say("Hi.").user("I am the first.").fit(long_ago)
+    eraser, erasing = Context(WINDOW, store=store, retention=10**6), []
+    with eraser, Context(WINDOW, store=store) as writer, ThreadPoolExecutor(1) as pool:
 
         def erase_before_the_commit(_):
-            erasing.append(pool.submit(first.forget))
+            erasing.append(pool.submit(eraser.cleanup))
             wait(erasing, 0.3)
 
         event.listen(writer.log.database._engine, "commit", erase_before_the_commit, once=True)
         second = hello().say("Hi.").user("I am the second.").fit(writer).conversation
-        erasing[0].result()
+        assert erasing[0].result() == 1
     assert check_whole(store) == {second.id: 1}
 
 
@@ -73,18 +75,6 @@ def test_a_late_reply_does_not_reach_a_session_that_was_erased_and_begun_again(s
         fresh = hello().fit(context)
         erased.record({"choices": [{"message": {"content": "It is gout."}}]})
         assert context.log.outcomes(fresh.conversation.id, [1]) == {}
-
-
-@pytest.mark.parametrize("how", ["forget", "retention"])
-def test_what_a_refused_first_call_remembered_can_be_erased(store, how):
-    now = [1000.0]
-    with Context(WINDOW, store=store, session="s", user="ana", retention=100, clock=lambda: now[0]) as context:
-        with pytest.raises(BudgetError):
-            History(system="Be careful. " * 2000).user("I live in Leeds.").fit(context)
-        assert context.cleanup() == 0 and context.memory().list()
-        now[0] += 200
-        context.forget("s") if how == "forget" else context.cleanup()
-        assert context.memory().list() == []
 
 
 def test_a_summariser_that_hangs_holds_up_neither_the_call_nor_an_erasure(store):

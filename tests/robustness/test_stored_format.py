@@ -15,15 +15,14 @@ from trimtab.debug import Debugger
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.evaluation import replay_store
 from trimtab.store import search_schema
-from trimtab.store.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(path.stem for path in FIXTURES.glob("store-*.db")))
 def old(request, tmp_path):
-    """A context on a copy of a store that each format's own code wrote, and what that code read from it."""
-    saved = FIXTURES / f"store-{request.param}.db"
+    """A context on a copy of a store that each released format's own code wrote, and what that code read from it."""
+    saved = FIXTURES / f"{request.param}.db"
     with Context(WINDOW, store=shutil.copy(saved, tmp_path), clock=lambda: START + 600, **OWNER) as context:
         yield context, json.loads(saved.with_suffix(".json").read_text(encoding="utf-8"))
 

@@ -1,57 +1,121 @@
-"""A branch of a conversation as one process holds it between calls, so that only new messages cost work."""
+"""A branch of a conversation as one process holds it between calls, so that only new messages cost work.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+Other modules read a branch's fields. Only its methods change them.
+"""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, count
 from operator import ne
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.receiving import Receiver
+from trimtab.engine.incoming import Incoming, ending_of, seed_of
+from trimtab.engine.logged_call import LoggedCall
+from trimtab.engine.receiving import Kept, Receiver
+from trimtab.engine.setup import Setup
 from trimtab.history.archive import Archive
-from trimtab.history.transcript import Arrival, Transcript
+from trimtab.history.transcript import Arrival, Record, Transcript
 from trimtab.jsonio import digest, plain
 from trimtab.messages import Json
-from trimtab.store.log import ConflictError, ConversationRow
+from trimtab.store.log import ConversationRow
+from trimtab.store.relatives import has_documents
 from trimtab.window.editor import Editor
-from trimtab.window.planner import Plan
 from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, Routed, View, common_length
+from trimtab.wire.base import Wire
 from trimtab.wire.content import without_markers
 
-_ALWAYS_READ_WHOLE, _READ_IN_TURN = 2000, 200
+
+class Received(NamedTuple):
+    arrival: Arrival
+    snapshot: Any
+    chars: int
+
+    @classmethod
+    def of(cls, arrival: Arrival, kept: Kept) -> Self:
+        return cls(arrival, kept.snapshot, len(kept.data))
 
 
 @dataclass(eq=False)
 class Branch:
     row: ConversationRow
     seed: str
-    """Where its hash chains start. It holds the owner and the format, so no chain matches across them."""
     receiver: Receiver
     editor: Editor
     archive: Archive
     view: View = field(default_factory=View)
     number: int | None = None
     """The call that made the view, or None if the next call is the first on its branch."""
+    root: int = 0
+    """The first call on its branch, or 0 before that is logged."""
+    earlier_version: int = 0
+    """The version that the row had before this branch last changed it."""
     received: list[Any] = field(default_factory=list)
     """A snapshot of each message of the history."""
     envelope: Envelope | None = None
+    """That of the last call, if this process made it."""
+    logged_envelope: Envelope | None = None
+    """That of the last call as the log has it, if the branch was read from there."""
     routed: Routed | None = None
     unsent_reason: str | None = None
-    """The view was changed between calls, which the next call must report."""
+    """Why the view was changed between calls, which the next call must report."""
+    partial: bool = False
+    """The caller's last request held only a part of the history."""
+    had_documents: bool = False
     sight: Sight = field(default_factory=Sight)
     unstored: dict[str, bytes] = field(default_factory=dict)
     respelled: dict[int, Arrival] = field(default_factory=dict)
     """The messages that the caller has spelt differently since the last call."""
     stored: set[str] = field(default_factory=set)
-    """The bodies besides new messages that this conversation is known to own."""
+    """The bodies that this conversation is known to own."""
     logged: list[Entry] = field(default_factory=list)
     """The entries as the log has them. The view's differ where the caller has since moved a cache marker."""
     logged_length: int = 0
     chars: int = 0
-    _objects: list[Any] | None = None
     _links: list[str] = field(default_factory=list)
     _linked: list[Entry] = field(default_factory=list)
+
+    @classmethod
+    def blank(cls, setup: Setup, row: ConversationRow, wire: Wire, records: list[Record] | None = None) -> Self:
+        archive = Archive(Transcript(setup.policy, wire.itemised, records))
+        return cls(row, seed_of(row.owner, wire.name), Receiver(wire, setup.redact), Editor(wire, setup.count), archive)
+
+    @classmethod
+    def load(
+        cls,
+        setup: Setup,
+        call: LoggedCall,
+        history: list[Received] | None = None,
+        donor: "Branch | None" = None,
+        may_take: bool = False,
+    ) -> Self:
+        """As it was after a call. `history` is what the caller has just sent, and saves reading it from the log.
+
+        `donor` lends what it has worked out. With `may_take`, nothing else uses it, so its archive can be taken over.
+        """
+        history = _logged_history(call) if history is None else history
+        times, records = call.times(), donor.transcript.records if donor else []
+        shared = 0
+        for record, received, arrived in zip(records, history, times, strict=False):
+            if record.arrival is not received.arrival or record.time != arrived:
+                break
+            shared += 1
+        branch = cls.blank(setup, call.conversation, call.wire, records[:shared])
+        if donor and may_take and shared == len(records):
+            branch.archive = donor.archive
+        branch.received = [received.snapshot for received in history[:shared]]
+        branch.chars = sum(received.chars for received in history[:shared])
+        for received, arrived in zip(history[shared:], times[shared:], strict=True):
+            branch._append(received, arrived)
+        branch.view, branch.routed, branch.logged_envelope = call.view(branch.editor), call.routed, call.envelope()
+        branch.number, branch.root = call.number, call.ancestry[0].number
+        branch.logged, branch.logged_length = branch.view.entries, call.length
+        branch.stored = {entry.body for entry in branch.logged}
+        branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
+        branch.had_documents = not branch.row.owner.session and has_documents(setup.log.database, branch.row.id)
+        return branch
 
     @property
     def transcript(self) -> Transcript:
@@ -61,10 +125,76 @@ class Branch:
     def tip(self) -> str:
         return self.transcript[-1].link if self.transcript.records else self.seed
 
-    def extend(self, arrival: Arrival, snapshot: Any, time: float, size: int) -> None:
-        self.transcript.append(arrival, digest(self.tip + arrival.identity), time)
-        self.received.append(snapshot)
-        self.chars += size
+    @property
+    def ending(self) -> str | None:
+        last = [record.arrival.identity for record in self.transcript.records[-2:]]
+        return ending_of(self.seed, *last) if len(last) == 2 else None
+
+    @property
+    def is_opening(self) -> bool:
+        """No model has answered yet, so any number of conversations may look like this."""
+        transcript = self.transcript
+        first = transcript.requests[0] if transcript.requests else len(transcript)
+        return all(transcript[seq].message.role in ("user", "system") for seq in range(first, len(transcript)))
+
+    @property
+    def holds_private(self) -> bool:
+        """Whether it was given anything that the messages do not show: documents, pins or a task."""
+        return self.had_documents or bool(self.row.state.get("pins") or self.row.state.get("task"))
+
+    def extend(self, incoming: Incoming, start: int, now: float) -> None:
+        """Take in the request's messages from `start` on."""
+        self.partial = self.partial and start < len(self.transcript)
+        for at in range(start, len(incoming)):
+            arrival, kept = incoming.read(at)
+            self._append(Received.of(arrival, kept), now)
+            self.unstored[kept.digest] = kept.data
+
+    def _append(self, received: Received, time: float) -> None:
+        self.transcript.append(received.arrival, digest(self.tip + received.arrival.identity), time)
+        self.received.append(received.snapshot)
+        self.chars += received.chars
+
+    def mark_partial(self) -> None:
+        self.partial = True
+
+    def update_row(self, row: ConversationRow) -> None:
+        self.earlier_version, self.row = self.row.version, row
+
+    def mark_committed(
+        self, row: ConversationRow, view: View, envelope: Envelope, routed: Routed, bodies: Iterable[str], unsent: str
+    ) -> None:
+        """The log now has a call with this view. `unsent` is its reason, if no caller sends it."""
+        self.update_row(row)
+        self.stored.update(bodies)
+        if not (self.had_documents or row.owner.session):
+            added = view.entries[common_length(self.logged, view.entries) :]
+            self.had_documents = any(block.kind == "document" for entry in added for block in entry.blocks)
+        self.view, self.number, self.root = view, row.calls, self.root or row.calls
+        self.envelope, self.logged_envelope, self.routed = envelope, None, routed
+        self.logged, self.logged_length = view.entries, len(self.transcript)
+        self.unsent_reason, self.unstored, self.respelled = unsent or None, {}, {}
+
+    def fork(self, now: float) -> None:
+        """Become a conversation of its own, which has no pins and no task."""
+        state = {key: value for key, value in self.row.state.items() if key not in ("pins", "task")}
+        row = ConversationRow(uuid.uuid4().hex, self.row.owner, self.row.family, now, now, state, forked_at=self.tip)
+        self.row, self.number, self.root = row, None, 0
+        self.logged, self.logged_length, self.stored = [], 0, set()
+
+    def messages_only(self, setup: Setup, reason: str, as_logged: bool) -> "Branch":
+        """A branch with this history and nothing made from it, since even a summary may repeat what was private.
+
+        If the messages are `as_logged`, their cache markers are out of date, and are left out.
+        """
+        bare = Branch.blank(setup, self.row, self.receiver.wire)
+        bare.unsent_reason, bare.partial = reason, self.partial
+        for record, snapshot in zip(self.transcript.records, self.received, strict=True):
+            arrival = record.arrival
+            if as_logged and (raw := without_markers(arrival.raw)) != arrival.raw:
+                arrival, snapshot = replace(self.receiver.receive(raw, record.seq)[0], identity=arrival.identity), raw
+            bare._append(Received(arrival, snapshot, self.chars // len(self.received)), record.time)
+        return bare
 
     def identity(self, entry: Entry) -> str:
         if entry.seq is not None and entry.sent is entry.raw:
@@ -79,67 +209,37 @@ class Branch:
         self._linked = entries
         return self._links[-1] if self._links else self.seed
 
-    def follow(self, history: list[Any], offset: int) -> tuple[int, bool] | None:
-        """How much of a request is this branch, and whether as our own output; None if it is something else."""
-        # What the caller last got is not this view, so only the log can tell our messages from theirs.
-        if self.unsent_reason:
-            return None
-        entries = self.view.entries
-        # The longer reading first: a placeholder that we added must not be taken for a new message.
-        for fed_back in (len(entries) > len(self.received), len(entries) <= len(self.received)):
-            known = [entry.sent for entry in entries] if fed_back else self.received
-            if len(known) <= len(history) and (known or not fed_back) and self._same(history, known, fed_back, offset):
-                return len(known), fed_back
-        return None
-
-    def _same(self, history: list[Any], known: list[Any], fed_back: bool, offset: int) -> bool:
-        # Comparing in full, not by identity, catches a message that was edited in place.
-        fresh = history[len(known) :]
-        del history[len(known) :]
-        equal = (not fed_back and self._same_objects(history)) or known == history
-        history += fresh
-        if equal:
-            return True
-        changed = []
-        for at in compress(count(), map(ne, known, history)):
-            arrival, kept = self.receiver.receive(history[at], offset + at)
-            expected = self.identity(self.view.entries[at]) if fed_back else self.transcript[at].arrival.identity
-            if arrival.identity != expected:
+    def match_history(self, incoming: Incoming, start: int, end: int, seq: int) -> bool:
+        """Whether these messages of a request are ours from `seq` on. If so, the caller's spelling is taken over."""
+        if end > len(incoming):
+            return False
+        known = self.received if end - start == len(self.received) else self.received[seq : seq + end - start]
+        changed = {}
+        for at in _differences(known, incoming.messages, start):
+            if incoming.identity(start + at) != self.transcript[seq + at].arrival.identity:
                 return False
-            changed.append((at, arrival, kept.snapshot))
-        seqs = [entry.seq for entry in self.view.entries] if fed_back else range(len(known))
-        self.respell({seqs[at]: arrival for at, arrival, _ in changed})
-        for at, arrival, snapshot in () if fed_back else changed:
-            self.received[at], self.respelled[at] = snapshot, arrival
+            changed[seq + at] = incoming.read(start + at)
+        self.respell({at: arrival for at, (arrival, _) in changed.items()})
+        for at, (arrival, kept) in changed.items():
+            self.received[at], self.respelled[at] = kept.snapshot, arrival
         return True
 
-    def _same_objects(self, history: list[Any]) -> bool:
-        """A short cut for a long history made of the very objects that the last call got.
-
-        It reads each message that the view shows or quotes, and the others a slice a call. `confirm` reads those
-        that a plan is about to quote.
-        """
-        if not self._objects or len(self.view.entries) * 4 > len(history) or self._objects != history:
+    def match_output(self, incoming: Incoming) -> bool:
+        """Whether a request begins with the messages that we last sent. If so, the caller's spelling is taken over."""
+        entries, changed = self.view.entries, {}
+        if not 0 < len(entries) <= len(incoming):
             return False
-        start = self.row.calls * _READ_IN_TURN % len(history)
-        shown = [entry.seq for entry in self.view.entries if entry.seq is not None]
-        quoted = {block.span.seq for block in self.view.blocks() if block.span}
-        turn = slice(start, start + _READ_IN_TURN)
-        return self.received[turn] == history[turn] and self._unedited(history, (*shown, *quoted))
-
-    def _unedited(self, history: list[Any], seqs: Iterable[int]) -> bool:
-        return all(self.received[seq] == history[seq] for seq in seqs)
-
-    def confirm(self, history: list[Any] | None, planned: Plan) -> None:
-        """Refuse a plan that draws on a message edited in place, which the short cut had not come to."""
-        if self._objects and history:
-            recalled = (seq for decision in planned.decisions if decision.action == "recalled" for seq in decision.seqs)
-            if not (self.received == history if planned.evicted else self._unedited(history, recalled)):
-                raise ConflictError("The history was changed while it was being fitted.")
-        self._objects = history if history and len(history) > _ALWAYS_READ_WHOLE else None
+        for at in _differences([entry.sent for entry in entries], incoming.messages, 0):
+            if incoming.identity(at) != self.identity(entries[at]):
+                return False
+            changed[entries[at].seq] = incoming.read(at)[0]
+        self.respell(changed)
+        return True
 
     def respell(self, arrivals: Mapping[int | None, Arrival]) -> None:
         """Follow changes that leave a message the same message, such as a moved cache marker."""
+        if not arrivals:
+            return
         entries = list(self.view.entries)
         for at, entry in enumerate(entries):
             arrival = arrivals.get(entry.seq)
@@ -150,7 +250,7 @@ class Branch:
                 arrival, _ = self.receiver.receive(without_markers(entry.raw), at)
             entries[at] = self.editor.respelled(entry, arrival.body, arrival.raw)
             self.received[entry.seq], self.respelled[entry.seq] = arrival.raw, arrival
-        self.view = View(entries, self.view.length, self.view.memo)
+        self.view = replace(self.view, entries=entries)
 
     def outgoing(self, entries: list[Entry], history: list[Any] | None) -> list[Json]:
         """The caller's own dict for each untouched message, and a copy for the rest: never an object of ours."""
@@ -160,7 +260,15 @@ class Branch:
         return [history[e.seq] if e.seq is not None and e.sent is received[e.seq] else plain(e.sent) for e in entries]
 
 
-def is_opening(transcript: Transcript, length: int) -> bool:
-    """No model has answered yet, so any number of conversations may look like this."""
-    first = transcript.requests[0] if transcript.requests else length
-    return all(transcript[seq].message.role in ("user", "system") for seq in range(first, length))
+def _differences(known: Sequence[Any], messages: list[Any], start: int) -> Iterable[int]:
+    """Where `messages`, from `start` on, differ from `known`. Values are compared, which finds edits made in place."""
+    part = messages[start : start + len(known)]
+    return () if known == part else compress(count(), map(ne, known, part))
+
+
+def _logged_history(call: LoggedCall) -> list[Received]:
+    reader, history = Receiver(call.wire, None), []
+    for at, (raw, (body, identity)) in enumerate(zip(call.history(), call.digests(), strict=True)):
+        arrival, kept = reader.receive(raw, at)
+        history.append(Received.of(replace(arrival, body=body, identity=identity or arrival.identity), kept))
+    return history

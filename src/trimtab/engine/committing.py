@@ -30,7 +30,7 @@ def commit(
     entries, receiver = planned.view.entries, branch.receiver
     keep = common_length(branch.logged, entries)
     records = branch.transcript.records[branch.logged_length :]
-    bodies = branch.unstored
+    bodies = dict(branch.unstored)
     # An observed call sends the whole history, so even a message that is not an entry must be logged as it was.
     respelled = branch.respelled if order.observed else {}
     for digest, raw in [
@@ -74,11 +74,8 @@ def commit(
     output = branch.output(entries)
     added = [r.arrival.body + (r.arrival.identity if setup.redact else "") for r in records]
     call = CallRow(report.call, branch.number, now, branch.tip, None if output == branch.tip else output, added)
-    branch.row = setup.log.append(branch.row, call, manifest, bodies)
-    branch.stored.update(bodies)
-    branch.view, branch.number, branch.envelope, branch.routed = planned.view, report.call, envelope, routed
-    branch.logged, branch.logged_length, branch.unstored = entries, len(branch.transcript), {}
-    branch.unsent_reason, branch.respelled = order.demand or None, {}
+    row = setup.log.append(branch.row, call, manifest, bodies, branch.ending)
+    branch.mark_committed(row, planned.view, envelope, routed, bodies, order.demand)
 
 
 def _redacted(entry: Entry, redact: Callable[[str], str]) -> EntryForm:

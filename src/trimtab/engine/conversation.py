@@ -1,12 +1,14 @@
 """One conversation, between calls."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from trimtab.blocks import Block
 from trimtab.engine import agent_tools, lookup
+from trimtab.engine.branch import Branch
 from trimtab.engine.fitted import Fitted
 from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.engine.gathering import Gatherer
@@ -14,6 +16,7 @@ from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.order import Order
 from trimtab.engine.reference import Reference
 from trimtab.errors import ConfigError, InputError, NotFoundError
+from trimtab.history.transcript import Transcript
 from trimtab.jsonio import mend, plain
 from trimtab.messages import Json
 from trimtab.policy import Policy, Scope
@@ -27,8 +30,14 @@ from trimtab.window.offers.documents import DOCUMENT_HANDLE, handles_of
 from trimtab.window.render import render
 from trimtab.window.view import Fence
 
+T = TypeVar("T")
+
 MAX_PIN_CHARS, MAX_PINS = 100_000, 1000
+"""Pins are stored as one value and read by every call."""
 _PAGE_SHARE, _LONGEST_PAGE = 0.15, 4000
+"""A page comes back as a tool result, which must be small enough to be shown without being reduced."""
+_BRANCHES_SEARCHED = 16
+"""Each is read from the log, and a handle that an agent made up is looked for in all of them."""
 _SCOPE_FENCES: dict[str, Fence] = {
     "pins": "pins",
     "goal": "task",
@@ -154,7 +163,8 @@ class Conversation:
         handle = str(handle).strip()
         if max_tokens is None:
             row = self._reference.row()
-            last = self._setup.log.manifests(row.id, [row.calls]).get(row.calls)
+            number = self._reference.latest(row)
+            last = self._setup.log.manifests(row.id, [number]).get(number)
             room = last.trigger - last.zones["system"] if last else 0
             max_tokens = max(min(int(min(room, self._setup.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16)
         return lookup.page_of(self.original(handle), handle, offset, max_tokens, self._setup.count)
@@ -166,14 +176,12 @@ class Conversation:
                 for block in (block for entry in reversed(manifest.entries) for block in entry.blocks):
                     if (block.kind, block.state) == ("document", "current") and handle in handles_of(block):
                         return block.text
-        with self._reference.borrowed() as branch:
-            return lookup.text_of(branch.transcript, handle)
+        return self._resolve(lambda transcript: lookup.text_of(transcript, handle))
 
     def message(self, handle: str) -> Json:
         """The whole message that a handle is part of, as received, images included."""
-        with self._reference.borrowed() as branch:
-            copy: Json = plain(branch.transcript[branch.transcript.source(handle).seq].arrival.raw)
-            return copy
+        copy: Json = plain(self._resolve(lambda transcript: transcript[transcript.source(handle).seq].arrival.raw))
+        return copy
 
     def dispatch(self, name: str, arguments: Any) -> str:
         """Run a call to one of `recall_tools()`. The arguments are a dict or its JSON text."""
@@ -187,7 +195,7 @@ class Conversation:
         gatherer = Gatherer(self._setup, now, None)
         for attempt in range(ATTEMPTS):
             call = self._reference.call()
-            branch, envelope = fitter.branches.load(call), call.envelope()
+            branch, envelope = Branch.load(self._setup, call), call.envelope()
             request = call.wire.parse(envelope.assemble([], call.routed))
             order = Order(
                 call.manifest.limits,
@@ -239,12 +247,32 @@ class Conversation:
         """For a way in that keeps something beside the log. `change` runs again if another caller wrote first."""
         self._reference.update(lambda state: {**state, name: change(state.get(name, {}))}, create=False)
 
-    def forget(self) -> None:
-        """Erase it everywhere: originals, calls, summaries, memories, and copies in other conversations."""
-        self._reference.require_own("forget it")
-        self._reference.fitter.branches.take(self.id)
-        if not erase_conversation(self._setup.log.database, self.id, self._reference.owner):
+    def forget(self, *, copies: bool = False) -> None:
+        """Erase it everywhere: originals, calls, summaries, memories, and what other conversations were shown of it.
+
+        Without a session, other conversations may hold the same messages. Then it refuses, unless `copies` says to
+        erase those too.
+        """
+        if not copies:
+            self._reference.require_own("forget it without copies=True")
+        erased = erase_conversation(self._setup.log.database, self.id, self._reference.owner, copies=copies)
+        if self.session:
+            self._reference.fitter.branches.release(self.id)
+        else:
+            self._reference.fitter.branches.release_idle(0)
+        if not erased:
             raise NotFoundError("This conversation has made no call, or has been forgotten.")
+
+    def _resolve(self, read: Callable[[Transcript], T]) -> T:
+        """Read what a handle names. In a session, a side request's or a sub-agent's branch may have it."""
+        try:
+            with self._reference.borrowed() as branch:
+                return read(branch.transcript)
+        except NotFoundError:
+            for reference in self._reference.others()[:_BRANCHES_SEARCHED]:
+                with suppress(NotFoundError), reference.borrowed() as branch:
+                    return read(branch.transcript)
+            raise
 
     def _state(self) -> Json:
         row = self._setup.log.conversation(self.id)
@@ -254,7 +282,7 @@ class Conversation:
         return row.state if row else {}
 
     def _length(self) -> int:
-        """Where a fork must have parted after, to inherit what is set now. Sessions do not fork."""
+        """Without a session, the conversation of a call with a shorter history is not shown what is set now."""
         return 0 if self.session else self._reference.call().length
 
     def _text(self, text: str, what: str) -> str:

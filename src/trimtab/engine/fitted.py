@@ -56,7 +56,7 @@ class Fitted:
         made = self._made
         if made.row is None:
             raise NotFoundError("This request passed through, so it belongs to no conversation.")
-        return Reference(self._fitter, made.row.id, made.row.owner, made.row.calls, made.opening)
+        return Reference(self._fitter, made.row.id, made.row.owner, made.row.calls, made.opening, made.root)
 
     def record(self, response: Any, *, status: int | None = None, latency_ms: float | None = None) -> Outcome:
         """Log a reply, a usage object or an error. Usage corrects the count; after an overflow, fit again."""

@@ -6,13 +6,16 @@ from collections import OrderedDict
 from itertools import chain
 
 from trimtab.blocks import ZONES
-from trimtab.engine.branch import Branch, is_opening
+from trimtab.engine.accounting import report_on
+from trimtab.engine.branch import Branch
+from trimtab.engine.branch_cache import BranchCache
 from trimtab.engine.committing import commit
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.gathering import Gatherer
+from trimtab.engine.incoming import Incoming
 from trimtab.engine.order import Made, Order
+from trimtab.engine.receiving import Receiver
 from trimtab.engine.report import Report
-from trimtab.engine.reporting import report_on
 from trimtab.engine.resume import Resumer
 from trimtab.engine.routing import NOT_ROUTED, apply_skills
 from trimtab.engine.setup import Setup
@@ -28,13 +31,17 @@ from trimtab.window.provider_compaction import mark_unread
 from trimtab.wire.base import Wire
 
 MAX_MESSAGES = 200_000
+"""It bounds the time and memory of one call."""
 ATTEMPTS = 60
+"""With `back_off`, about a second of losing races for one conversation."""
 _LESSONS_KEPT = 4096
+"""It bounds memory. A lesson that has left costs one more overflow."""
 
 
 class Fitter:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.branches = setup, Resumer(setup)
+        self.setup, self.branches = setup, BranchCache()
+        self._resumer = Resumer(setup, self.branches)
         self._learned: OrderedDict[tuple[str, str | None], Calibration] = OrderedDict()
 
     def fit(self, request: Request, wire: Wire, owner: Owner, order: Order) -> Made:
@@ -42,19 +49,18 @@ class Fitter:
             raise InputError(f"The request has {len(request.history):,} messages, and the limit is {MAX_MESSAGES:,}.")
         if request.remote or not request.history:
             return self._pass_through(request, wire, order)
-        now, history, offset = self.setup.clock(), request.history, len(request.lead)
+        now, history = self.setup.clock(), request.history
+        incoming = Incoming(owner, Receiver(wire, self.setup.redact), history, len(request.lead))
         gatherer, outdated = Gatherer(self.setup, now, order.loop), None
         for attempt in range(ATTEMPTS):
             try:
-                branch, known, fed_back = self.branches.resume(owner, wire, history, offset, now, outdated)
+                # An observed request is sent as it is, so the log must not add to it.
+                branch, known, whole = self._resumer.resume(incoming, now, outdated, partial=not order.observed)
                 # If this attempt loses, its branch holds messages that the log does not.
                 outdated = branch
-                for at in range(known, len(history)):
-                    arrival, kept = branch.receiver.receive(history[at], offset + at)
-                    branch.extend(arrival, kept.snapshot, now, len(kept.data))
-                    branch.unstored[kept.digest] = kept.data
+                branch.extend(incoming, known, now)
                 envelope = Envelope.of(request, wire, branch.envelope)
-                return self.advance(branch, envelope, order, now, gatherer, request, None if fed_back else history)
+                return self.advance(branch, envelope, order, now, gatherer, request, history if whole else None)
             except (ConflictError, NotFoundError):
                 if attempt == ATTEMPTS - 1:
                     raise
@@ -98,7 +104,6 @@ class Fitter:
             prompt_changed=branch.routed not in (None, routed),
         )
         planned = plan(situation)
-        branch.confirm(history, planned)
         if planned.evicted and setup.before_compaction and not order.preview:
             gatherer.announce(report_on(branch, envelope, planned, budget, calibration, order))
         if not order.preview and (summarised := gatherer.with_summaries(situation, planned)):
@@ -114,11 +119,19 @@ class Fitter:
             report.call = 0
         else:
             commit(setup, branch, envelope, routed, planned, report, order, now, lowered)
-            gatherer.remember_stretch(branch, planned)
+            gatherer.remember(branch, planned)
         ours = planned.tokens + sum(budget.fixed.values())
-        opening = is_opening(branch.transcript, len(branch.transcript))
         made = Made(
-            body, report, branch.row, opening, branch.tip, ours, calibration, entries, lowered or order.max_tokens
+            body,
+            report,
+            branch.row,
+            branch.is_opening,
+            branch.tip,
+            ours,
+            calibration,
+            entries,
+            lowered or order.max_tokens,
+            branch.root,
         )
         self.branches.put(branch)
         if planned.evicted and setup.after_compaction and not order.preview:
@@ -155,5 +168,6 @@ class Fitter:
 
 
 def back_off(attempt: int) -> None:
+    """Wait at random for about as long as a few calls take, so that racing callers fall out of step."""
     if attempt > 1:
         time.sleep(random.uniform(0, min(0.002 * attempt, 0.05)))

@@ -41,6 +41,7 @@ class Gatherer:
         self._end: float | None = None
         self._written: dict[str, str] = {}
         self._facts: dict[str, list[tuple[str, str]]] = {}
+        self._observed: list[Observation] = []
         self._asked = self._announced = False
         self.warnings: list[str] = []
 
@@ -49,20 +50,19 @@ class Gatherer:
         return sum(self._summarizer.spent) if self._summarizer else 0
 
     def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
-        """Under an explicit user, remember what the new messages said. Then fetch what bears on a new turn."""
-        new = list(self._observations(branch.archive, branch.view.length)) if branch.row.owner.user else []
-        # A correction must count before the search. An episode must not: its words would look common, and match less.
-        self._remember(branch, [seen for seen in new if seen.kind == "fact"])
-        found = self._retrieve(branch, skills)
-        self._remember(branch, [seen for seen in new if seen.kind == "episode"])
-        return found
+        """Fetch what bears on a new turn. What the new messages say is noted, and stored only by `remember`."""
+        self._observed = list(self._observations(branch.archive, branch.view.length)) if branch.row.owner.user else []
+        return self._retrieve(branch, skills)
 
-    def _remember(self, branch: Branch, observations: list[Observation]) -> None:
+    def remember(self, branch: Branch, plan: Plan) -> None:
+        """Once the call is committed, store what its messages said and what the summariser wrote."""
         tenant, user, _ = branch.row.owner
-        if user and observations:
-            last = branch.transcript[-1]
-            live = last.link if last.message.role == "user" else ""
-            self._setup.memory(tenant, user).observe(branch.row.id, observations, self._now, live)
+        observed = sorted(self._observed, key=lambda seen: seen.kind != "fact")
+        if plan.stretch and (text := self._written.get(branch.transcript.range_handle(*plan.stretch))):
+            link = branch.transcript[plan.stretch[1]].link
+            observed.append(Observation("episode", "", text, "generated summary", _MODEL_CONFIDENCE, link))
+        if user and observed:
+            self._setup.memory(tenant, user).observe(branch.row.id, observed, self._now, _live_link(branch))
 
     def announce(self, report: Report) -> None:
         """Run the hook once, though it may itself cause a retry, by pinning something."""
@@ -115,6 +115,9 @@ class Gatherer:
             new_task = bool(user) and branch.archive.rules.task_starts[-1:] == [request.seq]
             offered = memory.offer(query, conversation=branch.row.id, new_task=new_task, limit=limits.memories)
             memories = [block for block in offered if branch.view.memo.horizon or block.origin != branch.row.id]
+            if memories and (facts := [seen for seen in self._observed if seen.kind == "fact"]):
+                restated = memory.restated(branch.row.id, facts, _live_link(branch))
+                memories = [block for block in memories if block.key not in restated]
         if not limits.chunks or knowledge.shelf not in filled:
             return memories, []
         collections = None
@@ -154,13 +157,6 @@ class Gatherer:
         self._asked = True
         return replace(situation, written=self._written, memo=replace(situation.memo, summarised_at=self._now))
 
-    def remember_stretch(self, branch: Branch, plan: Plan) -> None:
-        if plan.stretch and (text := self._written.get(branch.transcript.range_handle(*plan.stretch))):
-            episode = Observation(
-                "episode", "", text, "generated summary", _MODEL_CONFIDENCE, branch.transcript[plan.stretch[1]].link
-            )
-            self._remember(branch, [episode])
-
     def _time_left(self) -> float:
         """One deadline covers all that a call asks of the summariser."""
         self._end = self._end or time.monotonic() + self._setup.policy.summaries.deadline
@@ -181,6 +177,11 @@ class Gatherer:
     def _warn(self, what: str, error: ModelError) -> None:
         self.warnings.append(f"{what}: {error}")
         logger.warning("%s: %s", what, error)
+
+
+def _live_link(branch: Branch) -> str:
+    """The hash of the message that the user has just sent, if the history ends with one."""
+    return branch.tip if branch.transcript[-1].message.role == "user" else ""
 
 
 def _episodes(statement: Statement, opens_task: bool, label: str, link: str) -> Iterator[Observation]:

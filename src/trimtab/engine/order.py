@@ -43,3 +43,5 @@ class Made(NamedTuple):
     calibration: Calibration = Calibration()
     entries: Sequence[Entry] = ()
     max_tokens: int | None = None
+    root: int = 0
+    """The first call on its branch."""

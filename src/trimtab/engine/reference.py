@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trimtab.engine.branch import Branch
 from trimtab.engine.fitter import ATTEMPTS, Fitter, back_off
@@ -10,7 +10,11 @@ from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.resume import new_row
 from trimtab.errors import AmbiguousConversationError, NotFoundError
 from trimtab.messages import Json
-from trimtab.store.log import ConflictError, ConversationRow, Owner
+from trimtab.store.log import CallRow, ConflictError, ConversationRow, Owner
+from trimtab.store.relatives import is_shared
+
+_SHORTEST_DIALOGUE = 3
+"""A request, a reply and what follows it. A branch that never got so far is a side request, such as for a title."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +23,10 @@ class Reference:
     id: str
     owner: Owner
     number: int = 0
-    """Without a session: the call that it came from."""
+    """The call that it came from, or 0 if it names the conversation as a whole."""
     opening: bool = False
+    root: int = 0
+    """The first call on that call's branch. In a session, it follows the branches that start there."""
 
     def row(self) -> ConversationRow:
         row = self.fitter.setup.log.conversation(self.id)
@@ -30,8 +36,9 @@ class Reference:
 
     def is_ambiguous(self) -> bool:
         """Whether what came after this call may be someone else's."""
-        log = self.fitter.setup.log
-        return not self.owner.session and bool(self.number) and (self.opening or log.is_shared(self.id, self.number))
+        if self.owner.session or not self.number:
+            return False
+        return self.opening or is_shared(self.fitter.setup.log.database, self.id, self.number)
 
     def require_own(self, action: str) -> None:
         if self.is_ambiguous():
@@ -40,34 +47,53 @@ class Reference:
                 "Pass session= to fit, or use the conversation of a later call."
             )
 
-    def call(self) -> LoggedCall:
-        """The latest call that is certainly this conversation's."""
-        row = self.row()
-        return LoggedCall(self.fitter.setup.log, row, self.number if self.is_ambiguous() else row.calls)
+    def latest(self, row: ConversationRow) -> int:
+        """The number of the latest call that is certainly this conversation's, and is no side request."""
+        if not self.owner.session:
+            return self.number if self.is_ambiguous() else row.calls
+        heads = _heads(self.fitter.setup.log.calls(self.id))
+        if self.root in heads:
+            return heads[self.root][0]
+        return max(heads.values(), key=lambda head: (head[1] >= _SHORTEST_DIALOGUE, head[0]), default=(0, 0))[0]
 
-    def take(self) -> Branch:
-        row, branches = self.row(), self.fitter.branches
-        if self.is_ambiguous():
-            return branches.load(self.call())
-        branch = branches.take(self.id)
-        if branch and branch.row.version == row.version and branch.number == row.calls:
-            return branch
-        return branches.load(LoggedCall(self.fitter.setup.log, row, row.calls))
+    def others(self) -> list["Reference"]:
+        """For a session as a whole: its branches that start differently, the latest first."""
+        if self.root or not self.owner.session:
+            return []
+        heads = _heads(self.fitter.setup.log.calls(self.id))
+        return [replace(self, root=root) for root in sorted(heads, key=heads.__getitem__, reverse=True)]
+
+    def call(self) -> LoggedCall:
+        row = self.row()
+        return LoggedCall(self.fitter.setup.log, row, self.latest(row))
 
     @contextmanager
     def borrowed(self) -> Iterator[Branch]:
-        branch = self.take()
+        branch = self._take()
         try:
             yield branch
         finally:
-            if branch.number == branch.row.calls:
-                self.fitter.branches.put(branch)
+            self.fitter.branches.put(branch)
+
+    def _take(self) -> Branch:
+        row, setup, cache, number = self.row(), self.fitter.setup, self.fitter.branches, 0
+        for branch in cache.take_each(self.id):
+            if branch.row.version != row.version:
+                continue
+            is_mine = branch.root == self.root if self.root else len(branch.transcript) >= _SHORTEST_DIALOGUE
+            # The usual case needs no list of the session's calls.
+            if self.owner.session and branch.number == row.calls and is_mine:
+                return branch
+            if branch.number == (number := number or self.latest(row)):
+                return branch
+            cache.put(branch)
+        return Branch.load(setup, LoggedCall(setup.log, row, number or self.latest(row)))
 
     def update(self, change: Callable[[Json], Json], create: bool = True) -> None:
         """Replace the conversation's state with what `change` makes of it. A session need not have made a call yet."""
         setup, branches = self.fitter.setup, self.fitter.branches
         for attempt in range(ATTEMPTS):
-            branch = None if attempt else branches.take(self.id)
+            branch = None if attempt else next(branches.take_each(self.id), None)
             row = branch.row if branch else setup.log.conversation(self.id)
             if row is None and not (create and self.owner.session):
                 raise NotFoundError("This conversation has been forgotten.")
@@ -86,6 +112,17 @@ class Reference:
                 back_off(attempt)
                 continue
             if branch:
-                branch.row = row
+                branch.update_row(row)
                 branches.put(branch)
             return
+
+
+def _heads(calls: dict[int, CallRow]) -> dict[int, tuple[int, int]]:
+    """For each call without a parent: the latest call that descends from it, and their longest history's length."""
+    known: dict[int, tuple[int, int]] = {}
+    heads: dict[int, tuple[int, int]] = {}
+    for number, call in calls.items():
+        root, length = (number, 0) if call.parent is None else known[call.parent]
+        known[number] = root, (length := length + len(call.added))
+        heads[root] = number, max(length, heads.get(root, (0, 0))[1])
+    return heads

@@ -1,159 +1,39 @@
-"""Finding the branch that a request continues: in memory where possible, and otherwise from the log."""
+"""Finding the branch that a request continues: in memory where possible, and otherwise from the log.
+
+Without a session, two callers with equal histories look like one. So documents, pins and the task pass only to the
+first request that extends a history, and only if that history was sent once.
+"""
 
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
-from trimtab.engine.branch import Branch, is_opening
-from trimtab.engine.branch_cache import BranchCache
+from trimtab.engine import overlap
+from trimtab.engine.branch import Branch, Received
+from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
+from trimtab.engine.incoming import Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.engine.receiving import Kept, Receiver
 from trimtab.engine.setup import Setup
-from trimtab.history.archive import Archive
-from trimtab.history.transcript import Arrival, Transcript
 from trimtab.jsonio import compact, digest
-from trimtab.store.log import ConversationRow, Owner
-from trimtab.window.editor import Editor
-from trimtab.wire.base import Wire
+from trimtab.store.log import ConversationRow, Match, Owner
+from trimtab.store.relatives import was_repeated
 
-_NEW_MESSAGES_LOOKED_PAST = 200
+WITHHELD = (
+    "this history may be another caller's, so earlier documents, pins and the task are left out; "
+    "pass session= to keep them"
+)
+
+
+class Resumed(NamedTuple):
+    branch: Branch
+    known: int
+    """How many of the request's messages the branch already has."""
+    whole: bool
+    """The request holds the branch's own history, and neither our output nor only a part."""
 
 
 def session_id(owner: Owner) -> str:
     return digest(compact(owner))
-
-
-class Resumer(BranchCache):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
-        self._setup = setup
-
-    def resume(
-        self, owner: Owner, wire: Wire, history: list[Any], offset: int, now: float, outdated: Branch | None
-    ) -> tuple[Branch, int, bool]:
-        """The branch, how many messages it already knows, and whether those are our own output.
-
-        `outdated` is a branch that lost a race; the log decides then, and the branch only lends its work.
-        """
-        receiver, seed = Receiver(wire, self._setup.redact), digest(compact([owner, wire.name]))
-        donor = outdated
-        for branch in () if outdated else self._candidates(owner, seed, receiver, history, offset):
-            followed = branch.follow(history, offset) if branch.seed == seed else None
-            if followed and (owner.session or self._may_continue(branch, len(history) - followed[0])):
-                return branch, *followed
-            donor = branch
-            if not owner.session:
-                self.put(branch)
-        if not donor and not owner.session:
-            donor = self.latest_of(digest(seed + digest(seed + receiver.receive(history[0], offset)[0].identity)))
-        return self._from_log(owner, seed, receiver, history, offset, now, donor)
-
-    def _candidates(
-        self, owner: Owner, seed: str, receiver: Receiver, history: list[Any], offset: int
-    ) -> Iterator[Branch]:
-        if owner.session:
-            yield from filter(None, [self.take(session_id(owner))])
-            return
-        for length in range(len(history), max(len(history) - _NEW_MESSAGES_LOOKED_PAST, 0), -1):
-            if self.has_length(seed, length):
-                identity = receiver.receive(history[length - 1], offset + length - 1)[0].identity
-                yield from self.take_by_ending(seed, length, identity)
-
-    def _may_continue(self, branch: Branch, new_messages: int) -> bool:
-        """Without a session, each opening starts a conversation, and documents on a shared one reach nobody else."""
-        if not is_opening(branch.transcript, branch.view.length):
-            return True
-        private = any(block.kind == "document" for block in branch.view.blocks())
-        return new_messages > 0 and not (private and self._setup.log.times_reached(branch.tip) > 1)
-
-    def _from_log(
-        self,
-        owner: Owner,
-        seed: str,
-        receiver: Receiver,
-        history: list[Any],
-        offset: int,
-        now: float,
-        donor: Branch | None,
-    ) -> tuple[Branch, int, bool]:
-        log = self._setup.log
-        # A session's row is read first, so that any call added after the look-up makes the commit fail.
-        row = log.conversation(session_id(owner)) if owner.session else None
-        known = donor.received if donor and donor.seed == seed else []
-        arrivals: list[tuple[Arrival, Any, int]] = []
-        for at, message in enumerate(history):
-            if donor and at < len(known) and known[at] == message and known[at] is donor.transcript[at].arrival.raw:
-                arrivals.append((donor.transcript[at].arrival, known[at], donor.chars // len(known)))
-            else:
-                arrivals.append(_sized(*receiver.receive(message, offset + at)))
-        chain = list(
-            accumulate((a.identity for a, _, _ in arrivals), lambda link, own: digest(link + own), initial=seed)
-        )[1:]
-        match = log.deepest_match(chain)
-        matched = row if owner.session else log.conversation(match.conversation) if match else None
-        if match and matched:
-            calls = log.calls(matched.id)
-            # `compact()` and retries add calls with the same history, and the latest of them is the one to extend.
-            tip = calls[match.number].tip if match.number in calls else None
-            call = LoggedCall(log, matched, max((n for n in calls if calls[n].tip == tip), default=0), calls)
-            branch = self.load(call, None if match.fed_back else arrivals[: match.length], donor)
-            echoed = LoggedCall(log, matched, match.number, calls).entries if match.fed_back else None
-            seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
-            branch.respell({seq: arrival for seq, (arrival, _, _) in zip(seqs, arrivals, strict=False)})
-            if owner.session or self._may_continue(branch, len(history) - match.length):
-                if not owner.session and call.number != matched.calls:
-                    _fork(branch, now)
-                return branch, match.length, match.fed_back
-        row = row or new_row(owner, digest(seed + chain[0]), now)
-        return (
-            self._blank(row, seed, receiver, Archive(Transcript(self._setup.policy, receiver.wire.itemised))),
-            0,
-            False,
-        )
-
-    def load(
-        self, call: LoggedCall, arrivals: list[tuple[Arrival, Any, int]] | None = None, donor: Branch | None = None
-    ) -> Branch:
-        """A branch as it was after a call. The history comes from the log unless the caller has just sent it."""
-        row, receiver = call.conversation, Receiver(call.wire, self._setup.redact)
-        branch = self._blank(
-            row,
-            digest(compact([row.owner, call.wire.name])),
-            receiver,
-            Archive(Transcript(self._setup.policy, call.wire.itemised)),
-        )
-        if arrivals is None:
-            arrivals = []
-            for at, (raw, (body, identity)) in enumerate(zip(call.history(), call.digests(), strict=True)):
-                arrival, kept = Receiver(call.wire, None).receive(raw, at)
-                arrivals.append(_sized(replace(arrival, body=body, identity=identity or arrival.identity), kept))
-        times, shared = call.times(), 0
-        if donor and donor.seed == branch.seed:
-            for record, (arrival, _, _), arrived in zip(donor.transcript.records, arrivals, times, strict=False):
-                if record.arrival is not arrival or record.time != arrived:
-                    break
-                shared += 1
-            # A branch that went back into the cache may be growing under another call.
-            if shared == len(donor.transcript) and donor.row.id not in self and row.owner.session:
-                branch.archive = donor.archive
-            else:
-                branch.archive = Archive(
-                    Transcript(self._setup.policy, call.wire.itemised, donor.transcript.records[:shared])
-                )
-        branch.received = [snapshot for _, snapshot, _ in arrivals[:shared]]
-        branch.chars = sum(size for _, _, size in arrivals[:shared])
-        for (arrival, snapshot, size), arrived in zip(arrivals[shared:], times[shared:], strict=True):
-            branch.extend(arrival, snapshot, arrived, size)
-        branch.view, branch.number, branch.routed = call.view(branch.editor), call.number, call.routed
-        branch.logged, branch.logged_length = branch.view.entries, call.length
-        branch.stored = {entry.body for entry in branch.logged}
-        branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
-        return branch
-
-    def _blank(self, row: ConversationRow, seed: str, receiver: Receiver, archive: Archive) -> Branch:
-        return Branch(row, seed, receiver, Editor(receiver.wire, self._setup.count), archive)
 
 
 def new_row(owner: Owner, family: str, now: float) -> ConversationRow:
@@ -162,15 +42,114 @@ def new_row(owner: Owner, family: str, now: float) -> ConversationRow:
     return ConversationRow(uuid.uuid4().hex, owner, family, now, now, {})
 
 
-def _sized(arrival: Arrival, kept: Kept) -> tuple[Arrival, Any, int]:
-    return arrival, kept.snapshot, len(kept.data)
+class Resumer:
+    def __init__(self, setup: Setup, cache: BranchCache) -> None:
+        self._setup, self._cache = setup, cache
+
+    def resume(self, incoming: Incoming, now: float, outdated: Branch | None, *, partial: bool) -> Resumed:
+        """`outdated` is a branch that lost a race: the log decides then, and the branch only lends its work.
+
+        `partial` allows the request to show only a part of its branch.
+        """
+        donor, session = outdated, incoming.owner.session
+        for branch in () if outdated else self._candidates(incoming):
+            resumed = self._follow(branch, incoming, partial)
+            if resumed and (session or self._is_sole_heir(resumed, incoming)):
+                return resumed
+            self._cache.put(branch)
+            donor = donor or branch
+        if not donor and not session:
+            donor = self._cache.latest_of(_family(incoming))
+        return self._from_log(incoming, now, donor, partial, may_take=donor is outdated)
+
+    def _candidates(self, incoming: Incoming) -> Iterator[Branch]:
+        cache, seed = self._cache, incoming.seed
+        if incoming.owner.session:
+            yield from cache.take_each(session_id(incoming.owner))
+            return
+        for length in incoming.recent_lengths():
+            if cache.has_length(seed, length):
+                yield from cache.take_by_ending(seed, length, incoming.identity(length - 1))
+        for length in incoming.recent_lengths() if cache.has_length(seed, ANY_LENGTH) else ():
+            yield from cache.take_by_ending(seed, ANY_LENGTH, incoming.identity(length - 1))
+
+    def _follow(self, branch: Branch, incoming: Incoming, partial: bool) -> Resumed | None:
+        # After an unsent change the caller does not have this view, so only the log can tell our messages from theirs.
+        if branch.unsent_reason or branch.seed != incoming.seed:
+            return None
+        sent, received = len(branch.view.entries), len(branch.received)
+        # The longer reading first: a placeholder that we added must not be taken for a new message.
+        if sent > received and branch.match_output(incoming):
+            return Resumed(branch, sent, whole=False)
+        if branch.match_history(incoming, 0, received, 0):
+            return Resumed(branch, received, whole=True)
+        if sent <= received and branch.match_output(incoming):
+            return Resumed(branch, sent, whole=False)
+        if partial and branch.partial and (found := overlap.find_in_memory(self._setup, branch, incoming)):
+            return Resumed(branch, found.end, whole=False)
+        return None
+
+    def _is_sole_heir(self, resumed: Resumed, incoming: Incoming) -> bool:
+        """Whether a request without a session may go on in the branch's conversation, with all that this holds."""
+        branch, repeats = resumed.branch, resumed.known == len(incoming)
+        if branch.number != branch.row.calls or (repeats and (branch.is_opening or branch.holds_private)):
+            return False
+        return not (branch.holds_private and was_repeated(self._setup.log.database, branch.tip))
+
+    def _from_log(self, incoming: Incoming, now: float, donor: Branch | None, partial: bool, may_take: bool) -> Resumed:
+        setup, owner = self._setup, incoming.owner
+        # A session's row is read first, so that any call added after the look-up makes the commit fail.
+        row = setup.log.conversation(session_id(owner)) if owner.session else None
+        donor = donor if donor and donor.seed == incoming.seed else None
+        history = _read_all(incoming, donor)
+        match = setup.log.deepest_match(chain_of(incoming.seed, [received.arrival.identity for received in history]))
+        resumed, contested = None, False
+        head = overlap.head_length(incoming) if partial and (row or not owner.session) else None
+        # A match that ends before the first reply may be no more than the head that a client keeps.
+        if head is not None and (match.length if match else 0) <= head:
+            found = overlap.find_in_log(setup, incoming, row)
+            if found and found[0].end > (match.length if match else 0):
+                resumed, contested = Resumed(found[0].branch, found[0].end, whole=False), found[1]
+                resumed.branch.mark_partial()
+        if match and not resumed and (matched := row if owner.session else setup.log.conversation(match.conversation)):
+            resumed = self._load(matched, match, history, donor, may_take)
+        if resumed and (owner.session or (not contested and self._is_sole_heir(resumed, incoming))):
+            return resumed
+        if resumed and not (resumed.branch.is_opening and resumed.known == len(incoming)):
+            branch = resumed.branch
+            if branch.holds_private:
+                branch = branch.messages_only(setup, WITHHELD, as_logged=not resumed.whole)
+            branch.fork(now)
+            return resumed._replace(branch=branch)
+        row = row or new_row(owner, _family(incoming), now)
+        return Resumed(Branch.blank(setup, row, incoming.receiver.wire), 0, whole=True)
+
+    def _load(
+        self, row: ConversationRow, match: Match, history: list[Received], donor: Branch | None, may_take: bool
+    ) -> Resumed:
+        log = self._setup.log
+        calls = log.calls(row.id)
+        # `compact()` and retries add calls with the same history, and the latest of them is the one to extend.
+        tip = calls[match.number].tip if match.number in calls else None
+        call = LoggedCall(log, row, max((n for n in calls if calls[n].tip == tip), default=0), calls)
+        if donor and row.owner.session and donor.root == call.ancestry[0].number:
+            may_take = may_take or self._cache.take(row.id, donor.root) is donor
+        branch = Branch.load(self._setup, call, None if match.fed_back else history[: match.length], donor, may_take)
+        echoed = LoggedCall(log, row, match.number, calls).entries if match.fed_back else None
+        seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
+        branch.respell({seq: received.arrival for seq, received in zip(seqs, history, strict=False)})
+        return Resumed(branch, match.length, whole=not match.fed_back)
 
 
-def _fork(branch: Branch, now: float) -> None:
-    """Another conversation has gone on from here, so this one becomes its own, with what was set before they parted."""
-    state = dict(branch.row.state)
-    state["pins"] = [pin for pin in state.get("pins", ()) if pin["length"] <= branch.view.length]
-    if state.get("task", {}).get("length", 0) > branch.view.length:
-        del state["task"]
-    branch.row = replace(new_row(branch.row.owner, branch.row.family, now), state=state, forked_at=branch.tip)
-    branch.number, branch.logged, branch.logged_length, branch.stored = None, [], 0, set()
+def _family(incoming: Incoming) -> str:
+    return digest(incoming.seed + digest(incoming.seed + incoming.identity(0)))
+
+
+def _read_all(incoming: Incoming, donor: Branch | None) -> list[Received]:
+    known, history = donor.received if donor else [], []
+    for at, message in enumerate(incoming.messages):
+        if donor and at < len(known) and known[at] == message and known[at] is donor.transcript[at].arrival.raw:
+            history.append(Received(donor.transcript[at].arrival, known[at], donor.chars // len(known)))
+        else:
+            history.append(Received.of(*incoming.read(at)))
+    return history

@@ -120,7 +120,7 @@ class Memory:
         fresh: dict[str, tuple[Record, str]] = {}
         for kind, key, text, source, confidence, message in observations:
             if record := self._record(kind, key, text, source, now, confidence):
-                fresh[digest(compact([self._owner, message, record.key]))] = record, message
+                fresh[self._mark(message, record)] = record, message
         if not fresh:
             return
         with self._database.write() as connection:
@@ -134,6 +134,23 @@ class Memory:
             for at, (record, message) in enumerate(fresh.values()):
                 if at > known.get(record.key, -1):
                     self._put(records, record, conversation, message)
+
+    def restated(self, conversation: str, observations: Sequence[Observation], live: str) -> set[str]:
+        """The keys of the offered blocks that `observe` would replace or repeat. Nothing is written."""
+        latest: dict[str, tuple[str, int]] = {}
+        for kind, key, text, source, confidence, message in observations:
+            if record := self._record(kind, key, text, source, 0, confidence):
+                mark = self._mark(message, record)
+                mark = digest(mark + conversation) if message == live else mark
+                latest[self._slot(record.key)] = mark, _rank(source, conversation)
+        with self._database.read() as connection:
+            records = MemoryRecords(self._database, connection, self._owner)
+            known = records.observed_among(mark for mark, _ in latest.values())
+            new = [(records.current(slot), rank) for slot, (mark, rank) in latest.items() if mark not in known]
+        return {_block_key(old.slot) for old, rank in new if old and (rank or not _rank(old.source, old.conversation))}
+
+    def _mark(self, message: str, record: Record) -> str:
+        return digest(compact([self._owner, message, record.key]))
 
     def offer(self, query: str, *, conversation: str, new_task: bool, limit: int) -> builtins.list[Block]:
         """The facts and rules that bear on a turn, and at the start of a task, episodes of other conversations."""

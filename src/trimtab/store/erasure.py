@@ -7,24 +7,38 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from trimtab.blocks import Block
+from trimtab.errors import AmbiguousConversationError
 from trimtab.jsonio import DIGEST_CHARS
 from trimtab.store import memories
 from trimtab.store.codec import from_stored
 from trimtab.store.database import Database
 from trimtab.store.log import Owner, batches, stored_bytes
 from trimtab.store.manifest import Manifest
+from trimtab.store.relatives import copies_of, shows
 from trimtab.store.schema import bodies, calls, conversations, events
 
 ERASED = "[erased]"
 
 
-def erase_conversation(database: Database, conversation: str, owner: Owner) -> bool:
-    """Whether there was anything. A first call that was refused leaves memories, though no conversation."""
+def erase_conversation(database: Database, conversation: str, owner: Owner, *, copies: bool = False) -> bool:
+    """Erase it with the conversations that only repeat it. Returns whether there was anything.
+
+    Those that repeat it and say more may be other callers'. They go too if `copies` is set; otherwise nothing does.
+    """
     with database.erasing() as connection:
-        found = _erase(connection, conversations.c.id == conversation)
+        # On SQLite this takes the write lock, so that no copy is added during the search for them.
+        _touch(connection, conversations.c.id == conversation)
+        related = {} if owner.session else copies_of(connection, conversation, owner)
+        if any(related.values()) and not copies:
+            raise AmbiguousConversationError(
+                f"Nothing was erased: {sum(related.values()):,} more conversation(s) without a session hold some of "
+                "these messages, and may be other callers'. forget(copies=True) erases them too."
+            )
+        found = sum(_erase(connection, conversations.c.id.in_(batch)) for batch in batches([conversation, *related]))
+        # A call that is erased as it finishes can leave memories, though no conversation.
         if owner.user and memories.erase_conversation(connection, conversation):
             erase_copies(connection, owner.tenant, owner.user, origins=[conversation])
             found = 1
@@ -68,7 +82,7 @@ def _erase(connection: Connection, *conditions: Any) -> int:
         connection.execute(delete(events).where(events.c.conversation.in_(batch)))
         memories.erase_conversation(connection, *batch)
     for family in {row.family for row in gone}:
-        _erase_unowned_bodies(connection, family)
+        erase_unowned_bodies(connection, family)
     by_user = defaultdict(set)
     for row in gone:
         if row.user:
@@ -78,7 +92,7 @@ def _erase(connection: Connection, *conditions: Any) -> int:
     return len(gone)
 
 
-def _erase_unowned_bodies(connection: Connection, family: str) -> None:
+def erase_unowned_bodies(connection: Connection, family: str) -> None:
     """A body that conversations share goes with its last owner."""
     # Locking the relatives makes a call that is being added to one of them either finish first or retry.
     relatives = _touch(connection, conversations.c.family == family)
@@ -105,10 +119,9 @@ def erase_copies(
         return replace(block, text=ERASED, state="erased", key="", origin="") if is_copy(block) else block
 
     owner = [conversations.c.tenant == tenant, *([conversations.c.user == user] if user else [])]
-    position = func.instr if connection.dialect.name == "sqlite" else func.pg_catalog.position
     for batch in batches(_touch(connection, *owner)):
         shown = select(calls.c.conversation, calls.c.number, calls.c.manifest).where(
-            calls.c.conversation.in_(batch), position(calls.c.manifest, b'"kind":"memory"') > 0
+            calls.c.conversation.in_(batch), shows(connection, "memory")
         )
         for conversation, number, data in connection.execute(shown).all():
             manifest = from_stored(Manifest, json.loads(data))

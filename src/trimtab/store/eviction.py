@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, delete, select, update
 
-from trimtab.store.erasure import _erase_unowned_bodies
+from trimtab.store.erasure import erase_unowned_bodies
 from trimtab.store.schema import calls, conversations, events
 
 # Relatives share their bodies, and finding which of those can go reads the whole family. So go in batches: small
@@ -36,4 +36,4 @@ def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> N
             emptied = update(conversations).values(calls=0, version=secrets.randbits(62) + 1)
             connection.execute((emptied if has_settings else delete(conversations)).where(columns.id == row.id))
         for family in {row.family for row, _ in batch}:
-            _erase_unowned_bodies(connection, family)
+            erase_unowned_bodies(connection, family)

@@ -78,7 +78,12 @@ class Log:
         self._add_bodies = database.insert(bodies).on_conflict_do_nothing()
 
     def append(
-        self, row: ConversationRow, call: CallRow, manifest: Manifest, new_bodies: Mapping[str, bytes]
+        self,
+        row: ConversationRow,
+        call: CallRow,
+        manifest: Manifest,
+        new_bodies: Mapping[str, bytes],
+        ending: str | None = None,
     ) -> ConversationRow:
         """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it."""
         record = {
@@ -87,6 +92,7 @@ class Log:
             "added": " ".join(call.added),
             "uses": " ".join(new_bodies.keys() - {added[:DIGEST_CHARS] for added in call.added}),
             "manifest": stored_bytes(manifest),
+            "ending": ending,
         }
         with self.database.write() as connection:
             # An erasure cannot see a relative that is still being added, and would take the bodies that they share.
@@ -165,24 +171,6 @@ class Log:
                     return Match(conversation, number, length, fed_back=not direct)
                 end, size = start, _BATCH
         return None
-
-    def times_reached(self, tip: str) -> int:
-        """How many conversations have a call with exactly this history."""
-        with self.database.read() as connection:
-            return len(connection.execute(select(calls.c.conversation).where(calls.c.tip == tip).distinct()).all())
-
-    def is_shared(self, conversation: str, number: int) -> bool:
-        """Whether another conversation has this call's history too, or went its own way from it or a later one."""
-        own = select(calls.c.tip).where(calls.c.conversation == conversation)
-        forks = select(conversations.c.id).where(
-            conversations.c.forked_at.in_(own.where(calls.c.number >= number)), conversations.c.id != conversation
-        )
-        other = calls.alias()
-        twins = select(other.c.conversation).where(
-            other.c.tip.in_(own.where(calls.c.number == number)), other.c.conversation != conversation
-        )
-        with self.database.read() as connection:
-            return connection.execute(forks.union_all(twins).limit(1)).first() is not None
 
     def add_event(self, conversation: str, time: float, event: Json) -> None:
         hold = update(conversations).where(conversations.c.id == conversation).values(calls=conversations.c.calls)

@@ -72,6 +72,10 @@ class MemoryRecords:
         found = (row for batch in batches(rows) for row in self._read(_SELECT.where(memories.c.row.in_(batch))))
         return {row.row: row for row in found if row.owner in (self.owner, shared_owner)}
 
+    def observed_among(self, digests: Iterable[str]) -> set[str]:
+        queries = (select(observed.c.digest).where(observed.c.digest.in_(batch)) for batch in batches(digests))
+        return {digest for query in queries for digest in self.connection.scalars(query)}
+
     def mark_observed(self, digests: Iterable[str]) -> set[str]:
         """Returns those that are new."""
         mark = self.database.insert(observed).on_conflict_do_nothing().returning(observed.c.digest)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from sqlalchemy import Connection, func, insert, inspect, select
 
 from trimtab.errors import StoreError
-from trimtab.store import format_1, schema
+from trimtab.store import format_1, format_2, schema
 
 _POSTGRES_LOCK = 0x7472696D
-MIGRATIONS: tuple[Callable[[Connection], None], ...] = (format_1.create_tables,)
+MIGRATIONS: tuple[Callable[[Connection], None], ...] = (format_1.create_tables, format_2.upgrade)
 FORMAT_VERSION = len(MIGRATIONS)
 
 

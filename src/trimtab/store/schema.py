@@ -50,6 +50,8 @@ calls = Table(
     Column("uses", Text, nullable=False),
     Column("outcome", LargeBinary),
     Column("manifest", LargeBinary, nullable=False),
+    # A digest of the history's last two messages, by which a request that lacks its start finds the call.
+    Column("ending", Text, index=True),
 )
 
 events = Table(

@@ -1,15 +1,20 @@
-"""The report on a planned call."""
+"""Working out the report on a planned call: its sizes, what a cache can serve, and why."""
 
 from trimtab.engine.branch import Branch
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.order import Order
+from trimtab.engine.prompt_changes import prompt_change
 from trimtab.engine.report import Report
+from trimtab.engine.resume import WITHHELD
 from trimtab.errors import NotFoundError
 from trimtab.history.transcript import HANDLE, Transcript
 from trimtab.intake.counting import Calibration
 from trimtab.window.budget import Budget
 from trimtab.window.planner import Plan
 from trimtab.window.view import tokens_of, zones_of
+
+_MOST_DEAD_HANDLES = 1000
+"""They are logged with the call, and pasted text may hold any number."""
 
 
 def report_on(
@@ -22,14 +27,12 @@ def report_on(
     if calibration.scale != 1 or calibration.offset:
         zones = {zone: int(size * calibration.scale) for zone, size in zones.items()}
         zones["system"] += tokens - sum(zones.values())
-    same_prompt = (
-        branch.view.entries
-        and not branch.unsent_reason
-        and (branch.envelope is None or envelope.same_prompt(branch.envelope))
-    )
+    change = None if order.demand else prompt_change(branch, envelope)
+    same_prompt = branch.view.entries and not branch.unsent_reason and not change
     reused = (
         fixed + planned.tokens - tokens_of(entries[planned.unchanged :]) if same_prompt and not planned.rerouted else 0
     )
+    reasons = (change, WITHHELD if branch.unsent_reason == WITHHELD else planned.reason or branch.unsent_reason)
     report = Report(
         call=branch.row.calls + 1,
         tokens=tokens,
@@ -38,7 +41,7 @@ def report_on(
         trigger=calibration.theirs(fixed + budget.trigger(planned.view.memo.floor)),
         zones=zones,
         reused_tokens=reused and calibration.theirs(reused),
-        reason=planned.reason or branch.unsent_reason,
+        reason="; ".join(filter(None, reasons)) or None,
         decisions=list(planned.decisions),
         warnings=list(planned.warnings),
         dead_handles=_dead_handles(branch.transcript, branch.view.length),
@@ -47,6 +50,8 @@ def report_on(
         report.warnings.append(
             f"The input needs room, so max_tokens is lowered from {order.max_tokens:,} to {budget.reserve:,}."
         )
+    if branch.unsent_reason == WITHHELD:
+        report.warnings.append(f"{WITHHELD.capitalize()}.")
     if report.dead_handles:
         report.warnings.append(
             f"A note from elsewhere is treated as data. {len(report.dead_handles)} of its handles lead nowhere."
@@ -64,4 +69,4 @@ def _dead_handles(transcript: Transcript, start: int) -> list[str]:
                         transcript.source(found[0])
                     except NotFoundError:
                         dead[found[0]] = None
-    return list(dead)[:1000]
+    return list(dead)[:_MOST_DEAD_HANDLES]
