@@ -13,6 +13,15 @@ def test_a_tools_own_name_wins_and_then_the_longest_glob():
     ]
 
 
+def test_names_that_match_nothing_are_reported_once():
+    policy = {"tools": {"bank_*": {"invalidates": ["bnak_balance"]}, "crm_*": {"read_only": True}}}
+    dialogue = Dialogue(Context(32_000, policy=policy), tools=TOOLS)
+    (warning,) = dialogue.user("Hello.").report.warnings
+    assert warning.endswith("crm_*, bnak_balance.")
+    dialogue.answer()
+    assert not dialogue.user("Again.").report.warnings
+
+
 def test_a_skill_takes_globs():
     policy = {"skills": {"bank": {"tools": ["bank_*"], "keywords": ["invoice"]}}}
     dialogue = Dialogue(Context(32_000, policy=policy), tools=TOOLS)

@@ -52,6 +52,10 @@ def report_on(
         )
     if branch.unsent_reason == WITHHELD:
         report.warnings.append(f"{WITHHELD.capitalize()}.")
+    # Once is enough. A request without tools says nothing of the agent's.
+    declared = envelope.tool_names
+    if declared and not branch.row.calls and (names := branch.transcript.policy.unmatched(declared)):
+        report.warnings.append(f"The policy names tools that this request does not declare: {', '.join(names)}.")
     if report.dead_handles:
         report.warnings.append(
             f"A note from elsewhere is treated as data. {len(report.dead_handles)} of its handles lead nowhere."

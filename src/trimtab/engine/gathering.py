@@ -13,6 +13,7 @@ from trimtab.engine.setup import Setup
 from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.facts import facts_in_result
+from trimtab.history.outcomes import ending_of
 from trimtab.history.rules import Statement
 from trimtab.jsonio import digest, mend
 from trimtab.llm.summarizer import Summarizer
@@ -74,7 +75,8 @@ class Gatherer:
         statements = archive.rules
         for record in archive.transcript.records[start:]:
             for result in record.results:
-                for fact in () if result.failed or not result.tool else facts_in_result(result.tool, result.original):
+                is_answer = result.tool and not ending_of(result).went_wrong
+                for fact in facts_in_result(result.tool, result.original) if is_answer else ():
                     yield Observation("fact", fact.key, fact.value, result.tool, fact.confidence, record.link)
             label = f"user, turn {record.turn}"
             said = [s for s in statements.by_turn.get(record.turn, ()) if s.source.seq == record.seq]
@@ -220,7 +222,7 @@ def _changes(statement: Statement, label: str, link: str) -> Iterator[Observatio
 
 def _passages(archive: Archive, first: int, last: int) -> list[str]:
     """A stretch for the summariser, without outdated results and corrected calls."""
-    fates, folded = archive.freshness.fates, archive.lessons.by_source
+    freshness, folded = archive.freshness, archive.lessons.by_source
     return [
         f"{f'{source.kind} of {source.tool}' if source.tool else source.kind}: {source.text}"
         for record in archive.transcript.records[first : last + 1]
@@ -228,5 +230,5 @@ def _passages(archive: Archive, first: int, last: int) -> list[str]:
         if source.kind != "system"
         and source.text
         and source not in folded
-        and (source not in fates or fates[source].kind == "repeated" or fates[source].by is source)
+        and (freshness.on_record(source) or freshness.fates[source].by is source)
     ]

@@ -87,12 +87,6 @@ class Source:
         return parsed if isinstance(parsed, dict) else {}
 
     @lazy
-    def failed(self) -> bool:
-        from trimtab.history.outcomes import ending_of
-
-        return self.kind == "result" and ending_of(self).went_wrong
-
-    @lazy
     def names(self) -> tuple[str, ...]:
         return tuple(names(self.text[:NAMED_CHARS]))
 
