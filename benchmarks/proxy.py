@@ -22,10 +22,10 @@ CHUNK = b'data: {"choices":[{"index":0,"delta":{"content":"word "}}]}\n\n'
 WORDS = "the of and to parcel depot route driver late scan label weight zone van order north south week invoice"
 # The last run waits this long instead of a quarter of an hour for conversations to count as idle.
 IMPATIENT = f"""
-import functools, trimtab.server.app, trimtab.engine.resume as threads
+import functools, trimtab.server.app, trimtab.engine.branch_cache as cache
 trimtab.server.app.CLEANUP_SECONDS = 1
-release = threads.Threads.release_idle
-threads.Threads.release_idle = lambda self, seconds={IDLE_SECONDS}: release(self, seconds)
+release = cache.BranchCache.release_idle
+cache.BranchCache.release_idle = lambda self, seconds={IDLE_SECONDS}: release(self, seconds)
 """
 rng, words, sessions = random.Random(0), WORDS.split(), count()
 
