@@ -124,3 +124,10 @@ def test_branches_share_the_index_and_none_of_their_own_words(session, monkeypat
         conversation = history.fit(context, session=session).conversation
         assert conversation.recall(other) == []
     assert not any(DENTIST in text for text in indexed)
+
+
+def test_what_was_said_many_times_is_recalled_once():
+    history = History()
+    for _ in range(6):
+        history.chatter(2).user("Any news?").say("The ferry to Orkney is still cancelled.")
+    assert recalled(history.chatter(120).user("Is the Orkney ferry running?")).count("still cancelled") == 1

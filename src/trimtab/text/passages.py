@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-PASSAGE_CHARS = 135
-_LARGE_TEXT = 100_000
+PASSAGE_CHARS = 135  # A sentence, or a few lines of code.
+_LARGE_TEXT = 100_000  # Characters: more than any view shows of one text.
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,7 @@
 """Automatic recall: what the archive has to add to a new step. For most steps it is nothing."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from trimtab.blocks import Offer
 from trimtab.history.search.index import Passage, passages_of
@@ -17,6 +18,7 @@ _QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.4, 2000
 _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
 _MAKE_DO = 0.5  # Where this much of a question's share is free, the rest is not worth a compaction.
 _NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
+_MOST_WEIGHED = 100  # More matches than any room holds. It bounds the cost where most are repeats or in view.
 _LABEL_CHARS = 48  # A call this short is whole in the label of its result.
 _TELLING_CHARS = 12  # A shorter result, such as "ok", may stand in the view as that of another call.
 _SEARCHED_CHARS = 100_000  # Bounds the cost of checking that the step does not hold a passage already.
@@ -93,12 +95,17 @@ class _Offers:
         """Enough to fill the room. The best match sets the bar for the rest, even if it is in view already."""
         holds, offers = self._quoter.holds, list[Offer]()
         best: Match | None = None
-        for score, run in matches:
+        seen: set[tuple[str, ...]] = set()
+        for score, run in islice(matches, _MOST_WEIGHED):
             if room <= 0 or (best and score < best.score * _NEAR_BEST):
                 break
             parts = [part for excerpt in run for part in ([excerpt] if holds(excerpt) else _passages_in(excerpt))]
             best = best or (Match(score, parts) if any(map(holds, parts)) else None)
-            if offer := self.offer(parts, score):
+            # A short reply such as "Yes." means something else each time, as may any result of another call.
+            said = tuple(part.text for part in parts)
+            is_repeat = said in seen and len("".join(said)) >= _TELLING_CHARS and not run[0].source.call
+            seen.add(said)
+            if not is_repeat and (offer := self.offer(parts, score)):
                 room -= offer.tokens
                 offers.append(offer)
         if best and offers and offers[0].score < best.score:
