@@ -3,8 +3,7 @@
 from trimtab.blocks import Block, Decision, Document
 from trimtab.context import Context
 from trimtab.engine.agent_tools import recall_tools
-from trimtab.engine.conversation import Conversation, Scoped, Summary, Task
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Conversation, Fitted, Scoped, Summary, Task
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.report import Report
 from trimtab.errors import (

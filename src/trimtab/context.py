@@ -9,13 +9,12 @@ from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
-from trimtab.engine.conversation import Conversation
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.call import CallSpec
+from trimtab.engine.config import Config, Hook
+from trimtab.engine.conversation import Conversation, Fitted
 from trimtab.engine.fitter import MAX_MESSAGES, Fitter
-from trimtab.engine.order import Order
 from trimtab.engine.reference import Reference
 from trimtab.engine.resume import session_id
-from trimtab.engine.setup import Hook, Setup
 from trimtab.engine.workers import Workers
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.intake.counting import TokenizerSource, load_tokenizer, message_tokens, value_tokens
@@ -97,7 +96,7 @@ class Context:
             model_limits(model)
         self.log = Log(Database(store, drop_least_recent))
         """For the tools that read the log."""
-        self._setup = Setup(
+        self._config = Config(
             log=self.log,
             policy=self.policy,
             count=count,
@@ -114,7 +113,7 @@ class Context:
             before_compaction=before_compaction,
             after_compaction=after_compaction,
         )
-        self._fitter = Fitter(self._setup)
+        self._fitter = Fitter(self._config)
         self._workers = Workers("trimtab")
         self._next_sweep = float("-inf")
 
@@ -159,24 +158,24 @@ class Context:
             raise InputError(f'The request has no "{wire.history_key}". For its format, pass wire="{likely.name}".')
         request = wire.parse(body)
         owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
-        model = request.model or self._setup.model
+        model = request.model or self._config.model
         window = checked_size(options.get("window"), "window", 1)
         reserve = checked_size(options.get("output_reserve"), "output_reserve", 0)
-        limits = self._setup.limits(window, model, reserve, needed=not request.remote)
-        documents = read_documents(options.get("documents"), self._setup.redact)
-        if self._retention and self._setup.clock() >= self._next_sweep:
+        limits = self._config.limits(window, model, reserve, needed=not request.remote)
+        documents = read_documents(options.get("documents"), self._config.redact)
+        if self._retention and self._config.clock() >= self._next_sweep:
             self.cleanup()
-        order = Order(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)
-        return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, order))
+        spec = CallSpec(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)
+        return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, spec))
 
     def has_room_for(self, body: Mapping[str, Any], *, wire: str = "chat", window: int | None = None) -> bool:
         """Whether a request body is within the input limit as it is. It is counted without the store."""
-        reader, count = wire_named(wire), self._setup.count
+        reader, count = wire_named(wire), self._config.count
         request = reader.parse(body)
         size = sum(message_tokens(reader.read(raw), count) for raw in plain(request.lead + request.history))
         tools = reader.tools_read(plain(request.tools or []), ())
         size += sum(value_tokens(part, count) for part in (*reader.prompt_texts(body), tools))
-        return size <= self._setup.limits(window, request.model).input_limit
+        return size <= self._config.limits(window, request.model).input_limit
 
     def conversation(
         self, session: str | None = None, *, user: str | None = None, tenant: str | None = None
@@ -199,10 +198,10 @@ class Context:
             raise InputError(
                 "The user is None, and a visitor has no memory. For the rules that everyone sees, call memory()."
             )
-        return self._setup.memory(owner.tenant, owner.user)
+        return self._config.memory(owner.tenant, owner.user)
 
     def knowledge(self, *, tenant: str | None = None) -> Knowledge:
-        return self._setup.knowledge(self._owned(tenant, None, None).tenant)
+        return self._config.knowledge(self._owned(tenant, None, None).tenant)
 
     def forget(self, session: str | None = None, *, user: str | None = None, tenant: str | None = None) -> int:
         """Erase one session, or with only `user`, all that is stored of that user. Returns the conversations erased."""
@@ -221,14 +220,14 @@ class Context:
         self._fitter.branches.release_idle()
         if not self._retention:
             return 0
-        now = self._setup.clock()
+        now = self._config.clock()
         self._next_sweep = now + min(self._retention / 10, _LONGEST_SWEEP_INTERVAL)
         return erase_idle(self.log.database, now - self._retention)
 
     @property
     def window(self) -> int | None:
         """The window that was given, if one was."""
-        return self._setup.window
+        return self._config.window
 
     @property
     def conversations_in_memory(self) -> int:

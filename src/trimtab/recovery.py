@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from trimtab.context import CallOptions, Context
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Fitted
 from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
 from trimtab.jsonio import MAX_DEPTH, compact

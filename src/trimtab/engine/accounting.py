@@ -1,8 +1,8 @@
 """Working out the report on a planned call: its sizes, what a cache can serve, and why."""
 
 from trimtab.engine.branch import Branch
+from trimtab.engine.call import CallSpec
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.order import Order
 from trimtab.engine.prompt_changes import prompt_change
 from trimtab.engine.report import Report
 from trimtab.engine.resume import WITHHELD
@@ -18,7 +18,7 @@ _MOST_DEAD_HANDLES = 1000
 
 
 def report_on(
-    branch: Branch, envelope: Envelope, planned: Plan, budget: Budget, calibration: Calibration, order: Order
+    branch: Branch, envelope: Envelope, planned: Plan, budget: Budget, calibration: Calibration, spec: CallSpec
 ) -> Report:
     fixed, entries = sum(budget.fixed.values()), planned.view.entries
     zones = zones_of(entries)
@@ -27,7 +27,7 @@ def report_on(
     if calibration.scale != 1 or calibration.offset:
         zones = {zone: int(size * calibration.scale) for zone, size in zones.items()}
         zones["system"] += tokens - sum(zones.values())
-    change = None if order.demand else prompt_change(branch, envelope)
+    change = None if spec.demand else prompt_change(branch, envelope)
     same_prompt = branch.view.entries and not branch.unsent_reason and not change
     reused = (
         fixed + planned.tokens - tokens_of(entries[planned.unchanged :]) if same_prompt and not planned.rerouted else 0
@@ -46,9 +46,9 @@ def report_on(
         warnings=list(planned.warnings),
         dead_handles=_dead_handles(branch.transcript, branch.view.length),
     )
-    if report.output_reserve < (order.max_tokens or 0):
+    if report.output_reserve < (spec.max_tokens or 0):
         report.warnings.append(
-            f"The input needs room, so max_tokens is lowered from {order.max_tokens:,} to {budget.reserve:,}."
+            f"The input needs room, so max_tokens is lowered from {spec.max_tokens:,} to {budget.reserve:,}."
         )
     if branch.unsent_reason == WITHHELD:
         report.warnings.append(f"{WITHHELD.capitalize()}.")

@@ -10,11 +10,11 @@ from itertools import compress, count
 from operator import ne
 from typing import Any, NamedTuple, Self
 
+from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.incoming import Incoming, ending_of, seed_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Kept, Receiver
-from trimtab.engine.setup import Setup
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Arrival, Record, Transcript
 from trimtab.jsonio import digest, plain
@@ -78,14 +78,16 @@ class Branch:
     _linked: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def blank(cls, setup: Setup, row: ConversationRow, wire: Wire, records: list[Record] | None = None) -> Self:
-        archive = Archive(Transcript(setup.policy, wire.itemised, records))
-        return cls(row, seed_of(row.owner, wire.name), Receiver(wire, setup.redact), Editor(wire, setup.count), archive)
+    def blank(cls, config: Config, row: ConversationRow, wire: Wire, records: list[Record] | None = None) -> Self:
+        archive = Archive(Transcript(config.policy, wire.itemised, records))
+        return cls(
+            row, seed_of(row.owner, wire.name), Receiver(wire, config.redact), Editor(wire, config.count), archive
+        )
 
     @classmethod
     def load(
         cls,
-        setup: Setup,
+        config: Config,
         call: LoggedCall,
         history: list[Received] | None = None,
         donor: "Branch | None" = None,
@@ -102,7 +104,7 @@ class Branch:
             if record.arrival is not received.arrival or record.time != arrived:
                 break
             shared += 1
-        branch = cls.blank(setup, call.conversation, call.wire, records[:shared])
+        branch = cls.blank(config, call.conversation, call.wire, records[:shared])
         if donor and may_take and shared == len(records):
             branch.archive = donor.archive
         branch.received = [received.snapshot for received in history[:shared]]
@@ -114,7 +116,7 @@ class Branch:
         branch.logged, branch.logged_length = branch.view.entries, call.length
         branch.stored = {entry.body for entry in branch.logged}
         branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
-        branch.had_documents = not branch.row.owner.session and has_documents(setup.log.database, branch.row.id)
+        branch.had_documents = not branch.row.owner.session and has_documents(config.log.database, branch.row.id)
         return branch
 
     @property
@@ -182,12 +184,12 @@ class Branch:
         self.row, self.number, self.root = row, None, 0
         self.logged, self.logged_length, self.stored = [], 0, set()
 
-    def messages_only(self, setup: Setup, reason: str, as_logged: bool) -> "Branch":
+    def messages_only(self, config: Config, reason: str, as_logged: bool) -> "Branch":
         """A branch with this history and nothing made from it, since even a summary may repeat what was private.
 
         If the messages are `as_logged`, their cache markers are out of date, and are left out.
         """
-        bare = Branch.blank(setup, self.row, self.receiver.wire)
+        bare = Branch.blank(config, self.row, self.receiver.wire)
         bare.unsent_reason, bare.partial = reason, self.partial
         for record, snapshot in zip(self.transcript.records, self.received, strict=True):
             arrival = record.arrival

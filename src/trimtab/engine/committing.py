@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trimtab.engine.branch import Branch
+from trimtab.engine.call import CallSpec
+from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.order import Order
 from trimtab.engine.report import Report
-from trimtab.engine.setup import Setup
 from trimtab.jsonio import compact, encode
 from trimtab.store.log import CallRow
 from trimtab.store.manifest import Manifest, Respelling
@@ -16,13 +16,13 @@ from trimtab.window.view import Entry, EntryForm, Routed, common_length
 
 
 def commit(
-    setup: Setup,
+    config: Config,
     branch: Branch,
     envelope: Envelope,
     routed: Routed,
     planned: Plan,
     report: Report,
-    order: Order,
+    spec: CallSpec,
     now: float,
     lowered: int | None,
 ) -> None:
@@ -32,7 +32,7 @@ def commit(
     records = branch.transcript.records[branch.logged_length :]
     bodies = dict(branch.unstored)
     # An observed call sends the whole history, so even a message that is not an entry must be logged as it was.
-    respelled = branch.respelled if order.observed else {}
+    respelled = branch.respelled if spec.observed else {}
     for digest, raw in [
         *((r.arrival.body, r.arrival.raw) for r in records),
         *((e.body, e.raw) for e in entries[keep:]),
@@ -41,21 +41,21 @@ def commit(
         if digest not in bodies and (branch.number is None or digest not in branch.stored):
             bodies[digest] = encode(compact(receiver.redacted(raw)))
     if envelope is not branch.envelope or branch.number is None:
-        described = envelope.bodies(receiver) | dict([setup.policy_body])
+        described = envelope.bodies(receiver) | dict([config.policy_body])
         bodies |= {digest: data for digest, data in described.items() if digest not in branch.stored}
     manifest = Manifest(
         wire=receiver.wire.name,
         keep=keep,
-        entries=[_redacted(entry, receiver.redacted) for entry in entries[keep:]] if setup.redact else entries[keep:],
+        entries=[_redacted(entry, receiver.redacted) for entry in entries[keep:]] if config.redact else entries[keep:],
         envelope=envelope.digest,
-        policy=setup.policy_body[0],
-        limits=order.limits,
+        policy=config.policy_body[0],
+        limits=spec.limits,
         memo=planned.view.memo if not keep or planned.view.memo is not branch.view.memo else None,
         routed=routed,
         max_tokens=lowered,
-        model=order.model or None,
-        unsent=bool(order.demand),
-        observed=order.observed,
+        model=spec.model or None,
+        unsent=bool(spec.demand),
+        observed=spec.observed,
         respelled=tuple(Respelling(seq, arrival.body) for seq, arrival in respelled.items()),
         times=tuple(record.time for record in records) if branch.row.forked_at and branch.number is None else (),
         call=report.call,
@@ -72,10 +72,10 @@ def commit(
         summarizer_tokens=report.summarizer_tokens,
     )
     output = branch.output(entries)
-    added = [r.arrival.body + (r.arrival.identity if setup.redact else "") for r in records]
+    added = [r.arrival.body + (r.arrival.identity if config.redact else "") for r in records]
     call = CallRow(report.call, branch.number, now, branch.tip, None if output == branch.tip else output, added)
-    row = setup.log.append(branch.row, call, manifest, bodies, branch.ending)
-    branch.mark_committed(row, planned.view, envelope, routed, bodies, order.demand)
+    row = config.log.append(branch.row, call, manifest, bodies, branch.ending)
+    branch.mark_committed(row, planned.view, envelope, routed, bodies, spec.demand)
 
 
 def _redacted(entry: Entry, redact: Callable[[str], str]) -> EntryForm:

@@ -1,4 +1,4 @@
-"""One conversation, between calls."""
+"""One conversation between calls, and the result of a call, which leads to it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from trimtab.blocks import Block
 from trimtab.engine import agent_tools, lookup
 from trimtab.engine.branch import Branch
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.call import CallSpec
+from trimtab.engine.call_io import CallIO
+from trimtab.engine.fitted_request import FittedRequest
 from trimtab.engine.fitter import ATTEMPTS, back_off
-from trimtab.engine.gathering import Gatherer
 from trimtab.engine.lookup import Page, Recalled
-from trimtab.engine.order import Order
 from trimtab.engine.reference import Reference
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.history.transcript import Transcript
@@ -81,9 +81,17 @@ class Scoped:
         return "\n\n".join(message["content"] for message in self.messages)
 
 
+class Fitted(FittedRequest):
+    """A request that is ready to send."""
+
+    @property
+    def conversation(self) -> "Conversation":
+        return Conversation(self._reference())
+
+
 class Conversation:
     def __init__(self, reference: Reference) -> None:
-        self._reference, self._setup = reference, reference.fitter.setup
+        self._reference, self._config = reference, reference.fitter.config
         self.id = reference.id
         self.tenant, self.user, self.session = (name or None for name in reference.owner)
 
@@ -156,7 +164,9 @@ class Conversation:
         if not isinstance(query, str) or type(limit) is not int or not 0 < limit <= 1000:
             raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
         with self._reference.borrowed() as branch:
-            return lookup.search(branch.archive, self._setup.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES)
+            return lookup.search(
+                branch.archive, self._config.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES
+            )
 
     def expand(self, handle: str, offset: int = 0, *, max_tokens: int | None = None) -> Page:
         """A page of the exact original. By default a page is small enough to be shown whole."""
@@ -164,10 +174,12 @@ class Conversation:
         if max_tokens is None:
             row = self._reference.row()
             number = self._reference.latest(row)
-            last = self._setup.log.manifests(row.id, [number]).get(number)
+            last = self._config.log.manifests(row.id, [number]).get(number)
             room = last.trigger - last.zones["system"] if last else 0
-            max_tokens = max(min(int(min(room, self._setup.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16)
-        return lookup.page_of(self.original(handle), handle, offset, max_tokens, self._setup.count)
+            max_tokens = max(
+                min(int(min(room, self._config.policy.caps.data or room) * _PAGE_SHARE), _LONGEST_PAGE), 16
+            )
+        return lookup.page_of(self.original(handle), handle, offset, max_tokens, self._config.count)
 
     def original(self, handle: str) -> str:
         """All the text behind a handle."""
@@ -191,13 +203,13 @@ class Conversation:
         """Compact now; the next call extends the result. A preview changes nothing and calls no model."""
         if not preview:
             self._reference.require_own("compact")
-        fitter, now = self._reference.fitter, self._setup.clock()
-        gatherer = Gatherer(self._setup, now, None)
+        fitter, now = self._reference.fitter, self._config.clock()
+        io = CallIO(self._config, now, None)
         for attempt in range(ATTEMPTS):
             call = self._reference.call()
-            branch, envelope = Branch.load(self._setup, call), call.envelope()
+            branch, envelope = Branch.load(self._config, call), call.envelope()
             request = call.wire.parse(envelope.assemble([], call.routed))
-            order = Order(
+            spec = CallSpec(
                 call.manifest.limits,
                 call.manifest.model,
                 request.max_tokens,
@@ -205,14 +217,14 @@ class Conversation:
                 preview=preview,
             )
             try:
-                return Fitted(fitter, call.wire, fitter.advance(branch, envelope, order, now, gatherer))
+                return Fitted(fitter, call.wire, fitter.advance(branch, envelope, spec, now, io))
             except ConflictError:
                 back_off(attempt)
         raise ConflictError("The conversation keeps being changed by other callers.")
 
     def scope(self, name: str, **declared: Any) -> Scoped:
         """The slices that the policy declares under this name, or that are declared here. What it saw is logged."""
-        scopes = Policy(scopes={name: declared}).scopes if declared else self._setup.policy.scopes
+        scopes = Policy(scopes={name: declared}).scopes if declared else self._config.policy.scopes
         if name not in scopes:
             raise ConfigError(
                 f"No scope is declared as {name!r}. Add it to the policy, or pass include=, tools= or turns=."
@@ -240,7 +252,7 @@ class Conversation:
             "declared": scope.model_dump(mode="json"),
             "blocks": logged,
         }
-        self._setup.log.add_event(self.id, self._setup.clock(), event)
+        self._config.log.add_event(self.id, self._config.clock(), event)
         return Scoped(messages, [block for _, block in found])
 
     def update_own_state(self, name: str, change: Callable[[Json], Json]) -> None:
@@ -255,7 +267,7 @@ class Conversation:
         """
         if not copies:
             self._reference.require_own("forget it without copies=True")
-        erased = erase_conversation(self._setup.log.database, self.id, self._reference.owner, copies=copies)
+        erased = erase_conversation(self._config.log.database, self.id, self._reference.owner, copies=copies)
         if self.session:
             self._reference.fitter.branches.release(self.id)
         else:
@@ -275,7 +287,7 @@ class Conversation:
             raise
 
     def _state(self) -> Json:
-        row = self._setup.log.conversation(self.id)
+        row = self._config.log.conversation(self.id)
         if row and self._reference.is_ambiguous():
             length = self._reference.call().length
             return {"pins": [pin for pin in row.state.get("pins", ()) if pin["length"] <= length]}
@@ -288,7 +300,7 @@ class Conversation:
     def _text(self, text: str, what: str) -> str:
         if not isinstance(text, str) or not text.strip() or len(text) > MAX_PIN_CHARS:
             raise InputError(f"{what} is a text of 1 to {MAX_PIN_CHARS:,} characters.")
-        return mend(self._setup.redact(text) if self._setup.redact else text)
+        return mend(self._config.redact(text) if self._config.redact else text)
 
     def __repr__(self) -> str:
         return f"Conversation(id={self.id!r}, session={self.session!r})"

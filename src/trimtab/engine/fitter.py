@@ -9,16 +9,16 @@ from trimtab.blocks import ZONES
 from trimtab.engine.accounting import report_on
 from trimtab.engine.branch import Branch
 from trimtab.engine.branch_cache import BranchCache
+from trimtab.engine.call import CallSpec, FinishedCall
+from trimtab.engine.call_io import CallIO
 from trimtab.engine.committing import commit
+from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.gathering import Gatherer
 from trimtab.engine.incoming import Incoming
-from trimtab.engine.order import Made, Order
 from trimtab.engine.receiving import Receiver
 from trimtab.engine.report import Report
 from trimtab.engine.resume import Resumer
 from trimtab.engine.routing import NOT_ROUTED, apply_skills
-from trimtab.engine.setup import Setup
 from trimtab.errors import InputError, NotFoundError
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Request
@@ -39,28 +39,28 @@ _LESSONS_KEPT = 4096
 
 
 class Fitter:
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.branches = setup, BranchCache()
-        self._resumer = Resumer(setup, self.branches)
+    def __init__(self, config: Config) -> None:
+        self.config, self.branches = config, BranchCache()
+        self._resumer = Resumer(config, self.branches)
         self._learned: OrderedDict[tuple[str, str | None], Calibration] = OrderedDict()
 
-    def fit(self, request: Request, wire: Wire, owner: Owner, order: Order) -> Made:
+    def fit(self, request: Request, wire: Wire, owner: Owner, spec: CallSpec) -> FinishedCall:
         if len(request.history) > MAX_MESSAGES:
             raise InputError(f"The request has {len(request.history):,} messages, and the limit is {MAX_MESSAGES:,}.")
         if request.remote or not request.history:
-            return self._pass_through(request, wire, order)
-        now, history = self.setup.clock(), request.history
-        incoming = Incoming(owner, Receiver(wire, self.setup.redact), history, len(request.lead))
-        gatherer, outdated = Gatherer(self.setup, now, order.loop), None
+            return self._pass_through(request, wire, spec)
+        now, history = self.config.clock(), request.history
+        incoming = Incoming(owner, Receiver(wire, self.config.redact), history, len(request.lead))
+        io, outdated = CallIO(self.config, now, spec.loop), None
         for attempt in range(ATTEMPTS):
             try:
                 # An observed request is sent as it is, so the log must not add to it.
-                branch, known, whole = self._resumer.resume(incoming, now, outdated, partial=not order.observed)
+                branch, known, whole = self._resumer.resume(incoming, now, outdated, partial=not spec.observed)
                 # If this attempt loses, its branch holds messages that the log does not.
                 outdated = branch
                 branch.extend(incoming, known, now)
                 envelope = Envelope.of(request, wire, branch.envelope)
-                return self.advance(branch, envelope, order, now, gatherer, request, history if whole else None)
+                return self.advance(branch, envelope, spec, now, io, request, history if whole else None)
             except (ConflictError, NotFoundError):
                 if attempt == ATTEMPTS - 1:
                     raise
@@ -71,21 +71,21 @@ class Fitter:
         self,
         branch: Branch,
         envelope: Envelope,
-        order: Order,
+        spec: CallSpec,
         now: float,
-        gatherer: Gatherer,
+        io: CallIO,
         request: Request | None = None,
         history: list[Json] | None = None,
-    ) -> Made:
+    ) -> FinishedCall:
         """Plan and commit a call on a branch that holds its messages, and give the branch back."""
-        setup, state = self.setup, branch.row.state
-        routed, memo, routing = apply_skills(setup, branch, envelope)
+        config, state = self.config, branch.row.state
+        routed, memo, routing = apply_skills(config, branch, envelope)
         arrivals = [branch.editor.entry(record) for record in branch.transcript.records[branch.view.length :]]
         previous, arrivals = mark_unread(branch.view, arrivals, envelope.wire)
-        fixed = envelope.sizes(routed, setup.count, chain(previous.entries, arrivals))
-        calibration = self._calibration(branch, order.model)
-        budget = budget_for(order.limits, calibration, fixed, order.max_tokens, setup.policy.caps)
-        memories, found = gatherer.consult(branch, memo.skills)
+        fixed = envelope.sizes(routed, config.count, chain(previous.entries, arrivals))
+        calibration = self._calibration(branch, spec.model)
+        budget = budget_for(spec.limits, calibration, fixed, spec.max_tokens, config.policy.caps)
+        memories, found = io.consult(branch, memo.skills)
         situation = Situation(
             archive=branch.archive,
             previous=previous,
@@ -94,34 +94,34 @@ class Fitter:
             editor=branch.editor,
             sight=branch.sight,
             memo=memo,
-            max_bytes=min(setup.policy.max_request_bytes, calibration.max_bytes or setup.policy.max_request_bytes),
+            max_bytes=min(config.policy.max_request_bytes, calibration.max_bytes or config.policy.max_request_bytes),
             pins=[pin["text"] for pin in state.get("pins", ())],
             task=state["task"].get("text", "") if "task" in state else None,
-            documents=[*order.documents, *found],
+            documents=[*spec.documents, *found],
             memories=memories,
             expandable=envelope.can_expand(routed),
-            demand=order.demand,
+            demand=spec.demand,
             prompt_changed=branch.routed not in (None, routed),
         )
         planned = plan(situation)
-        if planned.evicted and setup.before_compaction and not order.preview:
-            gatherer.announce(report_on(branch, envelope, planned, budget, calibration, order))
-        if not order.preview and (summarised := gatherer.with_summaries(situation, planned)):
+        if planned.evicted and config.before_compaction and not spec.preview:
+            io.announce(report_on(branch, envelope, planned, budget, calibration, spec))
+        if not spec.preview and (summarised := io.with_summaries(situation, planned)):
             planned = plan(summarised)
-        report = report_on(branch, envelope, planned, budget, calibration, order)
+        report = report_on(branch, envelope, planned, budget, calibration, spec)
         report.decisions[:0] = routing
-        report.warnings += gatherer.warnings
-        report.summarizer_tokens = gatherer.summarizer_tokens
-        lowered = report.output_reserve if report.output_reserve < (order.max_tokens or 0) else None
+        report.warnings += io.warnings
+        report.summarizer_tokens = io.summarizer_tokens
+        lowered = report.output_reserve if report.output_reserve < (spec.max_tokens or 0) else None
         entries = planned.view.entries
         body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
-        if order.preview:
+        if spec.preview:
             report.call = 0
         else:
-            commit(setup, branch, envelope, routed, planned, report, order, now, lowered)
-            gatherer.remember(branch, planned)
+            commit(config, branch, envelope, routed, planned, report, spec, now, lowered)
+            io.remember(branch, planned)
         ours = planned.tokens + sum(budget.fixed.values())
-        made = Made(
+        finished = FinishedCall(
             body,
             report,
             branch.row,
@@ -130,20 +130,20 @@ class Fitter:
             ours,
             calibration,
             entries,
-            lowered or order.max_tokens,
+            lowered or spec.max_tokens,
             branch.root,
         )
         self.branches.put(branch)
-        if planned.evicted and setup.after_compaction and not order.preview:
-            setup.after_compaction(report)
-        return made
+        if planned.evicted and config.after_compaction and not spec.preview:
+            config.after_compaction(report)
+        return finished
 
     def _calibration(self, branch: Branch, model: str | None) -> Calibration:
         stored = branch.row.state.get("calibration")
         retry = self._learned.get((branch.tip, model))
         if retry or (stored is not None and stored.get("model") == model):
             return retry or from_stored(Calibration, stored or {})
-        return self._learned.get((branch.row.owner.tenant, model)) or self.setup.first_calibration(model)
+        return self._learned.get((branch.row.owner.tenant, model)) or self.config.first_calibration(model)
 
     def learn(self, key: str, calibration: Calibration) -> None:
         """Keep what an overflow taught, under a tenant for new conversations or under a history for its retry."""
@@ -151,11 +151,11 @@ class Fitter:
         while len(self._learned) > _LESSONS_KEPT:
             self._learned.popitem(last=False)
 
-    def _pass_through(self, request: Request, wire: Wire, order: Order) -> Made:
+    def _pass_through(self, request: Request, wire: Wire, spec: CallSpec) -> FinishedCall:
         if not (request.remote or request.lead or wire.prompt_texts(request.body)):
             raise InputError("There are no messages to fit.")
-        fixed = Envelope.of(request, wire, None).sizes(NOT_ROUTED, self.setup.count)
-        budget = budget_for(order.limits, Calibration(), fixed, order.max_tokens, self.setup.policy.caps)
+        fixed = Envelope.of(request, wire, None).sizes(NOT_ROUTED, self.config.count)
+        budget = budget_for(spec.limits, Calibration(), fixed, spec.max_tokens, self.config.policy.caps)
         if budget.room < 0 and not request.remote:
             raise budget.error({})
         tokens = sum(fixed.values())
@@ -164,7 +164,7 @@ class Fitter:
         )
         if request.remote:
             report.warnings.append("Part of the history lives with the provider, so the request passes through.")
-        return Made(dict(request.body), report, max_tokens=order.max_tokens)
+        return FinishedCall(dict(request.body), report, max_tokens=spec.max_tokens)
 
 
 def back_off(attempt: int) -> None:

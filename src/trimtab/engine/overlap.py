@@ -6,9 +6,9 @@ The branch goes on whole, so the model's view, the handles and memory carry on a
 from dataclasses import dataclass
 
 from trimtab.engine.branch import Branch
+from trimtab.engine.config import Config
 from trimtab.engine.incoming import Incoming, ending_of
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.engine.setup import Setup
 from trimtab.store.log import ConversationRow
 from trimtab.store.relatives import Ending, ending_with
 
@@ -43,24 +43,24 @@ def head_length(incoming: Incoming) -> int | None:
     return None if first is None else min(first, _LONGEST_HEAD)
 
 
-def find_in_memory(setup: Setup, branch: Branch, incoming: Incoming) -> Overlap | None:
+def find_in_memory(config: Config, branch: Branch, incoming: Incoming) -> Overlap | None:
     """The overlap with a branch that this process holds, if the log knows of no other that could be meant."""
     last = branch.transcript[-1].arrival.identity
     for end in incoming.recent_lengths():
         if incoming.identity(end - 1) == last and (found := _ending_at(branch, incoming, end)):
             if incoming.owner.session:
                 return found
-            calls = _calls_ending_in(setup, incoming, min(end, _last_reply(incoming)))
+            calls = _calls_ending_in(config, incoming, min(end, _last_reply(incoming)))
             alone = all(call.conversation == branch.row.id for _, call in calls)
             return found if alone and _is_telling(found) else None
     return None
 
 
-def find_in_log(setup: Setup, incoming: Incoming, session: ConversationRow | None) -> tuple[Overlap, bool] | None:
+def find_in_log(config: Config, incoming: Incoming, session: ConversationRow | None) -> tuple[Overlap, bool] | None:
     """The overlap with a logged call, and whether the request could as well continue another conversation."""
-    calls = _calls_ending_in(setup, incoming, incoming.recent_lengths()[-1])
+    calls = _calls_ending_in(config, incoming, incoming.recent_lengths()[-1])
     if incoming.owner.session:
-        found = session and _in_session(setup, incoming, session, calls)
+        found = session and _in_session(config, incoming, session, calls)
         return (found, False) if found else None
     # Whoever sent this request made a call for its last reply, so earlier endings are nobody's latest.
     shortest = min(calls[0][0], _last_reply(incoming)) if calls else 0
@@ -72,8 +72,8 @@ def find_in_log(setup: Setup, incoming: Incoming, session: ConversationRow | Non
         return None
     overlaps = []
     for conversation, (end, number) in rivals.items():
-        row = setup.log.conversation(conversation)
-        if row and (found := _ending_at(Branch.load(setup, LoggedCall(setup.log, row, number)), incoming, end)):
+        row = config.log.conversation(conversation)
+        if row and (found := _ending_at(Branch.load(config, LoggedCall(config.log, row, number)), incoming, end)):
             overlaps.append(found)
     if not overlaps:
         return None
@@ -86,14 +86,14 @@ def find_in_log(setup: Setup, incoming: Incoming, session: ConversationRow | Non
 
 
 def _in_session(
-    setup: Setup, incoming: Incoming, row: ConversationRow, calls: list[tuple[int, Ending]]
+    config: Config, incoming: Incoming, row: ConversationRow, calls: list[tuple[int, Ending]]
 ) -> Overlap | None:
     for end, call in calls[:_MOST_RIVALS]:
-        if found := _ending_at(Branch.load(setup, LoggedCall(setup.log, row, call.number)), incoming, end):
+        if found := _ending_at(Branch.load(config, LoggedCall(config.log, row, call.number)), incoming, end):
             return found
     # An ending is two messages, and the shortest windows repeat only one.
     if row.calls and _last_reply(incoming) == 1:
-        return _ending_at(Branch.load(setup, LoggedCall(setup.log, row, row.calls)), incoming, 1)
+        return _ending_at(Branch.load(config, LoggedCall(config.log, row, row.calls)), incoming, 1)
     return None
 
 
@@ -111,13 +111,13 @@ def _ending_at(branch: Branch, incoming: Incoming, end: int) -> Overlap | None:
     return None
 
 
-def _calls_ending_in(setup: Setup, incoming: Incoming, shortest: int) -> list[tuple[int, Ending]]:
+def _calls_ending_in(config: Config, incoming: Incoming, shortest: int) -> list[tuple[int, Ending]]:
     """Calls that end as the request's first `shortest` or more messages do, with that number, the highest first."""
     ends = {
         ending_of(incoming.seed, incoming.identity(end - 2), incoming.identity(end - 1)): end
         for end in range(max(shortest, 2), len(incoming) + 1)
     }
-    found = [(ends[call.ending], call) for call in ending_with(setup.log.database, ends)]
+    found = [(ends[call.ending], call) for call in ending_with(config.log.database, ends)]
     return sorted(found, key=lambda pair: -pair[0])
 
 

@@ -29,7 +29,7 @@ class Reference:
     """The first call on that call's branch. In a session, it follows the branches that start there."""
 
     def row(self) -> ConversationRow:
-        row = self.fitter.setup.log.conversation(self.id)
+        row = self.fitter.config.log.conversation(self.id)
         if row is None or not row.calls:
             raise NotFoundError("This conversation has made no call, or has been forgotten.")
         return row
@@ -38,7 +38,7 @@ class Reference:
         """Whether what came after this call may be someone else's."""
         if self.owner.session or not self.number:
             return False
-        return self.opening or is_shared(self.fitter.setup.log.database, self.id, self.number)
+        return self.opening or is_shared(self.fitter.config.log.database, self.id, self.number)
 
     def require_own(self, action: str) -> None:
         if self.is_ambiguous():
@@ -51,7 +51,7 @@ class Reference:
         """The number of the latest call that is certainly this conversation's, and is no side request."""
         if not self.owner.session:
             return self.number if self.is_ambiguous() else row.calls
-        heads = _heads(self.fitter.setup.log.calls(self.id))
+        heads = _heads(self.fitter.config.log.calls(self.id))
         if self.root in heads:
             return heads[self.root][0]
         return max(heads.values(), key=lambda head: (head[1] >= _SHORTEST_DIALOGUE, head[0]), default=(0, 0))[0]
@@ -60,12 +60,12 @@ class Reference:
         """For a session as a whole: its branches that start differently, the latest first."""
         if self.root or not self.owner.session:
             return []
-        heads = _heads(self.fitter.setup.log.calls(self.id))
+        heads = _heads(self.fitter.config.log.calls(self.id))
         return [replace(self, root=root) for root in sorted(heads, key=heads.__getitem__, reverse=True)]
 
     def call(self) -> LoggedCall:
         row = self.row()
-        return LoggedCall(self.fitter.setup.log, row, self.latest(row))
+        return LoggedCall(self.fitter.config.log, row, self.latest(row))
 
     @contextmanager
     def borrowed(self) -> Iterator[Branch]:
@@ -76,7 +76,7 @@ class Reference:
             self.fitter.branches.put(branch)
 
     def _take(self) -> Branch:
-        row, setup, cache, number = self.row(), self.fitter.setup, self.fitter.branches, 0
+        row, config, cache, number = self.row(), self.fitter.config, self.fitter.branches, 0
         for branch in cache.take_each(self.id):
             if branch.row.version != row.version:
                 continue
@@ -87,26 +87,26 @@ class Reference:
             if branch.number == (number := number or self.latest(row)):
                 return branch
             cache.put(branch)
-        return Branch.load(setup, LoggedCall(setup.log, row, number or self.latest(row)))
+        return Branch.load(config, LoggedCall(config.log, row, number or self.latest(row)))
 
     def update(self, change: Callable[[Json], Json], create: bool = True) -> None:
         """Replace the conversation's state with what `change` makes of it. A session need not have made a call yet."""
-        setup, branches = self.fitter.setup, self.fitter.branches
+        config, branches = self.fitter.config, self.fitter.branches
         for attempt in range(ATTEMPTS):
             branch = None if attempt else next(branches.take_each(self.id), None)
-            row = branch.row if branch else setup.log.conversation(self.id)
+            row = branch.row if branch else config.log.conversation(self.id)
             if row is None and not (create and self.owner.session):
                 raise NotFoundError("This conversation has been forgotten.")
-            row = row or new_row(self.owner, "", setup.clock())
+            row = row or new_row(self.owner, "", config.clock())
             try:
                 state = change(row.state)
                 # A write would make a call in progress start again, and its hooks with it.
                 if branch or state is not row.state:
-                    row = setup.log.set_state(row, state, setup.clock())
+                    row = config.log.set_state(row, state, config.clock())
             except (ConflictError, NotFoundError):
                 # What this process held may simply have been out of date.
                 if attempt == ATTEMPTS - 1 or (
-                    not branch and row.version == getattr(setup.log.conversation(self.id), "version", 0)
+                    not branch and row.version == getattr(config.log.conversation(self.id), "version", 0)
                 ):
                     raise
                 back_off(attempt)

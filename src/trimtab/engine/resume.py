@@ -11,9 +11,9 @@ from typing import NamedTuple
 from trimtab.engine import overlap
 from trimtab.engine.branch import Branch, Received
 from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
+from trimtab.engine.config import Config
 from trimtab.engine.incoming import Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.engine.setup import Setup
 from trimtab.jsonio import compact, digest
 from trimtab.store.log import ConversationRow, Match, Owner
 from trimtab.store.relatives import was_repeated
@@ -43,8 +43,8 @@ def new_row(owner: Owner, family: str, now: float) -> ConversationRow:
 
 
 class Resumer:
-    def __init__(self, setup: Setup, cache: BranchCache) -> None:
-        self._setup, self._cache = setup, cache
+    def __init__(self, config: Config, cache: BranchCache) -> None:
+        self._config, self._cache = config, cache
 
     def resume(self, incoming: Incoming, now: float, outdated: Branch | None, *, partial: bool) -> Resumed:
         """`outdated` is a branch that lost a race: the log decides then, and the branch only lends its work.
@@ -85,7 +85,7 @@ class Resumer:
             return Resumed(branch, received, whole=True)
         if sent <= received and branch.match_output(incoming):
             return Resumed(branch, sent, whole=False)
-        if partial and branch.partial and (found := overlap.find_in_memory(self._setup, branch, incoming)):
+        if partial and branch.partial and (found := overlap.find_in_memory(self._config, branch, incoming)):
             return Resumed(branch, found.end, whole=False)
         return None
 
@@ -94,47 +94,47 @@ class Resumer:
         branch, repeats = resumed.branch, resumed.known == len(incoming)
         if branch.number != branch.row.calls or (repeats and (branch.is_opening or branch.holds_private)):
             return False
-        return not (branch.holds_private and was_repeated(self._setup.log.database, branch.tip))
+        return not (branch.holds_private and was_repeated(self._config.log.database, branch.tip))
 
     def _from_log(self, incoming: Incoming, now: float, donor: Branch | None, partial: bool, may_take: bool) -> Resumed:
-        setup, owner = self._setup, incoming.owner
+        config, owner = self._config, incoming.owner
         # A session's row is read first, so that any call added after the look-up makes the commit fail.
-        row = setup.log.conversation(session_id(owner)) if owner.session else None
+        row = config.log.conversation(session_id(owner)) if owner.session else None
         donor = donor if donor and donor.seed == incoming.seed else None
         history = _read_all(incoming, donor)
-        match = setup.log.deepest_match(chain_of(incoming.seed, [received.arrival.identity for received in history]))
+        match = config.log.deepest_match(chain_of(incoming.seed, [received.arrival.identity for received in history]))
         resumed, contested = None, False
         head = overlap.head_length(incoming) if partial and (row or not owner.session) else None
         # A match that ends before the first reply may be no more than the head that a client keeps.
         if head is not None and (match.length if match else 0) <= head:
-            found = overlap.find_in_log(setup, incoming, row)
+            found = overlap.find_in_log(config, incoming, row)
             if found and found[0].end > (match.length if match else 0):
                 resumed, contested = Resumed(found[0].branch, found[0].end, whole=False), found[1]
                 resumed.branch.mark_partial()
-        if match and not resumed and (matched := row if owner.session else setup.log.conversation(match.conversation)):
+        if match and not resumed and (matched := row if owner.session else config.log.conversation(match.conversation)):
             resumed = self._load(matched, match, history, donor, may_take)
         if resumed and (owner.session or (not contested and self._is_sole_heir(resumed, incoming))):
             return resumed
         if resumed and not (resumed.branch.is_opening and resumed.known == len(incoming)):
             branch = resumed.branch
             if branch.holds_private:
-                branch = branch.messages_only(setup, WITHHELD, as_logged=not resumed.whole)
+                branch = branch.messages_only(config, WITHHELD, as_logged=not resumed.whole)
             branch.fork(now)
             return resumed._replace(branch=branch)
         row = row or new_row(owner, _family(incoming), now)
-        return Resumed(Branch.blank(setup, row, incoming.receiver.wire), 0, whole=True)
+        return Resumed(Branch.blank(config, row, incoming.receiver.wire), 0, whole=True)
 
     def _load(
         self, row: ConversationRow, match: Match, history: list[Received], donor: Branch | None, may_take: bool
     ) -> Resumed:
-        log = self._setup.log
+        log = self._config.log
         calls = log.calls(row.id)
         # `compact()` and retries add calls with the same history, and the latest of them is the one to extend.
         tip = calls[match.number].tip if match.number in calls else None
         call = LoggedCall(log, row, max((n for n in calls if calls[n].tip == tip), default=0), calls)
         if donor and row.owner.session and donor.root == call.ancestry[0].number:
             may_take = may_take or self._cache.take(row.id, donor.root) is donor
-        branch = Branch.load(self._setup, call, None if match.fed_back else history[: match.length], donor, may_take)
+        branch = Branch.load(self._config, call, None if match.fed_back else history[: match.length], donor, may_take)
         echoed = LoggedCall(log, row, match.number, calls).entries if match.fed_back else None
         seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
         branch.respell({seq: received.arrival for seq, received in zip(seqs, history, strict=False)})

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from trimtab.blocks import Decision
 from trimtab.engine.branch import Branch
+from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.setup import Setup
 from trimtab.jsonio import compact
 from trimtab.routing.skills import hidden_tools, route
 from trimtab.window.view import Memo, Routed
@@ -13,13 +13,13 @@ from trimtab.window.view import Memo, Routed
 NOT_ROUTED = Routed()
 
 
-def apply_skills(setup: Setup, branch: Branch, envelope: Envelope) -> tuple[Routed, Memo, list[Decision]]:
-    skills, memo, transcript = setup.policy.skills, branch.view.memo, branch.transcript
+def apply_skills(config: Config, branch: Branch, envelope: Envelope) -> tuple[Routed, Memo, list[Decision]]:
+    skills, memo, transcript = config.policy.skills, branch.view.memo, branch.transcript
     if not skills:
         return NOT_ROUTED, memo, []
     new = transcript.records[branch.view.length :]
     asked = (record.prose for record in reversed(new) if record.message.role == "user")
-    loaded = route(skills, (said.own_words for said in asked if said and said.sentences), memo.skills, setup.router)
+    loaded = route(skills, (said.own_words for said in asked if said and said.sentences), memo.skills, config.router)
     called = {call.name for record in new for call in record.message.calls}
     # Tools are dropped only when the skills change, since any change to the list forfeits the whole cache.
     changed = loaded != memo.skills

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Fitted
 from trimtab.messages import Json
 from trimtab.wire.content import blocks_of
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from trimtab.context import CallOptions, Context
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Fitted
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing, jsonable
 from trimtab.messages import Json, Outcome

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from trimtab.context import CallOptions, Context
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Fitted
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.messages import Json
 from trimtab.wire.base import field

@@ -11,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 from trimtab.context import CallOptions, Context
-from trimtab.engine.fitted import Fitted
+from trimtab.engine.conversation import Fitted
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing
 from trimtab.messages import Outcome

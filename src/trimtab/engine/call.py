@@ -15,7 +15,7 @@ from trimtab.window.view import Entry
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class CallSpec:
     """What a call asks for, besides its messages."""
 
     limits: Limits
@@ -30,9 +30,7 @@ class Order:
     loop: asyncio.AbstractEventLoop | None = None
 
 
-class Made(NamedTuple):
-    """A finished call."""
-
+class FinishedCall(NamedTuple):
     body: Json
     report: Report
     row: ConversationRow | None = None

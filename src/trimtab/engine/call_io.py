@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Document
 from trimtab.engine.branch import Branch
+from trimtab.engine.config import Config
 from trimtab.engine.report import Report
-from trimtab.engine.setup import Setup
 from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.facts import facts_in_result
@@ -27,18 +27,20 @@ from trimtab.window.planner import Plan
 
 logger = logging.getLogger("trimtab")
 _SUMMARY_SHARE, _LONGEST_SUMMARY = 0.1, 800
+"""A summary shares the note with rules and quotations, which must keep most of it."""
 _MODEL_CONFIDENCE = 0.6
+"""Only a little better than even, since nothing checks what a model wrote against the user's words."""
 _BARE_TERMS = 2
 """A correction with no more terms than this, such as "make that 5,000", names no subject."""
 
 
-class Gatherer:
+class CallIO:
     """One call's dealings with memory and models. A failed model call becomes a warning, never an error."""
 
-    def __init__(self, setup: Setup, now: float, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._setup, self._now, self._loop = setup, now, loop
+    def __init__(self, config: Config, now: float, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._config, self._now, self._loop = config, now, loop
         # Its own, so that it counts this call's tokens alone.
-        self._summarizer = setup.summarizer and Summarizer(setup.summarizer.source, setup.count)
+        self._summarizer = config.summarizer and Summarizer(config.summarizer.source, config.count)
         self._end: float | None = None
         self._written: dict[str, str] = {}
         self._facts: dict[str, list[tuple[str, str]]] = {}
@@ -63,13 +65,13 @@ class Gatherer:
             link = branch.transcript[plan.stretch[1]].link
             observed.append(Observation("episode", "", text, "generated summary", _MODEL_CONFIDENCE, link))
         if user and observed:
-            self._setup.memory(tenant, user).observe(branch.row.id, observed, self._now, _live_link(branch))
+            self._config.memory(tenant, user).observe(branch.row.id, observed, self._now, _live_link(branch))
 
     def announce(self, report: Report) -> None:
         """Run the hook once, though it may itself cause a retry, by pinning something."""
-        if self._setup.before_compaction and not self._announced:
+        if self._config.before_compaction and not self._announced:
             self._announced = True
-            self._setup.before_compaction(report)
+            self._config.before_compaction(report)
 
     def _observations(self, archive: Archive, start: int) -> Iterator[Observation]:
         statements = archive.rules
@@ -93,7 +95,7 @@ class Gatherer:
 
     def _facts_by_model(self, words: str) -> list[tuple[str, str]]:
         summarizer = self._summarizer
-        if summarizer and self._setup.policy.summaries.extract_facts and words not in self._facts:
+        if summarizer and self._config.policy.summaries.extract_facts and words not in self._facts:
             self._facts[words] = []
             try:
                 self._facts[words] = summarizer.extract_facts(words, deadline=self._time_left(), loop=self._loop)
@@ -103,14 +105,14 @@ class Gatherer:
 
     def _retrieve(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Memories and chunks for a user turn that has just arrived."""
-        transcript, policy, (tenant, user, _) = branch.transcript, self._setup.policy, branch.row.owner
+        transcript, policy, (tenant, user, _) = branch.transcript, self._config.policy, branch.row.owner
         request = transcript.live_request()
         if request is None or request.seq != len(transcript) - 1 or request.seq < branch.view.length:
             return [], []
         query, limits = request.own_words or request.original[:2000], policy.retrieval
-        memory, knowledge = self._setup.memory(tenant, user), self._setup.knowledge(tenant)
+        memory, knowledge = self._config.memory(tenant, user), self._config.knowledge(tenant)
         # Most stores hold neither, and one query says so.
-        with self._setup.log.database.read() as connection:
+        with self._config.log.database.read() as connection:
             filled = {shelf.id for shelf in stocked(connection, knowledge.shelf, *memory.shelves)}
         memories: list[Block] = []
         if limits.memories and not filled.isdisjoint(memory.shelves):
@@ -129,7 +131,7 @@ class Gatherer:
 
     def with_summaries(self, situation: Situation, plan: Plan) -> Situation | None:
         """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""
-        summarizer, settings, archive = self._summarizer, self._setup.policy.summaries, situation.archive
+        summarizer, settings, archive = self._summarizer, self._config.policy.summaries, situation.archive
         last = situation.memo.summarised_at
         if summarizer is None or (last is not None and self._now - last < settings.min_interval):
             return None
@@ -161,7 +163,7 @@ class Gatherer:
 
     def _time_left(self) -> float:
         """One deadline covers all that a call asks of the summariser."""
-        self._end = self._end or time.monotonic() + self._setup.policy.summaries.deadline
+        self._end = self._end or time.monotonic() + self._config.policy.summaries.deadline
         return max(self._end - time.monotonic(), 0)
 
     def _checked(self, summary: str, sources: list[str]) -> str:
@@ -174,7 +176,7 @@ class Gatherer:
         return self._safe("\n".join(sound))
 
     def _safe(self, text: str) -> str:
-        return mend(self._setup.redact(text) if self._setup.redact else text)
+        return mend(self._config.redact(text) if self._config.redact else text)
 
     def _warn(self, what: str, error: ModelError) -> None:
         self.warnings.append(f"{what}: {error}")

@@ -28,7 +28,7 @@ _CLAUDE_SCALE = 1.3
 
 
 @dataclass(frozen=True)
-class Setup:
+class Config:
     log: Log
     policy: Policy
     count: Count
