@@ -7,7 +7,24 @@ from typing import Literal, NamedTuple, TypeAlias
 Zone: TypeAlias = Literal["system", "state", "data", "history"]
 ZONES: tuple[Zone, ...] = ("system", "state", "data", "history")
 Kind: TypeAlias = Literal[
-    "pin", "goal", "rule", "task", "progress", "lesson", "fact", "summary", "passage", "recall", "memory", "document"
+    "pin",
+    "instruction",
+    "goal",
+    "rule",
+    "referent",
+    "task",
+    "plan",
+    "turn",
+    "action",
+    "file",
+    "progress",
+    "lesson",
+    "fact",
+    "summary",
+    "passage",
+    "recall",
+    "memory",
+    "document",
 ]
 
 
@@ -38,6 +55,8 @@ class Block:
     """The other conversation that it was copied from. Erasing that conversation erases the copy."""
     edition: tuple[str, str] = ("", "")
     """For a document: what it is a version of, and which."""
+    lines: tuple[int, int] = (0, 0)
+    """For part of a file: the numbers of its first and last line, where they are known."""
 
 
 @dataclass(eq=False, slots=True)

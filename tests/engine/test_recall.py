@@ -194,13 +194,13 @@ def test_the_dispatcher_answers_a_models_mistakes_in_text(searchable):
         searchable.dispatch("lookup", {})
 
 
-def test_a_recalled_value_comes_with_its_correction_even_where_the_note_has_that():
+def test_a_corrected_value_is_never_the_last_word():
     history = (
         History().user("Cap any single transfer at 3,000 euros.").say("Each transfer is now capped at 3,000 euros.")
     )
     history.user("Actually, make that 5,000.").say("Understood.").chatter(80).user("What was the transfer cap again?")
-    recalled = history.fit(Context(window=4000)).messages[-1]["content"].partition("<trimtab-recall>")[2]
-    assert recalled.index("3,000") < recalled.index("make that 5,000")
+    text = text_of(history.fit(Context(window=4000)).messages)
+    assert text.rindex("3,000") < text.rindex("make that 5,000")
 
 
 def test_naming_an_identifier_recalls_what_stood_beside_it_and_not_its_lookalikes():

@@ -99,7 +99,7 @@ def test_a_timed_out_payment_stays_on_record_after_a_retry_and_many_steps():
     dialogue.call("pay", {"to": "Acme"}, "paid")
     for at in range(90):
         dialogue.call("note", {"n": at}, "written down " * 10)
-    assert "pay(Acme) → Error: timed out (outcome unknown)" in dialogue.text
+    assert "pay(to=Acme) → outcome unknown: Error: timed out" in dialogue.text
 
 
 def test_one_bad_call_is_folded_out_of_a_parallel_batch():

@@ -24,6 +24,12 @@ _SOURCES = {"pin": "pins", "task": "the task", "document": "documents", "memory"
 _TRANSFORMATIONS = {
     "goal": "quoted",
     "rule": "quoted",
+    "instruction": "quoted",
+    "referent": "quoted",
+    "turn": "quoted",
+    "plan": "extracted",
+    "action": "summarised",
+    "file": "excerpted",
     "passage": "excerpted",
     "recall": "recalled",
     "summary": "summarised",

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
-from trimtab.policy import Scope
+from trimtab.policy import Scope, names_tool
 from trimtab.window.offers import progress
-from trimtab.window.offers.quoting import call_label
+from trimtab.window.offers.labels import call_label
 
 
 def slices(
@@ -26,16 +26,15 @@ def slices(
             label = f"turn {rule.turn}" + (" (that one time only)" if rule.one_off else "")
             yield "rules", Block("rule", rule.text, label, key=rule.source.handle)
     if "progress" in wanted:
-        yield from (("progress", block) for block in progress.steps(archive, (), with_values=True))
+        yield from (("progress", block) for block in progress.steps(archive))
     for name, kind in (("summaries", "summary"), ("documents", "document")):
         if name in wanted:
             yield from ((name, block) for block in shown if block.kind == kind and block.state == "current")
     first = transcript.requests[-scope.turns :][0] if scope.turns and transcript.requests else len(transcript)
     for record in transcript.records if scope.tools else transcript.records[first:]:
         for source in record.sources:
-            if source.kind == "result" and source.tool in scope.tools:
-                fate = archive.freshness.fates.get(source)
-                if source not in archive.lessons.by_source and (fate is None or fate.kind == "repeated"):
+            if source.kind == "result" and names_tool(scope.tools, source.tool):
+                if source not in archive.lessons.by_source and archive.freshness.on_record(source):
                     yield (
                         "tools",
                         Block("passage", source.text, f"{source.handle} {call_label(source)}", key=source.handle),

@@ -84,6 +84,7 @@ FORMAT: dict[type, Json] = {
         "span": None,
         "origin": "",
         "edition": ["", ""],
+        "lines": [0, 0],
     },
     Memo: {
         "horizon": 0,

@@ -11,6 +11,7 @@ CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f
 
 _WORD = re.compile(rf"[^\W{CJK}]+")
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
+_KANA_OR_HANGUL = re.compile("[\u3041-\u30fa\uac00-\ud7af]")
 _CJK_RUN = re.compile(rf"[{CJK}]+")
 _LONGEST_TERM = 80  # Longer runs of letters are data, such as base64.
 
@@ -42,8 +43,8 @@ def term_set(text: str) -> frozenset[str]:
 
 
 def is_chinese(text: str) -> bool:
-    """Whether CJK characters outnumber the other words."""
-    return sum(map(len, _CJK_RUN.findall(text))) > len(_WORD.findall(text))
+    """Whether CJK characters outnumber the other words, and none of them is Japanese kana or Korean."""
+    return not _KANA_OR_HANGUL.search(text) and sum(map(len, _CJK_RUN.findall(text))) > len(_WORD.findall(text))
 
 
 def find_whole(text: str, wanted: str) -> int:

@@ -4,72 +4,54 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Decision
 from trimtab.errors import BudgetError
-from trimtab.window.draft import Draft, steps_of
-from trimtab.window.lifetimes import fold, one_line, retirement
+from trimtab.window import segments
+from trimtab.window.allocation import Claims, allocate
+from trimtab.window.draft import Draft
+from trimtab.window.lifetimes import fold, retirement
 from trimtab.window.note import Note
+from trimtab.window.offers.carried_chunks import report_left
+from trimtab.window.offers.instructions import standing
+from trimtab.window.offers.scene import Scene
 from trimtab.window.required import required_steps, shrink_required, sizes_by_name
-from trimtab.window.segments import Segment, extract
 from trimtab.window.validity import after_compaction, before_compaction
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
-_TURNS_SHARE, _TAIL_SHARE = 0.75, 0.15
-_MOST_WITH_RULES = 0.85
-_SMALLEST_NOTE = 70
 _KEPT_FENCES = ("documents", "memory", "stray")
 
 
 def compact(draft: Draft, wanted: int) -> None:
     """Cut the view well below its trigger, leaving `wanted` tokens free for what this step will add."""
-    previous = list(draft.blocks("user-said"))
     before_compaction(draft)
-    was_shown = {entry.seq for entry in draft.entries}
+    before = Scene(draft, draft.entries, [block for entry in draft.entries for block in entry.blocks])
     _take_off_notes(draft)
     fold(draft)
-    standing = standing_inserts(draft)
-    taken = sum(draft.count(insert.text) + 1 for insert in standing)
-    required = required_steps(draft)
-    smallest, for_rules = _smallest_note(draft), _least_for_rules(draft, required)
-    aim = min(draft.span * _MOST_WITH_RULES, draft.budget.room - taken - smallest - for_rules)
-    shrink_required(draft, required, taken + smallest, aim)
-    steps = {step[0].step: step for step in steps_of(draft.entries)}
-    kept = [entry for number in sorted(required) for entry in steps[number]]
-    used = tokens_of(kept) + taken
-    span = min(draft.span, draft.tokens + taken) if draft.situation.demand else draft.span
-    target = int(max(span, min(draft.span, 1000)) * draft.policy.keep_after_compaction)
-    most = int(max(draft.span * _MOST_WITH_RULES, used + (draft.budget.room - used) / 2)) - wanted
-
-    note = Note(draft, kept)
-    left = draft.budget.room - used - smallest
-    note.add_instructions(max(most - used - smallest, min(for_rules, left)), taken)
-    note.add_files_in_use(int(draft.budget.room * _MOST_WITH_RULES) - wanted - used - note.used)
-    free = max(target - used - note.used, min(max(span, 1000) // 5, draft.span // 5, (most - used - note.used) // 2))
-    kept = _with_tail(draft, required, min(free, left - note.used), wanted)
-    note.see(kept)
-    note.add_the_rest(_segments(draft, kept, required), free - (tokens_of(kept) + taken - used))
-
-    while True:
-        entries = with_opening(draft, kept, (*standing, *note.inserts()))
-        zones, caps = zones_of(entries), draft.policy.caps
-        excess = max(
-            tokens_of(entries) - draft.budget.room,
-            zones["state"] - (caps.state or zones["state"]),
-            zones["history"] - (caps.history or zones["history"]),
-        )
-        if excess <= 0:
-            break
-        if not note.shed(excess):
-            raise _too_big(draft, kept, required, taken, tokens_of(entries) - tokens_of(kept) - taken)
-    draft.entries = entries
-    horizon = note.segments[-1].last + 1 if note.segments else 0
-    draft.memo = replace(
-        draft.memo,
-        horizon=horizon,
-        segments=tuple(note.segments),
-        floor=draft.tokens,
-        compacted_at=len(draft.transcript),
-        rules_crowded_out=for_rules > max(left, 0),
+    _take_summary(draft)
+    pinned, required = standing_inserts(draft), required_steps(draft)
+    claims = Claims.of(draft, required, sum(draft.count(insert.text) + 1 for insert in pinned))
+    shrink_required(draft, required, claims.hard, claims.room_for_required(draft))
+    crowded = claims.rules > max(
+        draft.budget.room - claims.hard - sum(sizes_by_name(draft.entries, required).values()), 0
     )
-    _report(draft, was_shown, previous)
+
+    kept, note = allocate(draft, required, claims, wanted)
+    horizon = _horizon(draft, kept)
+    # The sections were filled by estimates, so the whole is counted, and gives way until it fits.
+    while (
+        excess := _excess(draft, entries := with_opening(draft, kept, (*pinned, *note.inserts(draft, kept, horizon))))
+    ) > 0:
+        if not note.bundles:
+            raise _too_big(
+                draft, kept, required, claims.standing, tokens_of(entries) - tokens_of(kept) - claims.standing
+            )
+        note = note.shed(excess, draft)
+
+    report_left(draft, kept, note.blocks)
+    _record_stretch(draft, horizon, note)
+    draft.entries = entries
+    draft.memo = replace(
+        draft.memo, horizon=horizon, floor=draft.tokens, compacted_at=len(draft.transcript), rules_crowded_out=crowded
+    )
+    _report(draft, before, Scene(draft, entries, note.blocks))
     after_compaction(draft)
 
 
@@ -103,87 +85,43 @@ def _take_off_notes(draft: Draft) -> None:
     ]
 
 
-def _smallest_note(draft: Draft) -> int:
-    """The room for a bare record of everything, which no note can do without."""
-    label = Segment(0, len(draft.transcript) - 1, (), ()).label(draft.transcript)
-    record = draft.insert("background", [Block("summary", "archived", label)])
-    return max(draft.count(record.text) + 8, _SMALLEST_NOTE)
+def _take_summary(draft: Draft) -> None:
+    """A summary replaces every stretch that it reaches."""
+    for handle, text in draft.situation.written.items():
+        if ".." in handle:
+            first, last = (draft.transcript.source(end).seq for end in handle.split(".."))
+            summary = segments.Segment(
+                first, last, segments.topics(draft.archive, first, last), tuple(text.splitlines()), by_model=True
+            )
+            draft.memo = replace(draft.memo, segments=segments.with_summary(draft.memo.segments, summary))
+            draft.decisions.append(Decision("summarised", "written by the summariser", handle=handle))
 
 
-def _least_for_rules(draft: Draft, required: dict[int, str]) -> int:
-    """The room that the user's rules may claim ahead of a result that must stay."""
-    rules = [
-        s for s in draft.archive.rules.current if s.is_firm and draft.transcript[s.source.seq].step not in required
-    ][-20:]
-    # The task's opening may take half of the room.
-    wanted = sum(2 * (draft.count(rule.text) + 8) for rule in rules)
-    return wanted and min(wanted + _SMALLEST_NOTE, max(draft.span // 7, 2 * _SMALLEST_NOTE))
+def _horizon(draft: Draft, kept: list[Entry]) -> int:
+    """The position of the first step after the last one that leaves."""
+    staying = {entry.step for entry in kept}
+    last = max((entry.step for entry in draft.entries if entry.step not in staying), default=None)
+    if last is None:
+        return draft.memo.horizon
+    return max(min((step for step in staying if step > last), default=len(draft.transcript)), draft.memo.horizon)
 
 
-def _with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) -> list[Entry]:
-    """The required steps, and the recent ones that fit."""
-    transcript, lifetimes = draft.transcript, draft.policy.lifetimes
-    requests = transcript.requests[-lifetimes.recent_turns :]
-    first = transcript[requests[0]].step if len(requests) == lifetimes.recent_turns else 0
-    if lifetimes.hide_unrelated and (starts := draft.archive.rules.task_starts):
-        first = max(first, transcript[starts[-1]].step)
-    first = max(first, draft.memo.horizon)
-    recent = [entry for entry in draft.entries if entry.step >= first and entry.step not in required]
-    turns_fit = tokens_of(recent) <= free * _TURNS_SHARE
-    room = tokens_of(recent) if turns_fit else int(free * _TAIL_SHARE)
-    if cap := draft.policy.caps.data:
-        taken = tokens_of([entry for entry in draft.entries if entry.step in required])
-        room = min(room, int(cap * draft.policy.keep_after_compaction) - taken - wanted)
-    start = at = len(draft.entries)
-    while at and draft.entries[at - 1].step >= first:
-        end, step = at, draft.entries[at - 1].step
-        while at and draft.entries[at - 1].step == step:
-            at -= 1
-        decisions = len(draft.decisions)
-        if step not in required:
-            _retire(draft, at, end, may_expire=not turns_fit)
-            if (room := room - tokens_of(draft.entries[at:end])) < 0:
-                del draft.decisions[decisions:]
-                break
-        start = at
-    held = [entry for entry in draft.entries[:start] if entry.step in required]
-    # After an earlier user or system message, the tail must open with the assistant, so that roles alternate.
-    while (
-        held
-        and start < len(draft.entries)
-        and draft.entries[start].message.role == "user"
-        and draft.entries[start].step not in required
-    ):
-        start += 1
-    return held + draft.entries[start:]
+def _excess(draft: Draft, entries: list[Entry]) -> int:
+    zones, caps = zones_of(entries), draft.policy.caps
+    return max(
+        tokens_of(entries) - draft.budget.room,
+        zones["state"] - (caps.state or zones["state"]),
+        zones["history"] - (caps.history or zones["history"]),
+    )
 
 
-def _retire(draft: Draft, start: int, end: int, may_expire: bool) -> None:
-    for at, source in draft.results(start):
-        if at >= end:
-            break
-        if (retired := retirement(draft, source, may_expire)) and (line := one_line(draft, at, source, retired[0])):
-            draft.show(at, source, line)
-            draft.decide(*retired, source)
-
-
-def _segments(draft: Draft, kept: list[Entry], required: dict[int, str]) -> list[Segment]:
-    """The earlier segments, and one for what leaves now."""
-    steps = {entry.step for entry in kept}
-    gone = [entry.step for entry in draft.entries if entry.step not in steps]
-    segments = list(draft.memo.segments)
-    if not gone:
-        return segments
-    end = min((step for step in steps if step > gone[-1]), default=len(draft.transcript))
-    if end <= draft.memo.horizon:
-        return segments
-    segment = extract(draft.archive, draft.memo.horizon, end - 1)
-    handle = draft.transcript.range_handle(segment.first, segment.last)
-    if written := draft.situation.written.get(handle):
-        segment = replace(segment, lines=tuple(filter(None, map(str.strip, written.splitlines()))), by_model=True)
-        draft.decisions.append(Decision("summarised", "written by the summariser", handle=handle))
-    draft.stretch = (segment.first, segment.last)
-    return [*segments, segment]
+def _record_stretch(draft: Draft, horizon: int, note: Note) -> None:
+    known = draft.memo.segments
+    if horizon > draft.memo.horizon:
+        draft.stretch = (draft.memo.horizon, horizon - 1)
+    if (first := known[-1].last + 1 if known else 0) < horizon:
+        added = segments.described(draft.archive, first, horizon - 1, note.blocks)
+        draft.memo = replace(draft.memo, segments=segments.bounded([*known, added]))
 
 
 def _too_big(draft: Draft, kept: list[Entry], required: dict[int, str], taken: int, note: int) -> BudgetError:
@@ -197,30 +135,22 @@ def _too_big(draft: Draft, kept: list[Entry], required: dict[int, str], taken: i
     )
 
 
-def _report(draft: Draft, was_shown: set[int | None], previous: list[Block]) -> None:
-    transcript, shown = draft.transcript, {entry.seq for entry in draft.entries}
-    if gone := sorted(seq for seq in was_shown - shown if seq is not None):
+def _report(draft: Draft, before: Scene, after: Scene) -> None:
+    transcript = draft.transcript
+    if gone := sorted(before.in_view - after.in_view):
         handle = transcript.range_handle(gone[0], gone[-1])
         draft.decisions.append(Decision("archived", "older than the steps that stay", tuple(gone), handle))
         retired = {decision.handle for decision in draft.decisions}
         for source in (source for seq in gone for source in transcript[seq].results if source.handle not in retired):
             if (ended := retirement(draft, source, may_expire=False)) and ended[0] == "superseded":
                 draft.decide(*ended, source)
-    quoted = {block.text for block in draft.blocks("user-said")}
-    before = {block.span for block in previous}
-    statements = draft.archive.rules
-    for statement in statements.all:
-        source = statement.source
-        held = statement.is_firm if draft.policy.capture_rules else False
-        was_there = source.seq in was_shown or (source.seq, source.part, statement.start, statement.end) in before
-        if (
-            (held or source.seq in statements.task_starts[-1:])
-            and was_there
-            and source.seq not in shown
-            and statement.text not in quoted
-        ):
-            draft.decide(
-                "rule left", "the user's words outgrew their room; recall can bring it back", source, statement.text
-            )
+    for rule in draft.archive.rules.current:
+        place = (rule.source, rule.start, rule.end)
+        if rule.is_firm and before.shows(*place) and not after.shows(*place):
+            why = "the user's words outgrew their room; recall can bring it back"
+            draft.decide("rule left", why, rule.source, rule.text)
+    for source, span in standing(transcript):
+        if before.shows(source, span.start, span.end) and not after.shows(source, span.start, span.end):
+            draft.warnings.append(f"The application's instructions in {source.handle} no longer fit the window.")
     if reread := sorted(file.name for file in draft.archive.files if file.rereads > 1):
         draft.warnings.append(f"The agent keeps reading the same text again: {', '.join(reread[:5])}.")

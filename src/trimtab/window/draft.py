@@ -1,6 +1,7 @@
 """The inputs to planning, and the request while it is being planned."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -58,6 +59,16 @@ class Draft:
         self.stretch: tuple[int, int] | None = None
         """The first and last message that a compaction archived."""
 
+    def fork(self) -> "Draft":
+        """A copy to try changes on. They are kept with `adopt`, or dropped with the copy."""
+        other = copy(self)
+        other.entries, other.decisions = list(self.entries), list(self.decisions)
+        other.causes, other.warnings = list(self.causes), list(self.warnings)
+        return other
+
+    def adopt(self, fork: "Draft") -> None:
+        vars(self).update(vars(fork))
+
     @property
     def tokens(self) -> int:
         return tokens_of(self.entries)
@@ -80,9 +91,9 @@ class Draft:
         seqs, handle, tool = ((source.seq,), source.handle, source.tool) if source else ((), "", "")
         self.decisions.append(Decision(action, reason, seqs, handle, tool, text))
 
-    def insert(self, fence: Fence, blocks: Sequence[Block]) -> Insert:
+    def insert(self, fence: Fence, blocks: Sequence[Block], arranged: bool = False) -> Insert:
         expandable = self.situation.expandable and fence == "background"
-        return render(fence, blocks, self.chinese, self.transcript, expandable)
+        return render(fence, blocks, self.chinese, self.transcript, expandable, arranged)
 
     def marker(self, source: Source, what: str) -> str:
         return marker(source, self.transcript[source.seq].time, what, self.situation.expandable)

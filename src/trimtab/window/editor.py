@@ -8,19 +8,10 @@ from trimtab.history.transcript import Record
 from trimtab.intake.counting import Count, message_tokens
 from trimtab.jsonio import compact, digest
 from trimtab.messages import Json, Message, Patch, Result
+from trimtab.window.sections import BY_FENCE
 from trimtab.window.view import UNEDITED, Entry, Insert
 from trimtab.wire.base import Wire
 from trimtab.wire.content import GAP
-
-_ZONES: dict[str, Zone] = {
-    "pins": "state",
-    "user-said": "state",
-    "task": "state",
-    "memory": "state",
-    "lessons": "state",
-    "background": "history",
-    "data": "history",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +93,7 @@ class Editor:
         tokens = 0 if patch.unread else self._tokens(message, old)
         added: dict[Zone, int] = {"system": tokens} if message.role == "system" else {}
         for insert in () if patch.unread else before + after:
-            if zone := _ZONES.get(insert.fence):
+            if (zone := BY_FENCE[insert.fence].zone) != "data":
                 added[zone] = added.get(zone, 0) + self.count(insert.text) + 1
         if step < 0 and added:
             # The message is there only to carry the note, so none of it is data.

@@ -9,7 +9,7 @@ from trimtab.history.transcript import Source
 from trimtab.messages import Message
 from trimtab.policy import UNDECLARED
 from trimtab.window.draft import Draft
-from trimtab.window.offers.progress import outcome
+from trimtab.window.offers.labels import gist
 from trimtab.window.view import Entry, common_length, tokens_of
 
 _NEAR_THE_END = 60
@@ -42,7 +42,7 @@ def retirement(draft: Draft, source: Source, may_expire: bool) -> tuple[Literal[
 def one_line(draft: Draft, at: int, source: Source, why: str) -> str | None:
     """What stands in for a retired result, where that is shorter. An outdated value goes even if it is not."""
     what = "out of date" if why == "superseded" else "one line in this view"
-    line = f"{draft.marker(source, what)} {outcome(draft.archive, source)}"
+    line = f"{draft.marker(source, what)} {gist(draft.archive, source)}"
     shown = draft.shown(at, source)
     if why == "superseded":
         return None if shown == line else line

@@ -43,32 +43,14 @@ def plan(situation: Situation) -> Plan:
     _show_pins(draft)
     limit_media(draft)
 
-    bare, size, decided, caused = list(draft.entries), draft.tokens, len(draft.decisions), len(draft.causes)
-    cause = _reason_to_compact(draft)
-    if not cause or situation.documents:
-        add(draft, lambda: draft.budget.room)
-        cause = cause or _reason_to_compact(draft)
-    if cause:
-        wanted = max(draft.tokens - size, 0)
-        draft.entries, draft.decisions, draft.causes = bare, draft.decisions[:decided], [cause, *draft.causes[:caused]]
-        try:
-            compact(draft, wanted)
-        except BudgetError:
-            # A note can be larger than the little that it replaces, and then the request may fit as it is.
-            draft.entries, draft.decisions, draft.causes = bare, draft.decisions[:decided], draft.causes[1 : caused + 1]
-            cause = draft.stretch = None
-            add(draft, lambda: _free(draft))
-            if situation.demand or draft.tokens > draft.budget.room or _zone_over_cap(draft):
-                raise
-        else:
-            add(draft, lambda: _free(draft))
+    draft, evicted = _extended_or_compacted(draft)
     drop_invalid_reasoning(draft)
 
     previous = situation.previous.entries
     unchanged = common_length(previous, draft.entries)
     promises.check(draft, unchanged)
     reasons = ["the skills changed"] if situation.prompt_changed else []
-    reasons += draft.causes[:1] if cause or unchanged < len(previous) else []
+    reasons += draft.causes[:1] if evicted or unchanged < len(previous) else []
     view = View(draft.entries, len(draft.transcript), draft.memo)
     reason = "; ".join(reasons) or None
     return Plan(
@@ -76,12 +58,35 @@ def plan(situation: Situation) -> Plan:
         draft.tokens,
         unchanged,
         reason,
-        bool(cause),
+        evicted,
         situation.prompt_changed,
         draft.stretch,
         draft.decisions,
         draft.warnings,
     )
+
+
+def _extended_or_compacted(bare: Draft) -> tuple[Draft, bool]:
+    """The draft with this step's additions, and whether it had to be compacted to take them."""
+    situation, extended = bare.situation, bare.fork()
+    cause = _reason_to_compact(bare)
+    if not cause or situation.documents:
+        add(extended, lambda: extended.budget.room)
+        cause = cause or _reason_to_compact(extended)
+    if not cause:
+        return extended, False
+    compacted = bare.fork()
+    compacted.causes.insert(0, cause)
+    try:
+        compact(compacted, wanted=max(extended.tokens - bare.tokens, 0))
+    except BudgetError:
+        # A note can be larger than the little that it replaces, and then the request may fit as it is.
+        add(bare, lambda: _free(bare))
+        if situation.demand or bare.tokens > bare.budget.room or _zone_over_cap(bare):
+            raise
+        return bare, False
+    add(compacted, lambda: _free(compacted))
+    return compacted, True
 
 
 def _free(draft: Draft) -> int:

@@ -10,16 +10,17 @@ from trimtab.intake.counting import Count
 from trimtab.window.draft import Draft
 from trimtab.window.view import Fence, Insert
 
-_REPEAT_WORTH = 0.15
+REPEAT_WORTH = 0.15
 """What an identifier is still worth each time that it is shown again."""
 _SMALLEST_OFFER, _FENCE_TOKENS = 8, 24
 
 
 class Selector:
-    """Rounds of admission share their state, so no block or label is paid for twice."""
+    """No block or label is paid for twice."""
 
-    def __init__(self) -> None:
-        self.worth: dict[str, float] = {}
+    def __init__(self, worth: dict[str, float] | None = None) -> None:
+        self._worth = dict(worth or {})
+        """Of each identifier that offers cover."""
         self._taken: set[Offer] = set()
         self._groups: set[Hashable] = set()
         self._keys: set[str] = set()
@@ -51,27 +52,29 @@ class Selector:
                 used += cost
         return used
 
-    def cover(self, names: Iterable[str]) -> None:
+    def _cover(self, names: Iterable[str]) -> None:
         for name in names:
-            if name in self.worth:
-                self.worth[name] *= _REPEAT_WORTH
+            if name in self._worth:
+                self._worth[name] *= REPEAT_WORTH
 
     def _merit(self, offer: Offer, thrift: float) -> float:
-        worth = offer.score + sum(filter(None, map(self.worth.get, offer.covers)))
+        worth = offer.score + sum(filter(None, map(self._worth.get, offer.covers)))
         # Others of the group will probably share the label.
         tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
         return float(worth / tokens**thrift)
 
     def _take(self, bundle: list[Offer]) -> bool:
         blocks = [offer.make() for offer in bundle]
-        if blocks[0].key and blocks[0].key in self._keys:
+        # Chunks from different retrievals may share an id.
+        key = blocks[0].key if blocks[0].kind != "document" else ""
+        if key and key in self._keys:
             return False
-        self._keys.add(blocks[0].key)
+        self._keys.add(key)
         self.bundles.append(blocks)
         for offer in bundle:
             self._taken.add(offer)
             self._groups.add(offer.group)
-            self.cover(offer.covers)
+            self._cover(offer.covers)
         return True
 
 

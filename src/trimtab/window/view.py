@@ -11,7 +11,18 @@ from trimtab.messages import Json, Message, Patch
 from trimtab.window.segments import Segment
 
 Fence: TypeAlias = Literal[
-    "pins", "user-said", "task", "background", "data", "recall", "memory", "documents", "lessons", "stray"
+    "pins",
+    "instructions",
+    "user-said",
+    "task",
+    "open",
+    "background",
+    "data",
+    "recall",
+    "memory",
+    "documents",
+    "lessons",
+    "stray",
 ]
 UNEDITED = Patch()
 
@@ -87,7 +98,7 @@ class Memo:
     """What planning carries from call to call, besides the messages."""
 
     horizon: int = 0
-    """Messages before this position are covered by the segments."""
+    """Messages before this position are archived."""
     segments: tuple[Segment, ...] = ()
     floor: int = 0
     """The size that the last compaction left."""

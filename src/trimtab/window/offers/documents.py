@@ -14,7 +14,7 @@ from trimtab.window.draft import Draft
 from trimtab.window.offers.editions import RANK_AS_ID, SAME_SUBJECT, edition_of, ordered, overlap, replaces, same_origin
 from trimtab.window.selector import Selector, offered
 from trimtab.window.sight import is_whole
-from trimtab.window.view import Entry, Insert
+from trimtab.window.view import Insert
 
 DOCUMENT_HANDLE = "doc:"
 # One call's chunks leave at least as much room to the conversation as they take.
@@ -241,25 +241,3 @@ def _line(block: Block, reason: str) -> Block:
 def handles_of(block: Block) -> tuple[str, str]:
     """The handle of the latest chunk with this id, and the handle of this very text."""
     return f"{DOCUMENT_HANDLE}{block.key}", f"{DOCUMENT_HANDLE}{block.key}@{digest(block.text)[:4]}"
-
-
-def carry_chunks(draft: Draft, kept: list[Entry], selector: Selector, room: float) -> int:
-    """Move the whole chunks of evicted steps into the note, the newest first. Returns the tokens taken."""
-    staying, first = {entry.step for entry in kept}, draft.archive.hidden_before
-    # The last note predates a task that has started since.
-    noted = draft.situation.previous.entries if first < draft.memo.compacted_at or not first else []
-    inserts = [insert for entry in noted for insert in entry.before]
-    inserts += [insert for e in draft.entries if e.step not in staying and e.step >= first for insert in e.after]
-    shrunk = {decision.text for decision in draft.decisions if decision.action == "shrunk"}
-    whole = [b for i in inserts for b in i.blocks if (b.kind, b.state) == ("document", "current")]
-    leaving = [replace(block, score=1 + at) for at, block in enumerate(whole) if block.key not in shrunk]
-    if not leaving:
-        return 0
-    # The tail may fill the share of the cap that a compaction keeps, and the next steps need room too.
-    room = min(room, draft.data_room * (1 - draft.policy.keep_after_compaction) / 2) - _FENCE_TOKENS
-    used = selector.admit(offered(leaving, draft.count), room, thrift=0)
-    carried = {block.key for block in selector.blocks if block.kind == "document"}
-    for block in leaving:
-        if block.key not in carried:
-            draft.decide("archived", "its step has left, and the note has no room for it", text=block.key)
-    return used and used + _FENCE_TOKENS

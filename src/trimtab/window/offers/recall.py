@@ -9,6 +9,7 @@ from trimtab.history.search.matching import Match, Search
 from trimtab.history.search.mentions import mentions
 from trimtab.history.transcript import Source, Transcript
 from trimtab.window.draft import Draft
+from trimtab.window.offers.labels import LABEL_CHARS
 from trimtab.window.offers.quoting import Quoter, with_needs
 from trimtab.window.selector import fitted_insert
 from trimtab.window.sight import Sight
@@ -19,7 +20,6 @@ _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
 _MAKE_DO = 0.5  # Where this much of a question's share is free, the rest is not worth a compaction.
 _NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
 _MOST_WEIGHED = 100  # More matches than any room holds. It bounds the cost where most are repeats or in view.
-_LABEL_CHARS = 48  # A call this short is whole in the label of its result.
 _TELLING_CHARS = 12  # A shorter result, such as "ok", may stand in the view as that of another call.
 _SEARCHED_CHARS = 100_000  # Bounds the cost of checking that the step does not hold a passage already.
 
@@ -89,7 +89,7 @@ class _Offers:
             return sight.shows(source, text) or any(text.strip() in new.text[:_SEARCHED_CHARS] for new in step)
 
         self._transcript = draft.transcript
-        self._quoter = Quoter(draft.archive, draft.count, "recall", shown)
+        self._quoter = Quoter(draft.archive, draft.count, shown)
 
     def near_the_best(self, matches: Iterable[Match], room: int) -> list[Offer]:
         """Enough to fill the room. The best match sets the bar for the rest, even if it is in view already."""
@@ -131,7 +131,7 @@ class _Offers:
         opening = passages_of(result)[:1]
         if not all(map(self._quoter.holds, opening)):
             return []
-        is_label = opening and len(passage.source.text) <= _LABEL_CHARS
+        is_label = opening and len(passage.source.text) <= LABEL_CHARS
         return [*([] if is_label else [passage]), *filter(self._quoter.may_quote, opening)]
 
 

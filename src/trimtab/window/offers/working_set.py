@@ -1,86 +1,203 @@
-"""The archived passages that the agent is likely to need again, judged by the identifiers in them."""
+"""The working set: the present text of what is in use, in whole functions, rows and objects."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 from heapq import nlargest
+from itertools import groupby
+from typing import NamedTuple
 
-from trimtab.blocks import Offer
-from trimtab.history.archive import Archive
-from trimtab.history.search.index import Passage, passages_of
-from trimtab.history.transcript import Source
-from trimtab.text.identifiers import lines
-from trimtab.window.offers.quoting import Quoter
+from trimtab.blocks import Block, Offer
+from trimtab.history.actions import action_of
+from trimtab.history.outcomes import ending_of, frame_of
+from trimtab.history.plans import is_planning
+from trimtab.history.transcript import NAMED_CHARS, Source
+from trimtab.history.turns import is_report
+from trimtab.intake.reducers.tree import parse
+from trimtab.window.offers import files
+from trimtab.window.offers.files import Part, parts_of
+from trimtab.window.offers.heat import STEPS_REMEMBERED
+from trimtab.window.offers.labels import call_label, confidence_label, gist, result_label
+from trimtab.window.offers.scene import Scene
+from trimtab.window.selector import offered
 
-_HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
-_HALF_LIFE, _STEPS_REMEMBERED = 40, 600
-_OLD_TASK = 0.5
-_LINE_HEAT = 0.35
-_PATH_WEIGHT, _FOLDER_SHARE, _MOST_FROM_FOLDER = 2.0, 0.1, 0.5
-_SATURATION, _CROWDING = 0.6, 0.5
-_PLACES, _TOKENS_PER_NAME = 2, 8
-_OPEN_ITEM, _OPEN_ITEM_WORTH, _PLAN_STEPS = "[ ] ", 3.0, 100
+_READ_CHARS_A_TOKEN = 100
+"""Going back, this much text is looked at for each token of room: about 25 times what could be shown."""
+_CONSIDERED_CHARS_A_TOKEN = 8
+_NEAR_AT_HAND = 0.002
+"""The worth of a character of the newest text, beside the identifiers in it."""
+_WRITTEN = 3
+"""What the agent wrote itself counts this many times over."""
+_ROWS_OF_A_KIND = 24
+"""More parts than this from one result are filler: the agent can ask again."""
+_LONGEST_RECORD = 20_000
+_FILES_NAMED = 12
+_FIRST = 1000.0
+"""A worth that no text earns by its identifiers."""
+_VALUES_CONSIDERED, _LONGEST_VALUE = 100, 200
 
 
-def heat(archive: Archive) -> dict[str, float]:
-    """How much each identifier has been used lately.
+class _Candidate(NamedTuple):
+    density: float
+    part: Part
+    score: float
+    offer: Callable[[int, int, float], Offer]
 
-    One use among few counts for more than one among hundreds. A path counts double, since a call can seldom do
-    without it or guess it, and it shares in the heat of its folder. Whole lines count where the agent wrote them, since
-    an edit quotes them. What belongs to an earlier task counts half, so it is the first to go.
-    """
-    transcript = archive.transcript
-    task_start = max(archive.rules.task_starts, default=0)
-    now = transcript[-1].step_number
-    total: dict[str, float] = defaultdict(float)
-    for record in reversed(transcript.records):
-        if (age := now - record.step_number) > _STEPS_REMEMBERED:
+
+def offers(scene: Scene, room: int) -> list[Offer]:
+    listed = [*_file_lists(scene), *_latest_values(scene)]
+    stated = {block.source.partition(" ")[0] for block in listed if block.kind == "fact" and block.state == "current"}
+    budget = room * _READ_CHARS_A_TOKEN
+    candidates = [*_from_files(scene, budget), *_from_results(scene, budget, stated)]
+    made, chars = offered(listed, scene.count), 0
+    for _, (unit, names), score, offer in sorted(candidates, key=lambda candidate: -candidate.density):
+        if (chars := chars + unit.end - unit.start) > room * _CONSIDERED_CHARS_A_TOKEN + files.UNIT_CHARS * 8:
             break
-        weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
-        for source in record.sources:
-            written = source.derived(_lines) if source.kind == "call" else ()
-            for used, worth in ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT)):
-                gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING
-                for name in used:
-                    total[name] += gain
-    paths = {
-        name: name.rpartition("/")[0] for name in sorted(name for name in total if "/" in name and name[-1] != "\n")
-    }
-    folders: dict[str, float] = defaultdict(float)
-    for path, folder in paths.items():
-        folders[folder] += total[path] * _FOLDER_SHARE
-    for path, folder in paths.items():
-        total[path] += min(folders[folder], _MOST_FROM_FOLDER)
-    return {name: value**_SATURATION * (_PATH_WEIGHT if name in paths else 1) for name, value in total.items()}
-
-
-def _lines(call: Source) -> tuple[str, ...]:
-    return tuple(lines(call.text[:100_000]))
-
-
-def offers(archive: Archive, quoter: Quoter, worth: dict[str, float], whole: Container[int], room: int) -> list[Offer]:
-    """The latest places of the hottest identifiers, and the open items of any plan in use."""
-    by_name = archive.index.by_name(len(archive.transcript))
-    scores: dict[Passage, float] = {}
-    may_quote = cache(quoter.may_quote)
-    for _, name in nlargest(room // _TOKENS_PER_NAME, zip(worth.values(), worth, strict=True)):
-        places = 0
-        for passage in by_name.get(name, [])[: -_PLACES * 12 : -1]:
-            if passage.source.seq not in whole and may_quote(passage):
-                scores[passage] = 0.0
-                if (places := places + 1) == _PLACES:
-                    break
-    scores |= {p: p.text.count(_OPEN_ITEM) * _OPEN_ITEM_WORTH for p in _open_items(archive) if quoter.may_quote(p)}
-    made = [quoter.passage(passage, score) for passage, score in scores.items()]
-    for offer, passage in zip(made, scores, strict=True):
-        offer.covers = passage.names
+        made.append(offer(unit.start, unit.end, score))
+        made[-1].covers, made[-1].needs = names, [offer(start, end, 0.0) for start, end in unit.heads]
     return made
 
 
-def _open_items(archive: Archive) -> Iterator[Passage]:
-    """An unticked box in a file that the agent is using is its own word on what it will come back to."""
-    transcript = archive.transcript
-    for file in archive.files:
-        if transcript[-1].step_number - transcript[file.last_use].step_number < _PLAN_STEPS:
-            for source in (source for source in file.snapshots if _OPEN_ITEM in source.text):
-                yield from (passage for passage in passages_of(source) if _OPEN_ITEM in passage.text)
+def _candidate(scene: Scene, part: Part, nearness: float, offer: Callable[[int, int, float], Offer]) -> _Candidate:
+    chars = part.unit.end - part.unit.start
+    score = chars * nearness * _NEAR_AT_HAND
+    return _Candidate((score + sum(filter(None, map(scene.worth.get, part.names)))) / chars, part, score, offer)
+
+
+def _nearness(scene: Scene, seq: int) -> float:
+    return scene.freshness(seq) ** 3
+
+
+def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
+    whole = {block.source.partition(" ")[2] for block in scene.taken if block.kind == "file"}
+    for file in sorted(scene.archive.files, key=lambda file: -file.last_use):
+        if budget <= 0 or file.last_use <= scene.archive.hidden_before:
+            return
+        for passage in () if file.name in whole or file.deleted else files.passages(scene, file):
+            budget -= len(passage.text)
+            offer = cache(passage.offer)
+            for part in passage.parts:
+                source = passage.line_at(part.unit.start).source
+                nearness = _nearness(scene, source.seq) * (_WRITTEN if source.kind == "call" else file.changed)
+                if passage.text[part.unit.start : part.unit.end].strip():
+                    yield _candidate(scene, part, nearness, offer)
+
+
+def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
+    transcript, freshness = scene.transcript, scene.archive.freshness
+    records: dict[tuple[str, ...], Source] = {}
+    for record in reversed(transcript.records[scene.archive.hidden_before :]):
+        if budget <= 0 or transcript[-1].step_number - record.step_number > STEPS_REMEMBERED:
+            return
+        for source in () if record.seq in scene.whole else record.results:
+            if source.handle in stated or not _is_data(scene, source):
+                continue
+            if (identity := source.derived(_record_identity)) and records.setdefault(identity, source) is not source:
+                continue
+            budget -= min(len(source.text), NAMED_CHARS)
+            offer = cache(partial(_excerpt, scene, source))
+            nearness = _nearness(scene, source.seq) * (len(source.text) <= 2 * files.UNIT_CHARS)
+            found = [
+                _candidate(scene, part, nearness, offer)
+                for whole in source.derived(_parts)
+                for part in ([whole] if freshness.holds(source, *whole.unit[:2]) else _holding(scene, source, whole))
+                if not scene.shows(source, *part.unit[:2])
+            ]
+            yield from nlargest(_ROWS_OF_A_KIND, found, key=lambda candidate: candidate.density)
+
+
+def _is_data(scene: Scene, result: Source) -> bool:
+    """Whether it holds something current that neither the files nor the ledger give."""
+    archive, fate = scene.archive, scene.archive.freshness.fates.get(result)
+    if (fate and fate.kind != "edited") or result in archive.lessons.by_source or not result.asked_by:
+        return False
+    action, ending = action_of(result), ending_of(result)
+    if result in archive.files.used_by and not action.mixed and action.parts == 1:
+        return any(use.verb == "run" for use in action.uses)
+    if (result.seq, result.part) in scene.told_whole:
+        return False
+    return ending.status != "refused" and not (is_report(result) or is_planning(result))
+
+
+def _record_identity(result: Source) -> tuple[str, ...]:
+    """For an object that its call names: its first value and its fields. A later copy replaces it."""
+    record = parse(result.original) if len(result.original) < _LONGEST_RECORD else None
+    if not (isinstance(record, dict) and record):
+        return ()
+    first = str(next(iter(record.values())))
+    return (first, *record) if first in map(str, result.arguments.values()) else ()
+
+
+def _parts(result: Source) -> list[Part]:
+    frame = frame_of(result)
+    start, end = (frame.start, frame.end) if result.text is result.original else (0, len(result.text))
+    text = result.text[start : min(end, NAMED_CHARS)]
+    return [Part(unit.moved(start), names) for unit, names in parts_of(text, with_lines=False) if text.strip()]
+
+
+def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
+    """The lines of a part that no edit has taken out."""
+    for first, last in scene.archive.freshness.holding_lines(source):
+        if (start := max(first, part.unit.start)) < (end := min(last, part.unit.end)):
+            names = tuple(name for name in part.names if name in source.text[start:end])
+            yield Part(part.unit._replace(start=start, end=end, heads=()), names)
+
+
+def _excerpt(scene: Scene, source: Source, start: int, end: int, score: float) -> Offer:
+    return scene.quote("passage", source, start, end, result_label(scene.archive, source), score)
+
+
+def _file_lists(scene: Scene) -> Iterator[Block]:
+    recent = sorted(scene.archive.files, key=lambda file: -file.last_use)
+    for label, changed in (("files changed", True), ("files read", False)):
+        paths = [
+            file.name + " (deleted)" * file.deleted
+            for file in recent
+            if file.changed == changed and file.last_use > scene.archive.hidden_before
+        ]
+        # A shorter list stands by in case the longer has no room; one key admits only one of them.
+        for named in {_FILES_NAMED, _FILES_NAMED // 4} if paths else ():
+            more = f" and {len(paths) - named} more" if len(paths) > named else ""
+            yield Block("progress", ", ".join(paths[:named]) + more, label, key=label, score=_FIRST * named**1.5)
+
+
+def _latest_values(scene: Scene) -> Iterator[Block]:
+    """What each read-only tool last returned, where that still holds, the newest first."""
+    current = sorted(scene.archive.freshness.current(), key=lambda result: -result.seq)[:_VALUES_CONSIDERED]
+    for rank, result in enumerate(current):
+        if result.seq >= scene.archive.hidden_before and result.seq not in scene.in_view:
+            is_short = len(result.text) <= _LONGEST_VALUE
+            value = result.text.strip() if is_short else gist(scene.archive, result)
+            label = f"{result.handle} latest {call_label(result)}{confidence_label(result) * is_short}"
+            yield Block("fact", value, label, state="current" if is_short else "shrunk", score=_FIRST / (1 + rank) ** 2)
+
+
+def by_file(blocks: list[Block]) -> list[Block]:
+    """Lists and latest values, results in the order in which they came, and then one entry for each file."""
+    results = sorted((b for b in blocks if b.span and b.kind != "file"), key=_place)
+    lines = sorted(
+        (b for b in blocks if b.kind == "file"), key=lambda b: (b.source, not b.lines[0], _lines(b), _place(b))
+    )
+    entries = [block for _, group in groupby(lines, lambda block: block.source) for block in _marked(list(group))]
+    return [*(block for block in blocks if not block.span), *results, *entries]
+
+
+def _place(block: Block) -> tuple[int, ...]:
+    return (*block.span[:3], -block.span.end, -len(block.text)) if block.span else ()
+
+
+def _lines(block: Block) -> tuple[int, int]:
+    return block.lines[0], -block.lines[1]
+
+
+def _marked(blocks: list[Block]) -> Iterator[Block]:
+    """A file's parts, with the line number wherever the text does not run straight on."""
+    previous = None
+    for block in blocks:
+        first, last = block.lines
+        if previous and last <= previous.lines[1] and block.text in previous.text:
+            continue
+        runs_on = previous and first and first - previous.lines[1] in (0, 1)
+        mark = "" if runs_on else f"[line {first}]\n" if first else "[…]\n"
+        yield replace(block, text=mark + block.text)
+        previous = block

@@ -1,0 +1,66 @@
+"""A turn: what the user asked, the calls made for it, and the reply that closed it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trimtab.history.actions import action_of
+from trimtab.history.transcript import Record, Source, Transcript
+
+_UNANSWERED_KEPT = 5
+_BRIEF_KEYS = ("prompt", "task", "instructions", "message", "question")
+_BRIEF_CHARS, _REPORT_CHARS = 60, 200
+
+
+class Turn(NamedTuple):
+    request: Source | None
+    records: list[Record]
+
+    @property
+    def reply(self) -> Source | None:
+        """The assistant's last words, if no call follows them."""
+        last = next((record for record in reversed(self.records) if record.message.role != "system"), None)
+        if last and last.message.role == "assistant" and last.message.text and not last.message.calls:
+            return last.prose
+        return None
+
+
+def turns_backwards(transcript: Transcript) -> Iterator[Turn]:
+    """The newest first. A message that holds only the harness's words belongs to the turn that it interrupts."""
+    end = len(transcript)
+    for seq in reversed(transcript.requests):
+        request = transcript[seq].prose
+        if request and (request.sentences or not seq or _follows_a_reply(transcript, seq)):
+            yield Turn(request, transcript.records[seq:end])
+            end = seq
+    if end:
+        yield Turn(None, transcript.records[:end])
+
+
+def _follows_a_reply(transcript: Transcript, seq: int) -> bool:
+    return transcript[seq - 1].message.role == "assistant"
+
+
+def unanswered(transcript: Transcript) -> list[Source]:
+    """The user's latest messages, back to the last one that had a reply, in order."""
+    found: list[Source] = []
+    for turn in turns_backwards(transcript):
+        if turn.reply or len(found) == _UNANSWERED_KEPT:
+            break
+        found += [turn.request] if turn.request else []
+    return found[::-1]
+
+
+def calls_of(record: Record, transcript: Transcript) -> list[Source]:
+    """The results in a message, and the calls that were left without one when its step ended."""
+    following = transcript[record.seq + 1] if record.seq + 1 < len(transcript) else None
+    abandoned = record.open_calls if following and following.step != record.step else ()
+    return [*(result for result in record.results if result.asked_by), *abandoned]
+
+
+def is_report(result: Source) -> bool:
+    """Whether another agent wrote it: prose that answers a brief in prose."""
+    action = action_of(result)
+    if result.kind != "result" or action.shell or action.uses or len(result.original) < _REPORT_CHARS:
+        return False
+    briefs = (result.arguments.get(key) for key in _BRIEF_KEYS)
+    return result.original[0] not in "[{" and any(isinstance(b, str) and len(b) >= _BRIEF_CHARS for b in briefs)

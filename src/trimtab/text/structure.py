@@ -1,0 +1,204 @@
+"""Cutting a text along its structure: into functions, paragraphs, rows and objects, each with what it belongs to."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from trimtab.text.passages import passage_spans
+
+Span = tuple[int, int]
+
+LINE_NUMBER = re.compile(r"(?m)^ *(\d{1,7})(?:→|\t|\| ?|: )")
+"""What file readers put before each line."""
+_JSON_MARK = re.compile(r'(?<![^\[{,:\s])"(?:[^"\\\n]|\\.)*+"|[\[\]{},\n]')
+_WORD = re.compile(r"\w")
+_INTRODUCES = re.compile(r"#{1,6} |.*[:：]\**\s*\Z")
+_DELIMITERS = "|\t,;"
+_LONGEST_HEAD = 400
+_DEEPEST = 12
+"""Structure nested further than this is cut as plain text."""
+_HEADS_KEPT = 2
+"""A class and its method, or a record and its table, place a part well enough."""
+
+
+class Unit(NamedTuple):
+    start: int
+    end: int
+    heads: tuple[Span, ...] = ()
+    """What it must be read with: its table's header, its record's first field, or its function's signature."""
+
+    def moved(self, by: int) -> "Unit":
+        return Unit(self.start + by, self.end + by, tuple((start + by, end + by) for start, end in self.heads))
+
+
+def units(text: str, size: int) -> list[Unit]:
+    """Parts that tile the text. Anything of up to `size` characters stays whole."""
+    if len(text) <= size:
+        return [Unit(0, len(text))]
+    if text[0] in "[{" and (root := _brackets(text)) and not text[root.end :].strip():
+        return list(_members(text, 0, len(text), root, (), size))
+    return list(_Lines(text, size).units())
+
+
+def _plain(text: str, start: int, end: int, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
+    """Runs of sentences, for a text without structure."""
+    cuts = [start + first for first, _ in passage_spans(text[start:end])]
+    return (Unit(first, last, heads) for first, last in _grouped([*cuts, end], size // 2))
+
+
+def _grouped(cuts: list[int], least: int) -> Iterator[Span]:
+    """The spans between cuts, each run on until it has `least` characters."""
+    start = cuts[0]
+    for cut in cuts[1:]:
+        if cut - start >= least or cut == cuts[-1]:
+            yield start, cut
+            start = cut
+
+
+@dataclass(slots=True)
+class _Container:
+    start: int
+    end: int
+    commas: list[int] = field(default_factory=list)
+    breaks: list[int] = field(default_factory=list)
+    children: list["_Container"] = field(default_factory=list)
+
+
+def _brackets(text: str) -> _Container | None:
+    """The objects and lists of JSON, in its usual or its dense form. Those left open end with the text."""
+    stack: list[_Container] = []
+    for found in _JSON_MARK.finditer(text):
+        mark = found[0]
+        if mark in "[{":
+            opened = _Container(found.start(), len(text))
+            if stack:
+                stack[-1].children.append(opened)
+            stack.append(opened)
+        elif mark in "]}":
+            closed = stack.pop()
+            closed.end = found.end()
+            if not stack:
+                return closed
+        elif mark in ",\n":
+            (stack[-1].commas if mark == "," else stack[-1].breaks).append(found.end())
+    return stack[0] if stack else None
+
+
+def _members(text: str, start: int, end: int, node: _Container, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
+    """The parts of `text[start:end]`, which is a container with its key."""
+    # Rows, and the members of indented JSON, stand on lines of their own.
+    cuts = [cut for cut in node.breaks or node.commas if cut > node.start + 2 and cut < end]
+    spans = list(pairwise([start, *cuts, end]))
+    is_list = text[node.start] == "["
+    is_table = bool(node.breaks) and node.breaks[0] > node.start + 2
+    is_named = is_table or not is_list
+    head = spans[0] if is_named and spans[0][1] - start <= _LONGEST_HEAD else (start, node.start + 1)
+    inner = (*heads, head)[-_HEADS_KEPT:] if _WORD.search(text, *head) and head[1] - start <= _LONGEST_HEAD else heads
+    # An item is a unit by itself, but a field is not.
+    least = size // 8 if is_list or is_table else size // 2
+    big = [child for child in reversed(node.children) if child.end - child.start > size // 2]
+    run = start
+    for first, last in spans:
+        if last - first > size:
+            if run < first:
+                yield Unit(run, first, inner if run > start else heads)
+            while big and big[-1].start < first:
+                big.pop()
+            under = inner if first > start else heads
+            if big and big[-1].start < last and _depth(big[-1]) <= _DEEPEST:
+                yield from _members(text, first, last, big[-1], under, size)
+            else:
+                yield from _plain(text, first, last, under, size)
+            run = last
+        elif (last - run >= least and end - last >= size // 4) or last == end:
+            yield Unit(run, last, inner if run > start else heads)
+            run = last
+
+
+def _depth(node: _Container) -> int:
+    """How deep it goes, counted no further than is needed to know that it is too deep."""
+    level, depth = [node], 0
+    while level and depth <= _DEEPEST:
+        level, depth = [child for parent in level for child in parent.children], depth + 1
+    return depth
+
+
+class _Lines:
+    """Code and prose, cut at blank lines and by indentation."""
+
+    def __init__(self, text: str, size: int) -> None:
+        self._text, self._size = text, size
+        self._starts, self._indents = [0], list[int | None]()
+        numbered = is_numbered(text)
+        for line in text.split("\n"):
+            number = LINE_NUMBER.match(line) if numbered else None
+            body = line[number.end() :] if number else line
+            self._indents.append(len(body) - len(body.lstrip()) if body.strip() else None)
+            self._starts.append(min(self._starts[-1] + len(line) + 1, len(text)))
+
+    def units(self) -> Iterator[Unit]:
+        return (unit for unit in self._cut(0, len(self._indents), (), 0) if unit.start < unit.end)
+
+    def _cut(self, first: int, last: int, heads: tuple[Span, ...], depth: int) -> Iterator[Unit]:
+        starts, size = self._starts, self._size
+        if starts[last] - starts[first] <= size:
+            yield Unit(starts[first], starts[last], heads)
+            return
+        cuts, level, is_flat = self._best_cuts(first, last)
+        if not cuts or depth > _DEEPEST:
+            yield from _plain(self._text, starts[first], starts[last], heads, size)
+            return
+        head = self._head(first, cuts[0], level)
+        if head is None and is_flat:
+            head = self._table_header(first, last)
+        inner = (*heads, (starts[head], starts[head + 1]))[-_HEADS_KEPT:] if head is not None else heads
+        run, least = first, size // (4 if is_flat else 6)
+        for cut in (*cuts, last):
+            if cut == last or starts[cut] - starts[run] >= least or (cut == cuts[-1] and run == first):
+                yield from self._cut(run, cut, heads if head is None or run <= head else inner, depth + 1)
+                run = cut
+
+    def _best_cuts(self, first: int, last: int) -> tuple[list[int], int, bool]:
+        """The least indented lines that open a paragraph, or else any. Also their indent, and if it came to that."""
+        indents, text, starts = self._indents, self._text, self._starts
+        lines = [
+            (at, indent)
+            for at in range(first + 1, last)
+            if (indent := indents[at]) is not None and _WORD.search(text, starts[at], starts[at + 1])
+        ]
+        # A paragraph is not parted from the heading or the words that introduce it.
+        paragraphs = [
+            (at, indent)
+            for at, indent in lines
+            if indents[at - 1] is None
+            and starts[at] - starts[first] >= self._size // 6
+            and not _INTRODUCES.match(text, starts[max(at - 2, 0)], starts[at - 1])
+        ]
+        level = min((indent for _, indent in paragraphs or lines), default=0)
+        return [at for at, indent in paragraphs or lines if indent == level], level, not paragraphs
+
+    def _head(self, first: int, cut: int, level: int) -> int | None:
+        """The last line before the first cut that is indented less than the cuts."""
+        for at in range(cut - 1, first - 1, -1):
+            indent = self._indents[at]
+            if indent is not None and indent < level and self._starts[at + 1] - self._starts[at] <= _LONGEST_HEAD:
+                return at
+        return None
+
+    def _table_header(self, first: int, last: int) -> int | None:
+        """The first of the opening lines that has as many cells as the lines after it."""
+        lines = [self._text[self._starts[at] : self._starts[at + 1]] for at in range(first, min(first + 8, last))]
+        for at, (header, row, other) in enumerate(zip(lines, lines[1:], lines[2:], strict=False)):
+            for delimiter in _DELIMITERS:
+                cells = header.count(delimiter) - bool(delimiter == "\t" and LINE_NUMBER.match(header))
+                if cells and header.count(delimiter) == row.count(delimiter) == other.count(delimiter):
+                    return first + at if len(header) <= _LONGEST_HEAD else None
+        return None
+
+
+def is_numbered(text: str) -> bool:
+    """Whether it is a listing with line numbers: three lines near its start count upwards, one under the other."""
+    numbers = [int(found[1]) if (found := LINE_NUMBER.match(line)) else -9 for line in text[:2000].split("\n", 8)]
+    return any(b == a + 1 and c == b + 1 for a, b, c in zip(numbers, numbers[1:], numbers[2:], strict=False))

@@ -1,0 +1,145 @@
+"""The ledger's lines for calls. A call and its outcome are one line, so neither is ever shown without the other."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from functools import partial
+
+from trimtab.blocks import Block, Offer, Span
+from trimtab.history.actions import action_of
+from trimtab.history.files import File
+from trimtab.history.outcomes import ending_of, may_change
+from trimtab.history.plans import is_planning
+from trimtab.history.transcript import Source
+from trimtab.history.turns import Turn, calls_of, is_report
+from trimtab.window.offers.labels import SHORT_OUTPUT_CHARS, call_in_full, call_label, output_of, verdict
+from trimtab.window.offers.scene import LABEL_TOKENS, Scene
+from trimtab.window.offers.speech import paragraphs, sentence
+
+# Worths, against 2 for a request with its reply.
+_UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
+"""For a call that acts on the world, and that no later call made good."""
+_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.1, 1.1, 1.0, 0.8, 0.35
+_RUN_AGAIN = 0.4
+"""What is left of the worth of a call that was made again later."""
+_CALL_CHARS, _COMMAND_CHARS = 300, 160
+_EFFECTS_TOGETHER = 6
+
+
+class Actions:
+    """It is given the turns newest first, and so knows of each call what came of it later."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._archive = scene, scene.archive
+        self._latest: dict[Hashable, tuple[Source, Offer | None]] = {}
+
+    def offers(self, turn: Turn, context: list[Offer], is_far: bool) -> Iterator[Offer]:
+        """`context` is the turn's request and reply. From far back, only calls that act on the world are offered."""
+        scene = self._scene
+        calls = [call for record in turn.records for call in calls_of(record, scene.transcript)]
+        edits = Counter(files for call in calls if (files := self._edited(call)))
+        effects: list[Offer] = []
+        for call in reversed(calls):
+            status, files = ending_of(call).status, self._edited(call)
+            is_effect = may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
+            is_grave = status in ("unknown", "refused") and may_change(call)
+            if (is_far and not (is_effect or is_grave)) or call in self._archive.lessons.by_source or is_planning(call):
+                continue
+            same = (call.tool, (call.asked_by or call).original)
+            again, its_line = self._latest.get(same, (None, None))
+            line = None
+            if call.seq in scene.in_view:
+                edits[files] -= bool(files)
+            elif is_grave or (is_effect and status != "succeeded"):
+                line = self._unresolved(call, again, its_line)
+            elif call.seq < self._archive.hidden_before:
+                pass
+            elif files:
+                line = self._edit(call, files, edits.pop(files), context) if files in edits else None
+            elif is_effect:
+                # A cancellation must not be shown without the booking that followed it.
+                line = self._line(
+                    call, call_in_full(call, _CALL_CHARS), _EFFECT, context + effects[-_EFFECTS_TOGETHER:]
+                )
+            elif is_report(call):
+                yield from self._report(call, context)
+            else:
+                line = self._routine(call, context, again, its_line)
+            self._latest.setdefault(same, (call, line))
+            if line:
+                effects += [line] if is_effect else []
+                yield line
+            if call.seq not in scene.whole and not is_far:
+                yield from self._answers(call, line, context)
+
+    def _edited(self, call: Source) -> tuple[File, ...]:
+        """The files that a call changed, if it did nothing else."""
+        action = action_of(call)
+        if not (action.uses and may_change(call) and action.parts == 1 and ending_of(call).status == "succeeded"):
+            return ()
+        is_edit = all(use.verb in ("write", "edit") for use in action.uses)
+        return tuple(self._archive.files.used_by.get(call, ())) if is_edit and not action.shell else ()
+
+    def _edit(self, call: Source, files: tuple[File, ...], times: int, context: list[Offer]) -> Offer:
+        """One line for a turn's edits of a file, in the place of the last. The working set has the text."""
+        names = ", ".join("/".join(file.name.split("/")[-2:]) for file in files[:8])
+        text = f"{call.tool}({names}){f' ×{times}' * (times > 1)} → ok"
+        return self._offer(call, text, "", _EDIT, context)
+
+    def _unresolved(self, call: Source, again: Source | None, its_line: Offer | None) -> Offer:
+        status = ending_of(call).status
+        # After a timeout, a second try that worked may have done it twice.
+        made_good = again and ending_of(again).status == "succeeded" and status != "unknown"
+        worth = _EDIT if made_good else _UNRESOLVED[status]
+        return self._line(call, call_in_full(call, _CALL_CHARS), worth, [its_line] if its_line else [])
+
+    def _routine(
+        self, call: Source, context: list[Offer], again: Source | None, its_line: Offer | None
+    ) -> Offer | None:
+        """A command, a failed edit, or a read whose answer is short."""
+        action, went_wrong = action_of(call), ending_of(call).went_wrong
+        if may_change(call) and action.shell:
+            worth = _FAILED_COMMAND if went_wrong else _COMMAND
+        elif (went_wrong or len(call.original) <= SHORT_OUTPUT_CHARS) and not self._is_outdated(call):
+            worth = _SHORT_READ
+        else:
+            return None
+        label = call_in_full(call, _COMMAND_CHARS) if action.shell else call_label(call)
+        if action.uses and not action.shell:
+            label = f"{call.tool}({'/'.join(action.uses[0].path.split('/')[-2:])})" if may_change(call) else label
+        return self._line(
+            call, label, worth * (_RUN_AGAIN if again else 1), [*context, its_line] if its_line else context
+        )
+
+    def _is_outdated(self, call: Source) -> bool:
+        return call in self._archive.freshness.fates
+
+    def _report(self, call: Source, context: list[Offer]) -> Iterator[Offer]:
+        scene = self._scene
+        parts = paragraphs(scene, call, f"report from {call_label(call, 60)}")
+        for part in parts:
+            part.score *= _REPORT * scene.freshness(call.seq) * (not scene.is_summarised(call.seq))
+            part.needs = [*part.needs, *context, *(parts[:1] if part is not parts[0] else ())]
+            yield part
+
+    def _answers(self, call: Source, line: Offer | None, context: list[Offer]) -> Iterator[Offer]:
+        """The user's own words inside a result, with the call that they answer or refuse."""
+        scene = self._scene
+        said = [s for s in self._archive.rules.said_in(call.seq) if s.source is call]
+        asked = line or (self._line(call, call_in_full(call, _CALL_CHARS), 0, []) if said else None)
+        for statement in said:
+            if asked and not scene.shows(call, statement.start, statement.end):
+                offer = sentence(scene, statement)
+                offer.score, offer.needs = _UNRESOLVED["refused"] * scene.freshness(call.seq), [asked]
+                yield offer
+
+    def _line(self, call: Source, label: str, worth: float, needs: list[Offer]) -> Offer:
+        outcome = verdict(self._archive, call)
+        # The handle leads to what the line leaves out.
+        is_whole = call.kind == "result" and output_of(call) in outcome
+        return self._offer(call, f"{label} → {outcome}", "" if is_whole else call.handle, worth, needs)
+
+    def _offer(self, call: Source, text: str, handle: str, worth: float, needs: list[Offer]) -> Offer:
+        scene = self._scene
+        block = partial(Block, "action", text, handle, span=Span(call.seq, call.part, 0, 0))
+        tokens = scene.count(text) + (LABEL_TOKENS if handle else 2) + 2
+        return Offer(block, tokens, worth * scene.freshness(call.seq), needs=needs)

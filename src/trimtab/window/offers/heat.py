@@ -1,0 +1,66 @@
+"""How likely the agent is to need each identifier again, judged by who has used it and how lately."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from trimtab.blocks import Block
+from trimtab.history.archive import Archive
+from trimtab.history.transcript import Source
+from trimtab.text.identifiers import lines, names
+from trimtab.window.selector import REPEAT_WORTH
+from trimtab.window.view import Entry
+
+_HEAT = {"user": 1.5, "call": 1.0, "assistant": 1.0, "result": 0.1, "system": 0.0}
+"""What was only printed by a tool counts for little."""
+_LINE_HEAT = 0.35
+"""For a whole line that the agent wrote, since a later edit must quote it."""
+_HALF_LIFE, STEPS_REMEMBERED = 40, 600
+_OLD_TASK = 0.5
+_PATH_WEIGHT, _FOLDER_SHARE, _MOST_FROM_FOLDER = 2.0, 0.1, 0.5
+"""A call can seldom do without a path or guess it, and work tends to stay within a folder."""
+_SATURATION, _CROWDING = 0.6, 0.5
+"""The tenth use of a name adds less than the first, and one name among hundreds counts for less than one of few."""
+_READ_CHARS = 100_000
+
+
+def unshown_heat(archive: Archive, kept: list[Entry], taken: Sequence[Block]) -> dict[str, float]:
+    """Each identifier's heat, lowered if the request will show it anyway."""
+    worth = _heat(archive)
+    shown = "\n".join([*(block.text for block in taken), *(text for entry in kept for text in _texts_of(entry))])
+    for name in (names(shown) | lines(shown)) & worth.keys():
+        worth[name] *= REPEAT_WORTH
+    return worth
+
+
+def _heat(archive: Archive) -> dict[str, float]:
+    transcript, task_start = archive.transcript, archive.task_start
+    now = transcript[-1].step_number
+    total: dict[str, float] = defaultdict(float)
+    for record in reversed(transcript.records):
+        if (age := now - record.step_number) > STEPS_REMEMBERED:
+            break
+        weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
+        for source in record.sources:
+            written = source.derived(_lines) if source.kind == "call" else ()
+            for used, worth in ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT)):
+                gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING
+                for name in used:
+                    total[name] += gain
+    paths = {
+        name: name.rpartition("/")[0] for name in sorted(name for name in total if "/" in name and name[-1] != "\n")
+    }
+    folders: dict[str, float] = defaultdict(float)
+    for path, folder in paths.items():
+        folders[folder] += total[path] * _FOLDER_SHARE
+    for path, folder in paths.items():
+        total[path] += min(folders[folder], _MOST_FROM_FOLDER)
+    return {name: value**_SATURATION * (_PATH_WEIGHT if name in paths else 1) for name, value in total.items()}
+
+
+def _lines(call: Source) -> tuple[str, ...]:
+    return tuple(lines(call.text[:_READ_CHARS]))
+
+
+def _texts_of(entry: Entry) -> list[str]:
+    message = entry.message
+    return [message.text, *(r.text for r in message.results), *(c.arguments.replace("\\n", " ") for c in message.calls)]

@@ -1,0 +1,122 @@
+"""The labels of quotations, and how a call and its outcome are put in one line."""
+
+import re
+
+from trimtab.history.actions import action_of
+from trimtab.history.archive import Archive
+from trimtab.history.outcomes import Status, ending_of, frame_of
+from trimtab.history.rules import Statement
+from trimtab.history.transcript import Source, Transcript
+from trimtab.intake.reducers import describe
+from trimtab.jsonio import as_text, mend
+from trimtab.text.passages import clip
+
+_VERDICTS: dict[Status, str] = {
+    "succeeded": "ok",
+    "failed": "FAILED",
+    "refused": "REFUSED",
+    "pending": "still pending",
+    "unknown": "outcome unknown",
+}
+_COMMAND_KEYS = ("command", "cmd", "script", "code")
+_HERE_DOCUMENT = re.compile(r"""(?P<opening><<-? ?['"]?(\w+)[^\n]*)(?P<body>\n(?s:.*?))\n\2\b""")
+_COMMAND_READ = 20_000
+SHORT_OUTPUT_CHARS = 240
+"""An output this short is its own best account."""
+_SHORTEST_VALUE = 24
+LABEL_CHARS = 48
+
+
+def call_label(source: Source, chars: int = 80) -> str:
+    """A call as `tool(value, value)`."""
+    # An edit's arguments hold the old text, which must not be shown as if it were current.
+    action = action_of(source)
+    changed = [use.path for use in action.uses if use.verb in ("write", "edit") and (use.edits or use.text)]
+    given = changed or source.arguments.values() or [_unparsed(source, chars)]
+    values = ", ".join(str(value)[: chars * 2] for value in given)
+    if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
+        values = "…" + values[values.index("/", min(len(values) - chars, values.rindex("/"))) :]
+    return f"{source.tool}({clip(values, chars)})"
+
+
+def call_in_full(source: Source, chars: int) -> str:
+    """A call with its arguments' names, or a shell's command alone. Short values stay whole."""
+    arguments = source.arguments
+    if action_of(source).shell and (key := next((key for key in _COMMAND_KEYS if key in arguments), None)):
+        return (
+            f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(as_text(arguments[key]))[:_COMMAND_READ]), chars)})"
+        )
+    texts = {key: mend(as_text(value)) for key, value in arguments.items()}
+    for done, key in enumerate(sorted(texts, key=lambda key: len(texts[key]))):
+        texts[key] = clip(texts[key], max(chars // (len(texts) - done), _SHORTEST_VALUE))
+        chars -= len(texts[key])
+    listed = ", ".join(f"{key}={text}" for key, text in texts.items())
+    return f"{source.tool}({clip(listed, len(listed)) if texts else _unparsed(source, chars)})"
+
+
+def _counted(document: re.Match[str]) -> str:
+    """The text that a command writes to a file is left to the working set."""
+    lines = document["body"].count("\n")
+    return (
+        f"{document['opening']} […{lines} lines] ;"
+        if "> " in document["opening"] + document.string[: document.start()][-80:]
+        else document[0]
+    )
+
+
+def _unparsed(source: Source, chars: int) -> str:
+    return clip(source.call.arguments, chars).removeprefix("{}") if source.call else ""
+
+
+def confidence_label(result: Source) -> str:
+    return f" (confidence: {result.declared.confidence})" if result.declared.confidence else ""
+
+
+def result_label(archive: Archive, result: Source) -> str:
+    """What stands over an excerpt of a result: its call, and how that ended unless it worked."""
+    status, fate = ending_of(result).status, archive.freshness.fates.get(result)
+    ended = "" if status == "succeeded" else f" → {_VERDICTS[status]}"
+    cut = " (stale lines omitted)" if fate and fate.by is not result else ""
+    return call_label(result, LABEL_CHARS) + ended + confidence_label(result) + cut
+
+
+def verdict(archive: Archive, source: Source) -> str:
+    """How a call ended, with the result's own words unless they are out of date."""
+    ending, fate = ending_of(source), archive.freshness.fates.get(source)
+    word = _VERDICTS[ending.status]
+    if fate and fate.kind != "repeated":
+        return f"{word}, but out of date since {fate.by.handle}"
+    output = output_of(source)
+    said = output if len(output) <= SHORT_OUTPUT_CHARS and ending.status != "refused" and output else ending.evidence
+    return f"{word}: {said}{confidence_label(source)}" if said else word
+
+
+def output_of(source: Source) -> str:
+    """A result without the frame that the harness put round it."""
+    if source.kind != "result":
+        return ""
+    frame = frame_of(source)
+    return (source.original[frame.start : frame.end] if source.text is source.original else source.text).strip()
+
+
+def gist(archive: Archive, source: Source) -> str:
+    """One line that stands for a result. The value of an outdated one is left out."""
+    if fate := archive.freshness.fates.get(source):
+        wording = {"repeated": "done; called again in", "superseded": "replaced by"}
+        if fate.kind != "repeated" or not ending_of(source).went_wrong:
+            return f"{wording.get(fate.kind, 'stale since')} {fate.by.handle}"
+    if ending_of(source).status != "succeeded":
+        return verdict(archive, source)
+    return source.derived(_described) + confidence_label(source)
+
+
+def _described(result: Source) -> str:
+    return describe(result.original)
+
+
+def remarks(statements: list[Statement], transcript: Transcript) -> str:
+    """What a reader must know of these sentences, to follow their label."""
+    found = {"that one time only" for statement in statements if statement.one_off}
+    turns = (statement.changed_in for statement in statements if statement.changed_in)
+    found |= {f"superseded in {transcript[transcript.requests[turn - 1]].handle}" for turn in turns}
+    return f" ({'; '.join(sorted(found))})" if found else ""

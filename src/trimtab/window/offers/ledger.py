@@ -1,0 +1,181 @@
+"""The ledger: archived turns in order, each with its request, its actions and their outcomes, and its conclusion.
+
+Every part has a worth by its kind, which falls with its age. The note takes the worthiest, so old turns thin out
+first, and failures, refusals and unknown outcomes go last.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from trimtab.blocks import Block, Offer, Span
+from trimtab.history.outcomes import may_change
+from trimtab.history.plans import only_announces
+from trimtab.history.transcript import Source
+from trimtab.history.turns import Turn, calls_of, turns_backwards
+from trimtab.text.terms import term_set
+from trimtab.window.offers.actions import Actions
+from trimtab.window.offers.scene import LABEL_TOKENS, Scene
+from trimtab.window.offers.speech import paragraphs, request_parts, sentence
+
+_EXCHANGE = 2.0
+"""A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
+_SMALL_TALK, _WITH_EFFECTS, _OPENING = 0.15, 1.4, 3.0
+_REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.6, 1.3, 1.0, 0.2
+_SUMMARISED = 0.3
+"""What is left of the worth of prose that a model's summary covers."""
+_LEAST_WORTH = 0.12
+"""Empty room is better than filler."""
+_CONSIDERED = 1.5
+"""Turns are read whole, going back, until their exchanges alone would fill the room this many times over."""
+_SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 3
+_SENTENCES_CONSIDERED = 1000
+_LEAST_DOUBT, _DOUBT_WEIGHT = 0.01, 2.5
+"""A sentence that may be a rule, though it is not taken for one, keeps a place by its odds whatever its age."""
+
+
+def offers(scene: Scene, room: int) -> list[Offer]:
+    starts = scene.archive.rules.task_starts
+    openings, actions = {*starts[:1], *starts[-1:]}, Actions(scene)
+    made: list[Offer] = []
+    later: list[_Exchange] = []
+    size = 0
+    for turn in turns_backwards(scene.transcript):
+        is_opening = turn.records[0].seq in openings
+        is_hidden = turn.records[-1].seq < scene.archive.hidden_before
+        if is_hidden or (size > room * _CONSIDERED and not is_opening):
+            made += actions.offers(turn, [], is_far=True)
+            continue
+        exchange = _Exchange(scene, turn, is_opening, later[-_TURNS_TO_RETRACT:])
+        made += (*exchange.offers(), *actions.offers(turn, exchange.needed, is_far=False))
+        size += sum(offer.tokens + LABEL_TOKENS for offer in exchange.core)
+        later.append(exchange)
+    return [offer for offer in dict.fromkeys([*made, *_possible_rules(scene)]) if offer.score >= _LEAST_WORTH]
+
+
+def _possible_rules(scene: Scene) -> Iterator[Offer]:
+    said = scene.archive.rules.all[-_SENTENCES_CONSIDERED:] if scene.draft.policy.capture_rules else []
+    for statement in said:
+        if statement.worth > _LEAST_DOUBT and not (statement.is_small_talk or statement.one_off):
+            unseen = [s for s in (statement, *statement.needs) if not scene.shows(s.source, s.start, s.end)]
+            if statement in unseen:
+                offer, *needs = (sentence(scene, other) for other in unseen)
+                if (worth := _DOUBT_WEIGHT * statement.worth**0.25) > offer.score:
+                    offer.score, offer.needs = worth, needs
+                    yield offer
+
+
+class _Exchange:
+    """What was said in one turn. Its core, the leads of the request and the reply, stays or leaves together."""
+
+    def __init__(self, scene: Scene, turn: Turn, is_opening: bool, later: list["_Exchange"]) -> None:
+        self._scene, self._turn, self._is_opening = scene, turn, is_opening
+        request, reply = turn.request, turn.reply
+        self._said = scene.archive.rules.said_in(request.seq) if request else []
+        asked, self._asked_besides = request_parts(scene, request) if request else ([], [])
+        answered = paragraphs(scene, reply, "assistant") if reply else []
+        self._answered_besides = answered[1:]
+        is_archived = any(record.seq not in scene.in_view for record in turn.records)
+        self.core = (asked or (_pointer(scene, request) if request and is_archived else [])) + answered[:1]
+        self._subject = term_set(reply.text[:400]) if reply else frozenset()
+        corrections = [
+            sentence(scene, other)
+            for statement in self._said
+            + (scene.archive.rules.outdated_in(reply.text, turn.records[0].turn) if reply else [])
+            for other in statement.needs
+            if not scene.shows(other.source, other.start, other.end)
+        ]
+        revisions = [
+            offer for exchange in later if exchange.may_revise(self, exchange is later[-1]) for offer in exchange.core
+        ]
+        self.needed = [*self.core, *corrections, *revisions]
+        """What any part of this turn must be read with."""
+
+    def may_revise(self, earlier: "_Exchange", is_next: bool) -> bool:
+        """Whether this turn may take back what an earlier one concluded."""
+        if is_next and any(statement.is_correction for statement in self._said):
+            return True
+        shared = len(self._subject & earlier._subject)
+        return shared > 1 and shared >= _SAME_SUBJECT * min(len(self._subject), len(earlier._subject))
+
+    def offers(self) -> Iterator[Offer]:
+        scene, turn = self._scene, self._turn
+        fresh = scene.freshness(turn.records[-1].seq) * (
+            _SUMMARISED if scene.is_summarised(turn.records[-1].seq) else 1
+        )
+        worth = _EXCHANGE * scene.freshness(turn.records[-1].seq)
+        if turn.request and scene.archive.rules.is_small_talk(turn.request.seq) and len(turn.records) <= 2:
+            worth, fresh = worth * _SMALL_TALK, fresh * _SMALL_TALK**0.5
+        elif any(may_change(call) for record in turn.records for call in record.results):
+            worth *= _WITH_EFFECTS
+        asked = _OPENING if self._is_opening else _REST_OF_REQUEST * fresh
+        yield from self._scored(self.core[:1], max(worth, _OPENING * self._is_opening), absolute=True)
+        yield from self._scored(self._asked_besides, asked)
+        yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh)
+        for record in turn.records:
+            said = record.prose
+            if said and said.text and said not in (turn.request, turn.reply) and record.seq not in scene.whole:
+                yield from self._remarks(said)
+
+    def _remarks(self, said: Source) -> Iterator[Offer]:
+        """What was said between calls."""
+        scene = self._scene
+        if said.kind == "user":
+            lead, rest = request_parts(scene, said)
+            yield from self._scored(lead + rest, _REST_OF_REQUEST * scene.freshness(said.seq))
+        elif said.kind == "assistant" and said not in scene.archive.lessons.by_source:
+            worth = _ANNOUNCEMENT if said.derived(only_announces) else _REMARK
+            worth *= scene.freshness(said.seq) ** 1.5 * (_SUMMARISED if scene.is_summarised(said.seq) else 1)
+            if worth >= _LEAST_WORTH:
+                yield from self._scored(paragraphs(scene, said, "assistant"), worth)
+
+    def _scored(self, parts: list[Offer], worth: float, absolute: bool = False) -> Iterator[Offer]:
+        for part in parts:
+            part.score = worth if absolute else part.score * worth
+            part.needs = [*part.needs, *(offer for offer in self.needed if offer is not part)]
+            yield part
+
+
+def _pointer(scene: Scene, request: Source) -> list[Offer]:
+    """A line in the place of a request whose words stand elsewhere."""
+    if request.seq in scene.in_view:
+        return [_line(scene, request, "[their message that follows this note]")]
+    return [_line(scene, request, "[quoted above]")] if request.sentences else []
+
+
+def _line(scene: Scene, request: Source, text: str) -> Offer:
+    block = partial(Block, "action", text, f"{request.handle} user", span=Span(request.seq, request.part, 0, 0))
+    return Offer(block, scene.count(text) + LABEL_TOKENS, 1.0)
+
+
+def in_order(scene: Scene, blocks: list[Block], horizon: int) -> list[Block]:
+    """The range that is archived, any summary, and then the lines, with a count of what lies between them."""
+    transcript = scene.transcript
+    laid = [block for block in blocks if not block.span]
+    if horizon:
+        start, end = (time.strftime("%Y-%m-%d %H:%M", time.gmtime(transcript[seq].time)) for seq in (0, horizon - 1))
+        times = start if start == end else f"{start} to {end[11:] if start[:10] == end[:10] else end}"
+        laid.insert(0, Block("progress", f"{horizon} messages, {times} UTC", transcript.range_handle(0, horizon - 1)))
+    lines = sorted(((b.span, b) for b in blocks if b.span), key=lambda pair: (*pair[0][:3], -pair[0].end))
+    previous = -1
+    for span, block in lines:
+        if span.seq - previous > 1 and (between := _between(scene, previous + 1, span.seq)):
+            laid.append(Block("progress", f"[{between}]"))
+        laid.append(block)
+        previous = span.seq
+    return laid
+
+
+def _between(scene: Scene, first: int, end: int) -> str:
+    transcript = scene.transcript
+    turns = transcript[end - 1].turn - transcript[first].turn + (transcript[first].message.role == "user")
+    counts = Counter({"turn": turns})
+    for record in () if turns else transcript.records[first:end]:
+        for call in calls_of(record, transcript) if record.seq not in scene.in_view else ():
+            # A file's edits share a line, wherever they fall in the turn.
+            if not may_change(call):
+                counts["read"] += 1
+            elif call not in scene.archive.files.used_by and call not in scene.archive.lessons.by_source:
+                counts["other call"] += 1
+    return ", ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)

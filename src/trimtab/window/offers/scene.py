@@ -1,0 +1,70 @@
+"""What a section of the note is chosen against: the steps that stay, and what higher sections have taken."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from trimtab.blocks import Block, Kind, Offer, Span
+from trimtab.history.rules import Statement
+from trimtab.history.transcript import Source
+from trimtab.lazy import lazy
+from trimtab.window.draft import Draft
+from trimtab.window.offers.heat import unshown_heat
+from trimtab.window.sight import is_whole
+from trimtab.window.view import Entry
+
+LABEL_TOKENS = 7
+"""A handle and its punctuation."""
+GAP_TOKENS = 3
+"""About half of the quotations follow an omission, whose mark takes six."""
+_FRESH_STEPS, _FADING = 20, 0.35
+"""Worth falls slowly with age: to four fifths in 20 steps, and to a quarter in 1,000."""
+
+
+class Scene:
+    def __init__(self, draft: Draft, kept: list[Entry], taken: Sequence[Block] = ()) -> None:
+        self.draft, self.archive, self.transcript, self.count = draft, draft.archive, draft.transcript, draft.count
+        self.kept, self.taken = kept, taken
+        self.in_view = {entry.seq for entry in kept if entry.seq is not None}
+        self.whole = {entry.seq for entry in kept if entry.seq is not None and is_whole(entry, draft.archive)}
+        """The messages that stay with every word."""
+        self._excerpts = [entry.message.text for entry in kept if entry.patch.text] + list(draft.situation.pins)
+        self._quoted: dict[tuple[int, int], list[Span]] = defaultdict(list)
+        for span in (block.span for block in taken if block.span and block.kind != "action"):
+            self._quoted[span.seq, span.part].append(span)
+        self.told_whole = {b.span[:2] for b in taken if b.span and b.kind == "action" and not b.source}
+        """The results that the ledger gives with every word."""
+        self.sentences: dict[Statement, Offer] = {}
+        self.first_offered: dict[str, tuple[Source, int]] = {}
+        self._summarised = max((segment.last for segment in draft.memo.segments if segment.by_model), default=-1)
+
+    @lazy
+    def worth(self) -> dict[str, float]:
+        """What it is worth to show each identifier."""
+        return unshown_heat(self.archive, self.kept, self.taken)
+
+    def freshness(self, seq: int) -> float:
+        """From 1 for the newest step towards 0."""
+        age = self.transcript[-1].step_number - self.transcript[seq].step_number
+        return float((1 + age / _FRESH_STEPS) ** -_FADING)
+
+    def is_summarised(self, seq: int) -> bool:
+        return seq <= self._summarised
+
+    def shows(self, source: Source, start: int, end: int) -> bool:
+        """Whether the request will have these characters anyway."""
+        if source.seq in self.whole:
+            return True
+        if any(span.start <= start and end <= span.end for span in self._quoted.get((source.seq, source.part), ())):
+            return True
+        return source.kind == "user" and any(source.text[start:end].strip() in shown for shown in self._excerpts)
+
+    def quote(
+        self, kind: Kind, source: Source, start: int, end: int, label: str, score: float, text: str | None = None
+    ) -> Offer:
+        """An offer of part of a source, under its handle and this label. `text` replaces its exact characters."""
+        text = source.text[start:end] if text is None else text
+        span = Span(source.seq, source.part, start, end)
+        make = partial(Block, kind, text, f"{source.handle} {label}".rstrip(), span=span)
+        label_tokens = LABEL_TOKENS + len(label) // 3
+        return Offer(make, self.count(text) + GAP_TOKENS, score, (), (source, label), label_tokens)
