@@ -20,7 +20,7 @@ def interleave(seed, send):
     """Callers who mostly say the same, each with private things. `send` gives back all that the call exposed."""
     rng = random.Random(seed)
     histories = {name: [] for name in ("ada", "bob", "cyd")}
-    windows = {name: rng.choice([0, 0, 7]) for name in histories}
+    windows = {name: rng.choice([0, 0, 3, 7]) for name in histories}
     for step in range(36):
         name = rng.choice(list(histories))
         history, action = histories[name], rng.random()
@@ -60,6 +60,14 @@ def test_a_caller_who_is_alone_keeps_pins_and_is_told_when_a_repeat_loses_them()
         assert "4471" in str(context.fit(history).messages)
     again = context.fit(history)
     assert again.messages == history and "session=" in again.report.reason and "session=" in again.report.warnings[0]
+
+
+@pytest.mark.parametrize(("length", "repeated"), [(1, 3), (3, 3), (1, 1)])
+def test_a_window_that_happens_to_begin_as_another_conversation_gets_none_of_its_documents(length, repeated):
+    context, talk = Context(4000), [user("What is my balance?"), reply("Which account?"), user("Savings")]
+    context.fit([user("I am Bob."), reply("Hello."), *talk[:repeated]])
+    context.fit(talk[:length], documents=[{"id": "acct", "text": "The savings balance is private-ada."}])
+    assert "private-ada" not in str(context.fit([*talk[:repeated], reply("See [acct]."), user("Thanks")]).messages)
 
 
 SECRET = user("My diagnosis is QUUXITIS")

@@ -5,11 +5,12 @@ from typing import Any
 
 from trimtab.engine.receiving import Kept, Receiver
 from trimtab.history.transcript import Arrival
-from trimtab.jsonio import compact, digest
+from trimtab.jsonio import DIGEST_CHARS, compact, digest
 from trimtab.store.log import Owner
 
 LOOKED_PAST = 200
 """How many new messages may follow a known ending. With more, only a history that is sent whole is recognised."""
+_HALF = DIGEST_CHARS // 2
 
 
 class Incoming:
@@ -49,4 +50,9 @@ def chain_of(seed: str, identities: list[str]) -> list[str]:
 
 def ending_of(seed: str, before_last: str, last: str) -> str:
     """By this a call is found when a request lacks the start of its history."""
-    return digest(seed + before_last + last)
+    return ending_prefix(seed, last) + digest(seed + before_last + last)[:_HALF]
+
+
+def ending_prefix(seed: str, last: str) -> str:
+    """The part of an ending that depends on the last message alone."""
+    return digest(seed + last)[:_HALF]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from trimtab.engine.branch import Branch
 from trimtab.engine.config import Config
-from trimtab.engine.incoming import Incoming, ending_of
+from trimtab.engine.incoming import Incoming, ending_of, ending_prefix
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.store.log import ConversationRow
-from trimtab.store.relatives import Ending, ending_with
+from trimtab.store.relatives import Ending, ending_with, has_ending
 
 _LONGEST_HEAD = 4
 """Clients keep the task and a few messages of context. Each possible length costs a comparison."""
@@ -68,14 +68,7 @@ def find_in_log(config: Config, incoming: Incoming, session: ConversationRow | N
     for end, call in calls:
         if end >= shortest:
             rivals.setdefault(call.conversation, (end, call.number))
-    if len(rivals) > _MOST_RIVALS:
-        return None
-    overlaps = []
-    for conversation, (end, number) in rivals.items():
-        row = config.log.conversation(conversation)
-        if row and (found := _ending_at(Branch.load(config, LoggedCall(config.log, row, number)), incoming, end)):
-            overlaps.append(found)
-    if not overlaps:
+    if len(rivals) > _MOST_RIVALS or not (overlaps := _overlaps(config, incoming, rivals)):
         return None
     # The model may be shown only what every caller who could have sent this request has said.
     best = min(overlaps, key=lambda overlap: overlap.seq - overlap.start)
@@ -83,6 +76,27 @@ def find_in_log(config: Config, incoming: Incoming, session: ConversationRow | N
     if _is_telling(best) and all(other.hidden()[-len(hidden) :] == hidden for other in overlaps):
         return best, any(other.hidden() != hidden for other in overlaps)
     return None
+
+
+def may_continue_another(config: Config, incoming: Incoming, conversation: str) -> bool:
+    """Whether a request that begins with this conversation's history may be the last messages of another."""
+    if _last_reply(incoming) == 1 and has_ending(
+        config.log.database, ending_prefix(incoming.seed, incoming.identity(0))
+    ):
+        return True
+    calls = _calls_ending_in(config, incoming, _last_reply(incoming))
+    rivals = {call.conversation: (end, call.number) for end, call in calls[::-1] if call.conversation != conversation}
+    return len(rivals) > _MOST_RIVALS or bool(_overlaps(config, incoming, rivals))
+
+
+def _overlaps(config: Config, incoming: Incoming, rivals: dict[str, tuple[int, int]]) -> list[Overlap]:
+    """`rivals` has, for each conversation, where in the request a call of it may end, and that call's number."""
+    overlaps = []
+    for conversation, (end, number) in rivals.items():
+        row = config.log.conversation(conversation)
+        if row and (found := _ending_at(Branch.load(config, LoggedCall(config.log, row, number)), incoming, end)):
+            overlaps.append(found)
+    return overlaps
 
 
 def _in_session(

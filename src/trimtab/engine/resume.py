@@ -94,7 +94,10 @@ class Resumer:
         branch, repeats = resumed.branch, resumed.known == len(incoming)
         if branch.number != branch.row.calls or (repeats and (branch.is_opening or branch.holds_private)):
             return False
-        return not (branch.holds_private and was_repeated(self._config.log.database, branch.tip))
+        return not branch.holds_private or not (
+            was_repeated(self._config.log.database, branch.tip)
+            or overlap.may_continue_another(self._config, incoming, branch.row.id)
+        )
 
     def _from_log(self, incoming: Incoming, now: float, donor: Branch | None, partial: bool, may_take: bool) -> Resumed:
         config, owner = self._config, incoming.owner

@@ -37,6 +37,13 @@ def ending_with(database: Database, endings: Collection[str]) -> list[Ending]:
         return [Ending(*row) for row in connection.execute(_ENDING_WITH, {"endings": list(endings)})]
 
 
+def has_ending(database: Database, prefix: str) -> bool:
+    """Whether any call's ending starts like this."""
+    query = select(calls.c.number).where(calls.c.ending.between(prefix, prefix.ljust(DIGEST_CHARS, "f")))
+    with database.read() as connection:
+        return connection.execute(query.limit(1)).first() is not None
+
+
 def was_repeated(database: Database, tip: str) -> bool:
     """Whether more than one request had exactly this history."""
     with database.read() as connection:
