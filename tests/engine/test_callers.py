@@ -52,12 +52,19 @@ def test_nothing_private_passes_between_interleaved_callers(seed, tmp_path):
         interleave(seed, send)
 
 
-def test_a_caller_who_is_alone_keeps_pins_and_is_told_when_a_repeat_loses_them():
+def test_a_caller_who_is_alone_keeps_pins_through_a_retry_and_an_edit():
     context, history = Context(4000), [user("Hi"), reply("Hello"), user("Help me")]
     context.fit(history).conversation.pin("The card ends 4471.")
-    for turn in range(3):
+    for turn in range(5):
         history += [reply("Yes?"), user(f"Question {turn}")]
         assert "4471" in str(context.fit(history).messages)
+    for again in (history, [*history[:-1], user("Another question")]):
+        assert "4471" in str(context.fit(again).messages)
+
+
+def test_a_repeat_that_may_be_another_callers_is_told_what_it_loses():
+    context, history = Context(4000), [user("Hi"), reply("Hello"), user("Help me")]
+    context.fit(history).conversation.pin("The card ends 4471.")
     again = context.fit(history)
     assert again.messages == history and "session=" in again.report.reason and "session=" in again.report.warnings[0]
 

@@ -177,9 +177,12 @@ class Branch:
         self.logged, self.logged_length = view.entries, len(self.transcript)
         self.unsent_reason, self.unstored, self.respelled = unsent or None, {}, {}
 
-    def fork(self, now: float) -> None:
-        """Become a conversation of its own, which has no pins and no task."""
-        state = {key: value for key, value in self.row.state.items() if key not in ("pins", "task")}
+    def fork(self, now: float, keeps_private: bool) -> None:
+        """Become a conversation of its own. It may keep the pins and the task that were set before it parted."""
+        state, parted = dict(self.row.state), len(self.transcript) if keeps_private else -1
+        state["pins"] = [pin for pin in state.get("pins", ()) if pin["length"] <= parted]
+        if state.get("task", {}).get("length", 0) > parted:
+            state.pop("task", None)
         row = ConversationRow(uuid.uuid4().hex, self.row.owner, self.row.family, now, now, state, forked_at=self.tip)
         self.row, self.number, self.root = row, None, 0
         self.logged, self.logged_length, self.stored = [], 0, set()

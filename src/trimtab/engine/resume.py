@@ -1,7 +1,8 @@
 """Finding the branch that a request continues: in memory where possible, and otherwise from the log.
 
 Without a session, two callers with equal histories look like one. So documents, pins and the task pass only to the
-first request that extends a history, and only if that history was sent once.
+first request that extends a history, and only if that history was sent once. A retry or an edit gets them too
+if the earlier calls show that the caller is alone.
 """
 
 import uuid
@@ -12,11 +13,11 @@ from trimtab.engine import overlap
 from trimtab.engine.branch import Branch, Received
 from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
 from trimtab.engine.config import Config
-from trimtab.engine.incoming import Incoming, chain_of
+from trimtab.engine.incoming import LOOKED_PAST, Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.jsonio import compact, digest
 from trimtab.store.log import ConversationRow, Match, Owner
-from trimtab.store.relatives import was_repeated
+from trimtab.store.relatives import is_lone, was_repeated
 
 WITHHELD = (
     "this history may be another caller's, so earlier documents, pins and the task are left out; "
@@ -92,12 +93,18 @@ class Resumer:
     def _is_sole_heir(self, resumed: Resumed, incoming: Incoming) -> bool:
         """Whether a request without a session may go on in the branch's conversation, with all that this holds."""
         branch, repeats = resumed.branch, resumed.known == len(incoming)
-        if branch.number != branch.row.calls or (repeats and (branch.is_opening or branch.holds_private)):
+        if branch.number != branch.row.calls or (repeats and branch.is_opening):
             return False
-        return not branch.holds_private or not (
-            was_repeated(self._config.log.database, branch.tip)
-            or overlap.may_continue_another(self._config, incoming, branch.row.id)
-        )
+        return not branch.holds_private or self._is_owner(branch, incoming, repeats)
+
+    def _is_owner(self, branch: Branch, incoming: Incoming, is_second: bool) -> bool:
+        """Whether no other caller can have sent this request. `is_second` if it is a retry or an edit."""
+        database = self._config.log.database
+        if is_second or was_repeated(database, branch.tip):
+            earlier = [record.link for record in branch.transcript.records[-LOOKED_PAST:-1]]
+            if not is_lone(database, earlier):
+                return False
+        return not overlap.may_continue_another(self._config, incoming, branch.row.id)
 
     def _from_log(self, incoming: Incoming, now: float, donor: Branch | None, partial: bool, may_take: bool) -> Resumed:
         config, owner = self._config, incoming.owner
@@ -120,9 +127,10 @@ class Resumer:
             return resumed
         if resumed and not (resumed.branch.is_opening and resumed.known == len(incoming)):
             branch = resumed.branch
-            if branch.holds_private:
+            keeps = branch.holds_private and not contested and self._is_owner(branch, incoming, is_second=True)
+            if branch.holds_private and not keeps:
                 branch = branch.messages_only(config, WITHHELD, as_logged=not resumed.whole)
-            branch.fork(now)
+            branch.fork(now, keeps)
             return resumed._replace(branch=branch)
         row = row or new_row(owner, _family(incoming), now)
         return Resumed(Branch.blank(config, row, incoming.receiver.wire), 0, whole=True)

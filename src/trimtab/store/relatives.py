@@ -16,6 +16,8 @@ from trimtab.store.schema import calls, conversations
 
 _MOST_ENDINGS = 200
 """Rows read for one look-up. An ending such as "OK." and "Go on." may be in any number of calls."""
+_LONE_CALLS = 3
+"""A greeting or a menu may be answered without a call, so fewer calls than this do not show that a caller is alone."""
 _ENDING_WITH = (
     select(calls.c.conversation, calls.c.number, calls.c.tip, calls.c.ending)
     .where(calls.c.ending.in_(bindparam("endings", expanding=True)))
@@ -50,12 +52,27 @@ def was_repeated(database: Database, tip: str) -> bool:
         return _any_repeated(connection, [tip])
 
 
+def is_lone(database: Database, earlier: Collection[str]) -> bool:
+    """Whether several of these earlier histories were sent only once. A second caller would have sent them too."""
+    with database.read() as connection:
+        return _is_lone(connection, list(earlier))
+
+
+def _is_lone(connection: Connection, tips: Any) -> bool:
+    other = calls.alias()
+    once = select(other.c.tip).where(other.c.tip.in_(tips)).group_by(other.c.tip).having(func.count() == 1)
+    return len(connection.execute(once.limit(_LONE_CALLS)).all()) == _LONE_CALLS
+
+
 def is_shared(database: Database, conversation: str, number: int) -> bool:
-    """Whether the history of this call, or of a later one, was sent again or continued in two ways."""
+    """Whether the history of this call, or of a later one, was continued in two ways or sent by a second caller."""
     own = select(calls.c.tip).where(calls.c.conversation == conversation, calls.c.number >= number)
     forks = select(conversations.c.id).where(conversations.c.forked_at.in_(own), conversations.c.id != conversation)
     with database.read() as connection:
-        return connection.execute(forks.limit(1)).first() is not None or _any_repeated(connection, own)
+        if connection.execute(forks.limit(1)).first():
+            return True
+        earlier = select(calls.c.tip).where(calls.c.conversation == conversation, calls.c.number < number)
+        return _any_repeated(connection, own) and not _is_lone(connection, earlier)
 
 
 def _any_repeated(connection: Connection, tips: Any) -> bool:
