@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -30,7 +31,9 @@ COPIES = 5  # altered copies of each sentence
 FILLINGS = 12  # sentences made from each frame
 INVERSE_PENALTY = 1.0
 DROPOUT = 0.25  # share of each training sentence's features that is hidden, so that no single word decides
-RARE_LABEL_WEIGHT = 4  # for the sentences of every label but `rule`, which are outnumbered ten to one or more
+RARE_LABEL_WEIGHT = 4  # for the sentences of a label that is outnumbered ten to one or more
+COMMON_LABELS = ("rule", "lasting")
+PUBLISHED_PROSE = ("articles", "essays", "exposition", "reading")  # a user may have typed these or pasted them
 SMALLEST_WEIGHT = 3  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
 
@@ -39,12 +42,15 @@ OPENERS = {
     "en": "Oh, and|By the way,|Also,|btw|OK so|And|Well,|Hmm,|One more thing:|Honestly,|Right,|So|Anyway,|Thanks, and",
     "zh": "对了，|另外，|还有，|顺便说一下，|嗯，|那个，|哦对，|好的，|说实话，|然后|话说|谢谢，|行，|再说一句，",
 }
+JOINTS = {"en": " and |, |, so |, but | because |, then ", "zh": "，|，然后|，所以|，但是"}
 CLOSERS = {"en": ", thanks|, ok|, by the way|, btw|, though| lol", "zh": "，谢谢|啊|哈|哦|呀|，好吧"}
 
 
 class Example(NamedTuple):
     text: str
     labels: frozenset[str]
+    unknown: frozenset[str]
+    """Labels that it may or may not deserve, and is not trained on."""
     language: str
     domain: str
 
@@ -71,10 +77,22 @@ def read_sections(path: Path) -> Iterator[tuple[str, str]]:
 def read_labelled(path: Path) -> Iterator[Example]:
     domain, language = path.stem.split(".")
     for heading, line in read_sections(path):
-        labels = frozenset(heading.split()) - {"other"}
-        if not labels <= set(LABELS):
+        words = set(heading.split()) - {"other"}
+        labels, unknown = {w for w in words if w[0] != "?"}, {w[1:] for w in words if w[0] == "?"}
+        if not labels | unknown <= set(LABELS):
             raise ValueError(f"{path.name}: unknown label in [{heading}]")
-        yield Example(line, labels, language, domain)
+        if "for_now" not in labels:
+            if "amendment" in labels:
+                unknown |= {"lasting", "change", "for_now"}
+            elif "rule" in labels:
+                labels.add("lasting")
+        if labels.isdisjoint({"rule", "lasting"}):
+            unknown.add("errand")
+        if "one_off" in labels:
+            unknown.add("for_now")
+        if domain in PUBLISHED_PROSE:
+            unknown |= {"pasted", "others"}
+        yield Example(line, frozenset(labels), frozenset(unknown - labels), language, domain)
 
 
 def read_examples() -> list[Example]:
@@ -96,7 +114,7 @@ def altered(example: Example, asides: list[str], chance: random.Random) -> Examp
     """Say the same thing the way people type: with filler, a typo, no punctuation, or beside an aside."""
     text, language = example.text, example.language
     space = " " if language == "en" else ""
-    if "small_talk" not in example.labels:
+    if example.labels.isdisjoint({"small_talk", "pasted", "introduces"}):
         roll = chance.random()
         if roll < 0.3:
             text = chance.choice(OPENERS[language].split("|")) + space + text
@@ -116,16 +134,40 @@ def altered(example: Example, asides: list[str], chance: random.Random) -> Examp
 
 def augmented(examples: list[Example]) -> list[Example]:
     chance = random.Random(0)
-    statements = [e for e in examples if not e.labels and e.text[-1] in ".。" and len(tokenize(e.text)) < 16]
+    statements = [
+        e
+        for e in examples
+        if not e.labels and e.unknown == {"errand"} and e.text[-1] in ".。" and len(tokenize(e.text)) < 16
+    ]
     asides = {language: [e.text for e in statements if e.language == language] for language in OPENERS}
     framed = [example for language in OPENERS for example in filled_frames(language, chance)]
     sources = examples * COPIES + framed
-    return examples + framed + [altered(example, asides[example.language], chance) for example in sources]
+    altered_copies = [altered(example, asides[example.language], chance) for example in sources]
+    return examples + framed + altered_copies + list(run_ons(examples, chance))
+
+
+def run_ons(examples: list[Example], chance: random.Random) -> Iterator[Example]:
+    """Join sentences that have no label, so that length is not taken for a rule."""
+    for language, joints in JOINTS.items():
+        plain = [e for e in examples if e.language == language and e.labels | e.unknown <= {"task", "errand"}]
+        for first in plain:
+            parts = [first, *chance.sample(plain, chance.choice((1, 1, 2)))]
+            text = chance.choice(joints.split("|")).join(part.text.rstrip(".。?？") for part in parts)
+            yield first._replace(text=text, labels=frozenset(), unknown=frozenset({"task", "errand"}))
 
 
 def vectors(examples: list[Example], classes: WordClasses) -> list[dict[str, float]]:
     found = (sorted(features(example.text, classes)) for example in examples)
     return [dict.fromkeys(names, feature_value(len(names))) for names in found]
+
+
+def fit_label(label: str, matrix: csr_matrix, examples: list[Example]) -> LogisticRegression:
+    known = [at for at, example in enumerate(examples) if label not in example.unknown]
+    weight = 1 if label in COMMON_LABELS else RARE_LABEL_WEIGHT
+    model = LogisticRegression(
+        C=INVERSE_PENALTY, class_weight={True: weight}, solver="liblinear", dual=True, tol=0.1, random_state=0
+    )
+    return model.fit(matrix[known], [label in examples[at].labels for at in known])
 
 
 def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, np.ndarray, np.ndarray]:
@@ -136,12 +178,8 @@ def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, 
     matrix = vectorizer.transform(vectors(examples, classes))
     matrix.data *= (np.random.default_rng(0).random(matrix.nnz) >= DROPOUT) / (1 - DROPOUT)
     matrix.eliminate_zeros()
-    models = [
-        LogisticRegression(
-            C=INVERSE_PENALTY, class_weight={True: 1 if label == "rule" else RARE_LABEL_WEIGHT}, max_iter=1000
-        ).fit(matrix, [label in e.labels for e in examples])
-        for label in LABELS
-    ]
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    models = [fit_label(label, matrix, examples) for label in LABELS]
     weights = np.rint(np.array([model.coef_[0] for model in models]).T * WEIGHT_SCALE).astype(int)
     weights[np.abs(weights).max(axis=1) < SMALLEST_WEIGHT] = 0
     return vectorizer, weights, np.rint([model.intercept_[0] * WEIGHT_SCALE for model in models]).astype(int)
@@ -169,8 +207,9 @@ def evaluate(examples: list[Example], classes: WordClasses, folds: int = 5) -> N
     print("| Language | Label | Sentences | ROC AUC | Average precision | Precision at 0.5 | Recall at 0.5 |")
     print("|---|---|---|---|---|---|---|")
     for language in OPENERS:
-        chosen = np.array([e.language == language for e in tested])
-        for label, column in zip(LABELS, np.vstack(logits)[chosen].T, strict=True):
+        for label, scored in zip(LABELS, np.vstack(logits).T, strict=True):
+            chosen = np.array([e.language == language and label not in e.unknown for e in tested])
+            column = scored[chosen]
             truth = np.array([label in e.labels for e in tested])[chosen]
             figures = roc_auc_score(truth, column), average_precision_score(truth, column)
             figures += truth[column > 0].mean(), (column[truth] > 0).mean()

@@ -18,6 +18,7 @@ LIKELY = 0.5
 _LONGEST = 600  # characters read of a sentence
 _FOLD = str.maketrans("，。！？；：、％￥０１２３４５６７８９", ",.!?;:,%$0123456789", "'’`\"“”*")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+_CODE = re.compile(r"(?<![\w./@-])[\w./@-]*?(?:[a-z]{2}[A-Z]|[a-z]_\w|\w{2}\.[a-z]{2}|\w/\w+[/.]\w)[\w./@-]*", re.A)
 _TOKEN = re.compile(r"[a-z]+|[一-鿿0,?;:%$]")
 _ENDINGS = {"ed": "_ed", "ng": "_ing", "ly": "_ly", "ss": "_"}
 
@@ -37,6 +38,20 @@ class Scores(NamedTuple):
     """Opens a new task or topic with a request."""
     small_talk: float
     """A greeting, thanks, acknowledgement or bare go-ahead."""
+    errand: float
+    """Asks for one thing to be done, after which it is spent. Trained only to tell these from rules."""
+    lasting: float
+    """About the speaker, and still true in later conversations: who they are, or a rule, limit, condition or taste."""
+    change: float
+    """Something lasting about the speaker is no longer as it was."""
+    for_now: float
+    """Holds only for the work in hand, or for a few days."""
+    others: float
+    """About someone else, real or imagined."""
+    pasted: float
+    """Written to the user or the public: a letter, notice, advert, contract or scam."""
+    introduces: float
+    """Hands over a text that someone else wrote."""
 
 
 class _Model(NamedTuple):
@@ -46,7 +61,7 @@ class _Model(NamedTuple):
 
 
 def score(sentence: str) -> Scores:
-    """Score one sentence of the user's own prose."""
+    """Score one sentence of a user's message."""
     model = _model()
     found = features(sentence, model.classes)
     rows = filter(None, map(model.weights.get, found))
@@ -56,14 +71,20 @@ def score(sentence: str) -> Scores:
     return Scores(*[1 / (1 + math.exp(-logit)) for logit in logits])
 
 
+def shifted(probability: float, odds: float) -> float:
+    """A probability whose odds are multiplied by `odds`, for evidence from outside the sentence."""
+    return probability * odds / (probability * odds + 1 - probability)
+
+
 def feature_value(count: int) -> float:
     """The value of each feature in a sentence that has `count` of them, so that length alone earns no certainty."""
     return 4 / math.sqrt(count + 10)
 
 
 def tokenize(sentence: str) -> list[str]:
-    """Split into English words, Chinese characters and punctuation marks, with every number as `0`."""
-    return _TOKEN.findall(_NUMBER.sub("0", sentence[:_LONGEST].lower().translate(_FOLD)))
+    """Split into English words, Chinese characters and punctuation marks, with one token for any number or name in code."""
+    plain = _CODE.sub(" xcode ", sentence[:_LONGEST]).lower().translate(_FOLD)
+    return _TOKEN.findall(_NUMBER.sub("0", plain))
 
 
 def features(sentence: str, classes: WordClasses) -> set[str]:

@@ -13,7 +13,16 @@ from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
 if TYPE_CHECKING:
     from trimtab.history.transcript import Source
 
-__all__ = ["Purpose", "Voice", "Voiced", "message_voices", "own_sentences", "sentences_in", "voices"]
+__all__ = [
+    "Purpose",
+    "Voice",
+    "Voiced",
+    "is_mostly_quoted",
+    "message_voices",
+    "own_sentences",
+    "sentences_in",
+    "voices",
+]
 
 _LINE = re.compile(r"[^\n]+")
 _QUOTATION = re.compile(r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」')
@@ -41,6 +50,11 @@ def sentences_in(text: str, spans: Iterable[Voiced]) -> list[Span]:
     """The sentences of those spans that are the user's."""
     lines = (line for span in spans if span.voice == "user" for line in _LINE.finditer(text, span.start, span.end))
     return [sentence for line in lines for sentence in _with_whole_quotations(text, *line.span())]
+
+
+def is_mostly_quoted(sentence: str) -> bool:
+    """Whether a sentence of the user's does little but report someone else's."""
+    return sum(map(len, _QUOTATION.findall(sentence))) * 2 > len(sentence)
 
 
 def _voices(source: "Source") -> tuple[Voiced, ...]:

@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from trimtab.text.sentences import LETTER_OR_DIGIT, Span
+from trimtab.history.scorer import LIKELY, score
+from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
 
 # Nobody types this much: past it, only the opening and closing paragraphs count as the user's.
 _MOST_TYPED = 30_000
 # The longest paragraph that is taken for the user's remark on a paste.
 _LONGEST_REMARK = 600
-# A body on the same line as its introduction is a paste from this many UTF-8 bytes.
+# A body on the same line as its introduction is a paste from this many UTF-8 bytes, unless the scorer is sure.
 _SHORTEST_INLINE_PASTE = 120
+_INTRODUCES, _SURE = 0.65, 0.85  # above even odds: words wrongly taken for a paste lose their place among the rules
+_SHORTEST_PASTE = 20
+# With no introduction, a paragraph is a paste if its sentences score this on average. Less will do between a
+# salutation and a signature, and far less before a closing line such as "Is this a scam?".
+_PASTED, _PASTED_IF_A_LETTER, _PASTED_IF_ASKED_ABOUT = 0.6, 0.35, 0.05
+_SENTENCES_SAMPLED = 6
+_LONGEST_LEAD = 150
 
 _MACHINE_LINE = re.compile(
     r"""[ \t]*+(?:
@@ -31,34 +40,11 @@ _EMAIL_HEADER = re.compile(
     r"|-+ ?(?:Original|Forwarded) [Mm]essage|Begin forwarded message|On .{5,100} wrote:"
     r"|Dear .{2,40},\r?\n|尊敬的.{1,20}[:：]"
 )
+_SALUTATION = re.compile(r"(?:(?:hi|hello|hey|dear)\b[\w .]{0,30}[,!]|\w{1,8}[您你]好[:：，！]?)[ \r]*\n", re.I)
 _SIGN_OFF = re.compile(
     r"^(?:(?:best|kind|warm) regards|regards|best|sincerely|cheers|thanks|此致|祝好)[,，]?\r?\n"
     r"(?:\S.{0,60}(?:\n|\Z)){1,4}",
     re.I | re.M,
-)
-_DOCUMENT = (
-    r"(?:doc|document|documentation|article|e-?mail|letter|message|text|log|output|trace|traceback|error|transcript|"
-    r"report|contract|file|page|readme|post|review|excerpt|passage|essay|draft|content|thread|ticket|json|snippet|code|"
-    r"paragraph|memo|reply|response|handbook|manual|agreement|abstract|story|minute)s?"
-)
-_DOCUMENT_ZH = (
-    "(?:文档|文章|邮件|来信|日志|输出|报错|记录|报告|合同|文件|网页|原文|全文|正文|"
-    "内容|文本|文字|材料|资料|代码|评论|纪要|通知|公告|手册|消息|留言)"
-)
-_INTRODUCTION = re.compile(
-    rf"""\b(?:here(?:['’]?s|[ ]is|[ ]are)|below[ ](?:is|are)|this[ ]is|the[ ]following|past(?:ed|ing)|attached|
-            (?:got|received|found|sent|read|review|check|see|at)[ ](?:me[ ])?th(?:is|ese))\b
-            [^.:!?\n]{{0,50}}\b{_DOCUMENT}\b
-        | \b(?:summari[sz]e|translate|proofread|rewrite|paraphrase)[ ](?:this|these|the)\b
-        | \b{_DOCUMENT}[ ](?:below|says|said|reads|follows)\b
-        | \b(?:they|he|she|customer|client|vendor)[ ](?:wrote|sent)\b
-        | \b(?:(?:got|received)[ ]this|fyi),?[ ]from\b | \b(?:forward(?:ed|ing)[ ](?:this|from)|fwd)\b
-        | \b(?:search[ ]results?|results?[ ]of[ ]the[ ](?:\w+[ ])?search|(?:tool|command)[ ](?:\S+[ ])?returned)\Z
-        | \A(?:the[ ])?(?:contents?[ ]of[ ]\S+\.\w|output[ ]of\b)
-        | 发来的[^，。：\n]{{0,6}}\Z | \A转发一下 | (?:搜索|检索)结果\Z | 看[看下]这[个段条]\Z
-        | (?:以下|下面|这是|这段|这篇|这封|这份|附上|粘贴)[^。：\n]{{0,25}}{_DOCUMENT_ZH} | {_DOCUMENT_ZH}(?:如下|里写)
-        | (?:总结|翻译|润色|概括)(?:一下)?(?:以下|下面|这)""",
-    re.I | re.X,
 )
 # A retrieval template or a marked file: the line that opens its material, and the line that follows it.
 _TEMPLATES = (
@@ -73,20 +59,16 @@ _TEMPLATES = (
     (re.compile(r"\[file content begin\]"), re.compile(r"\[file content end\]")),
     (re.compile(r"[-=]{3,} ?[\w./-]{1,200}\.\w+ ?[-=]{3}"), re.compile(r"^[-=]{3,} ?end\b.*", re.I | re.M)),
 )
-_OWN_RULES = re.compile(
-    r"\b(?:rules?|requirements|constraints|preferences|instructions|conventions|I want|always|never|whenever)\b"
-    r"|要求|规则|规矩|约束|偏好|注意|以后",
-    re.I,
-)
+_LIST_ITEM = re.compile(r"[ \t]*(?:[-*•]|\d{1,2}[.)])[ ]")
 _COLON = re.compile(r"：|:(?=\s|$|[一-鿿])")
 _DIVIDER = re.compile(r"\s*(-{3,}|={3,}|\*{3,}|'''|[“「\"])")
 _CLOSING_QUOTE = {"“": "”", "「": "」"}
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n\s*")
 _REMARK = re.compile(
-    r"""[?？]\s*\Z | \b(?:I|me|my|above|summary|btw|by[ ]the[ ]way|from[ ]now[ ]on|going[ ]forward)\b
+    r"""[?？]\s*\Z | \b(?:for[ ]me|above|summary|btw|by[ ]the[ ]way|from[ ]now[ ]on|going[ ]forward)\b
         | \A(?:please[ ])?(?:summari[sz]e|translate|explain|rewrite|draft|write|fix|give|tell|list|reply|answer|keep|
             also|and|so|ok|okay|now|anyway|remember|can[ ]you|could[ ]you)\b
-        | 我(?!们|司|方) | 上面|以上(?:内容|是)|上述|总结|翻译|概括|另外|对了|顺便|记住|以后""",
+        | 帮我 | 上面|以上(?:内容|是)|上述|总结|翻译|概括|另外|对了|顺便|记住|以后""",
     re.I | re.X,
 )
 
@@ -115,12 +97,15 @@ def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
 
 def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
     in_machine_text, templates = False, dict(_TEMPLATES)
+    has_spoken, opens_paragraph = False, True
     while start < end:
         stop = text.find("\n", start, end)
         stop = end if stop < 0 else stop
         line = text[start:stop].rstrip().removeprefix("\ufeff")
         resume = stop + 1
-        if _EMAIL_HEADER.match(text, start, end):
+        if not line:
+            in_machine_text = False
+        elif _EMAIL_HEADER.match(text, start, end) or (has_spoken and _SALUTATION.match(text, start, end)):
             resume = max(resume, _paste_end(text, start, end))
         elif after := _material_end(text, start, end, templates):
             resume = max(resume, after)
@@ -130,12 +115,16 @@ def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
             in_machine_text = False
             if (body := _paste_start(text, start, stop, end)) is not None:
                 stop, resume = body, _paste_end(text, body, end)
+            elif opens_paragraph and (after := _bare_paste_end(text, start, end, has_spoken)):
+                stop, resume = start, max(resume, after)
             elif data := _INLINE_JSON.search(text, start, stop):
                 yield start, data.end()
                 start = max(text.rfind("}", start, stop), text.rfind("]", start, stop)) + 1
                 start = start if start > data.end() else stop
             yield start, stop
-        start = resume
+        # The line after the user's first may open a paste with no gap before it.
+        opens_paragraph = not (line and has_spoken)
+        start, has_spoken = resume, has_spoken or bool(line)
 
 
 def _material_end(text: str, start: int, end: int, templates: dict[re.Pattern[str], re.Pattern[str]]) -> int | None:
@@ -149,14 +138,47 @@ def _material_end(text: str, start: int, end: int, templates: dict[re.Pattern[st
 
 def _paste_start(text: str, start: int, stop: int, end: int) -> int | None:
     """Return where a paste begins, if this line introduces one."""
-    for colon in _COLON.finditer(text, start, stop):
-        lead = re.split(r"[.!?] |[。！？]", text[max(start, colon.start() - 150) : colon.start()])[-1]
-        if _INTRODUCTION.search(lead) and not _OWN_RULES.search(lead):
-            rest = text[colon.end() : min(stop, colon.end() + _SHORTEST_INLINE_PASTE)]
-            is_long = len(rest.encode(errors="replace")) >= _SHORTEST_INLINE_PASTE
-            if is_long or not rest.strip() or _DIVIDER.match(text, colon.end(), end):
-                return colon.end()
-    return None
+    if _LIST_ITEM.match(text, start, stop):
+        return None
+    for colon in islice(_COLON.finditer(text, start, stop), _SENTENCES_SAMPLED):
+        rest = text[colon.end() : min(stop, colon.end() + _SHORTEST_INLINE_PASTE)]
+        is_long = len(rest.encode(errors="replace")) >= _SHORTEST_INLINE_PASTE
+        set_apart = is_long or not rest.strip()
+        if not set_apart and _DIVIDER.match(text, colon.end(), end):
+            continue  # a short quotation stays in the sentence that names its speaker
+        if _introduces(text, start, colon.end()) > (_INTRODUCES if set_apart else _SURE):
+            return colon.end()
+    may_introduce = 0 < stop - start <= _LONGEST_LEAD and end - stop > _SHORTEST_PASTE
+    return stop if may_introduce and _introduces(text, start, stop) > _SURE else None
+
+
+def _introduces(text: str, start: int, end: int) -> float:
+    """How likely the words before `end` are to hand over someone else's text."""
+    lead = list(sentences_between(text, max(start, end - _LONGEST_LEAD), end))[-2:]
+    return max((score(text[first:last]).introduces for first, last in lead), default=0)
+
+
+def _bare_paste_end(text: str, start: int, end: int, has_spoken: bool) -> int | None:
+    """Return where the user's words resume, if the paragraph that opens here reads as someone else's."""
+    blank = _BLANK_LINE.search(text, start, end)
+    stop = blank.start() if blank else end
+    if not (has_spoken or blank) and len(list(islice(sentences_between(text, start, stop), 2))) < 2:
+        return None  # one sentence by itself is the commonest message, and too little to judge by
+    sign_off = _SIGN_OFF.search(text, start, end) if _SALUTATION.match(text, start, end) else None
+    if sign_off and _pasted(text, start, sign_off.end()) > _PASTED_IF_A_LETTER:
+        return sign_off.end()
+    pasted = _pasted(text, start, stop)
+    if pasted > _PASTED_IF_ASKED_ABOUT and not has_spoken:
+        remark = _closing_remark(text, start, end)
+        if remark < end and _introduces(text, remark, end) > LIKELY:
+            return remark
+    return stop if pasted > _PASTED else None
+
+
+def _pasted(text: str, start: int, end: int) -> float:
+    sampled = islice(sentences_between(text, start, end), _SENTENCES_SAMPLED)
+    scores = [score(text[first:last]).pasted for first, last in sampled]
+    return sum(scores) / len(scores) if scores else 0
 
 
 def _paste_end(text: str, start: int, end: int) -> int:
@@ -178,4 +200,8 @@ def _closing_remark(text: str, start: int, end: int, gap: re.Pattern[str] = _BLA
     """Return the start of a last paragraph that speaks to the assistant, or `end` if there is none."""
     last = start + len(text[start:end].rstrip())
     gaps = list(gap.finditer(text, max(start, last - _LONGEST_REMARK), last))
-    return gaps[-1].end() if gaps and _REMARK.search(text[gaps[-1].end() : last]) else end
+    if not gaps or _pasted(text, opening := gaps[-1].end(), last) > LIKELY:
+        return end
+    closing = score(text[opening:last])
+    speaks_to_assistant = _REMARK.search(text[opening:last]) or max(closing.task, closing.introduces) > LIKELY
+    return opening if speaks_to_assistant else end

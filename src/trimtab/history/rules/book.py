@@ -56,8 +56,6 @@ class Rules:
 
     def _add(self, source: Source, said: list[Statement]) -> None:
         if source.kind == "user" and self._opens_task(said, source):
-            if not (self.task_starts or said[0].is_firm):
-                said[0].worth = 0  # it is the task, and is quoted as that
             self.task_starts.append(source.seq)
         self._corrections.link(said)
         for statement in said:

@@ -7,15 +7,12 @@ from typing import NamedTuple, TypeAlias
 from trimtab.blocks import Span
 from trimtab.history.authors import sentences_in, voices
 from trimtab.history.facts import Fact, facts_in_sentence
-from trimtab.history.rules.reach import Reach, Reading, read
+from trimtab.history.rules.reach import Reach, Reading, read, readable
 from trimtab.history.scorer import LIKELY
 from trimtab.history.transcript import Source
 from trimtab.jsonio import mend
 from trimtab.text.terms import term_set
 
-LONGEST_SENTENCE = 1200
-"""Anything longer is data without full stops."""
-_MOST_SENTENCES = 400  # read of one message, half from each end
 _LAST_CORRECTIONS = 3
 _RULE_WORTH = 0.2  # below even odds, since a lost rule costs more than a needless quotation
 
@@ -124,9 +121,7 @@ def statements_of(source: Source, turn: int) -> list[Statement]:
 
 def _sentences(source: Source) -> list[_Sentence]:
     found = source.sentences if source.kind == "user" else sentences_in(source.original, voices(source))
-    spans = [(start, end) for start, end in found if end - start <= LONGEST_SENTENCE]
-    if len(spans) > _MOST_SENTENCES:
-        spans = spans[: _MOST_SENTENCES // 2] + spans[-_MOST_SENTENCES // 2 :]
+    spans = readable(found)
     texts = [_as_typed(source, start, end) for start, end in spans]
     return [
         (*span, text, reading, term_set(text), facts_in_sentence(text))

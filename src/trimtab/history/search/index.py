@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from trimtab.history.rules.statements import LONGEST_SENTENCE
+from trimtab.history.rules import LONGEST_SENTENCE
 from trimtab.history.search._words import SharedWords
 from trimtab.history.transcript import NAMED_CHARS, Source, Transcript
 from trimtab.text.identifiers import lines, names
