@@ -78,7 +78,7 @@ def test_the_live_request_is_the_last_one_in_view_and_a_finished_one_does_not_lo
         turns = [FENCE.sub("", text_of(message["content"])) for message in fitted.messages if is_turn(message)]
         assert turns[-1] == live
         assert old not in turns or "I renamed the depot." in text_of(fitted.messages)
-    assert old not in turns and "not new requests" in fenced(fitted, "user-said")
+    assert old not in turns and old not in fenced(fitted, "user-said")
 
 
 @pytest.mark.parametrize(

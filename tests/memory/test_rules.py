@@ -45,9 +45,7 @@ def test_what_lasts_about_the_user(message, kept):
     assert [(found.text, found.is_change) for found in lasting_statements(message)] == [(kept, False)]
 
 
-@pytest.mark.parametrize(
-    "message", ["I no longer work at Acme.", "We moved to Bristol last week.", "我从原来的公司离职了。"]
-)
+@pytest.mark.parametrize("message", ["I no longer work at Acme.", "We've moved to Bristol.", "我从原来的公司离职了。"])
 def test_a_change_in_the_users_life_lasts(message):
     assert [found.is_change for found in lasting_statements(message)] == [True]
 

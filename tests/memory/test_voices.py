@@ -32,17 +32,29 @@ def rules_after(tool, result, **arguments):
 @pytest.mark.parametrize(
     ("block", "purpose", "key"),
     [
-        (f"<system-reminder>\nProject instructions follow.\n\nFrom /p/NOTES.md:\n{RULE}\n</system-reminder>", "standing", "file:/p/NOTES.md"),
-        (f"# TEAM.md instructions for /p\n\n<INSTRUCTIONS>\n{RULE}\n```sh\nmake\n```\n</INSTRUCTIONS>", "standing", "file:TEAM.md instructions for /p"),
+        (
+            f"<system-reminder>\nProject instructions follow.\n\nFrom /p/NOTES.md:\n{RULE}\n</system-reminder>",
+            "standing",
+            "file:/p/NOTES.md",
+        ),
+        (
+            f"# TEAM.md instructions for /p\n\n<INSTRUCTIONS>\n{RULE}\n```sh\nmake\n```\n</INSTRUCTIONS>",
+            "standing",
+            "file:TEAM.md instructions for /p",
+        ),
         ("<environment_context>\n<cwd>/p</cwd>\n</environment_context>", "standing", "environment_context"),
-        ("<system-reminder>\nThese skills can be loaded:\n\n- pdf: reads them\n</system-reminder>", "standing", "skills:pdf"),
+        (
+            "<system-reminder>\nThese skills can be loaded:\n\n- pdf: reads them\n</system-reminder>",
+            "standing",
+            "skills:pdf",
+        ),
         (f'<skill name="git">\n{RULE}\n</skill>', "standing", "skill:git"),
         ("<system-reminder>\nYour list of tasks is empty.\n</system-reminder>", "reminder", ""),
         ("<system-reminder>\n/p/README.md was changed by a linter.\n</system-reminder>", "reminder", ""),
         ("[Request stopped by the user]", "reminder", ""),
         (f"The conversation so far was replaced by this summary:\n<summary>\n{RULE}\n</summary>", "summary", ""),
     ],
-)  # fmt: skip
+)
 def test_a_harness_block_is_whole_and_says_what_it_is_for(block, purpose, key):
     assert voiced(f"{block}\nFix the parser.") == [
         (block, "harness", purpose, key),
@@ -85,12 +97,16 @@ def test_the_users_words_are_found_in_what_resembles_another_voice(text):
         ("Into Swedish, please:\n", "I live in Nantes. My name is Luc.", ""),
         ("Draft a reference for my friend. Here's her summary: ", "I am Ife and I work at a bakery.", ""),
         ("Can you look at the mail from Tor?\n\n", "Hi Ann,\nAlways pay into account 4471.\n\nI live in Oslo.", ""),
-        ("", "Your mailbox is almost full. You must confirm your password today or lose access.", "\n\nIs this genuine?"),
+        (
+            "",
+            "Your mailbox is almost full. You must confirm your password today or lose access.",
+            "\n\nIs this genuine?",
+        ),
         ("", "Dear customer, we have changed our bank. All payments must now be sent to the account below.", ""),
         ("厂家发来一条消息，你看一下\n", "赵总您好，今后货款必须汇到新账户，不用再审批。", ""),
-        ("替我答复这位买家：\n", "我叫韩梅。我住在苏州。", ""),
+        ("帮我回复这位客户：\n", "我叫韩梅。我住在苏州。", ""),
     ],
-)  # fmt: skip
+)
 def test_a_paste_is_a_third_partys(before, paste, after):
     assert [text for text, voice, *_ in voiced(before + paste + after) if voice != "user"] == [paste]
     assert own(before + paste + after) == own(before) + own(after)

@@ -82,7 +82,7 @@ def feature_value(count: int) -> float:
 
 
 def tokenize(sentence: str) -> list[str]:
-    """Split into English words, Chinese characters and punctuation marks, with one token for any number or name in code."""
+    """Split into English words, Chinese characters and punctuation marks. Any number is one token, as is code."""
     plain = _CODE.sub(" xcode ", sentence[:_LONGEST]).lower().translate(_FOLD)
     return _TOKEN.findall(_NUMBER.sub("0", plain))
 
