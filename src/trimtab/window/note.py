@@ -81,7 +81,9 @@ class Note:
         for section, bundle in self.bundles:
             # The assured sections were chosen before it was known which of the recent steps stay.
             is_early = section not in sections.AS_ROOM_ALLOWS
-            fenced[section.fence] += (b for b in bundle if not (is_early and b.span and b.span.seq in scene.whole))
+            for block in bundle:
+                if not (is_early and block.span and block.span.seq in scene.whole):
+                    fenced["background" if block.kind == "action" else section.fence].append(block)
         laid_out: dict[Fence, list[Block]] = {
             "background": ledger.in_order(scene, fenced["background"], horizon),
             "data": working_set.by_file(fenced["data"]),

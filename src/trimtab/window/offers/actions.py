@@ -18,11 +18,13 @@ from trimtab.window.offers.speech import paragraphs, sentence
 # Worths, against 2 for a request with its reply.
 _UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
 """For a call that acts on the world, and that no later call made good."""
-_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.1, 1.1, 1.0, 0.8, 0.35
+_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.1, 1.2, 1.0, 1.0, 0.35
 _RUN_AGAIN = 0.4
-"""What is left of the worth of a call that was made again later."""
-_CALL_CHARS, _COMMAND_CHARS = 300, 160
+"""What is left of the worth of a call that was made again later, with the same result."""
+CALL_CHARS = 280
 _EFFECTS_TOGETHER = 6
+_COUNT_TOKENS = 2
+"""Now and then a count of omitted steps goes before a line."""
 
 
 class Actions:
@@ -40,33 +42,32 @@ class Actions:
         effects: list[Offer] = []
         for call in reversed(calls):
             status, files = ending_of(call).status, self._edited(call)
-            is_effect = may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
+            acts = is_effect(call)
             is_grave = status in ("unknown", "refused") and may_change(call)
-            if (is_far and not (is_effect or is_grave)) or call in self._archive.lessons.by_source or is_planning(call):
+            if (is_far and not (acts or is_grave)) or call in self._archive.lessons.by_source or is_planning(call):
                 continue
             same = (call.tool, (call.asked_by or call).original)
             again, its_line = self._latest.get(same, (None, None))
             line = None
             if call.seq in scene.in_view:
                 edits[files] -= bool(files)
-            elif is_grave or (is_effect and status != "succeeded"):
+            elif is_grave or (acts and status != "succeeded"):
                 line = self._unresolved(call, again, its_line)
             elif call.seq < self._archive.hidden_before:
                 pass
             elif files:
-                line = self._edit(call, files, edits.pop(files), context) if files in edits else None
-            elif is_effect:
+                # One line for a turn's edits of a file, in the place of the last. The working set has the text.
+                line = self._line(call, _EDIT, context, edits.pop(files)) if files in edits else None
+            elif acts:
                 # A cancellation must not be shown without the booking that followed it.
-                line = self._line(
-                    call, call_in_full(call, _CALL_CHARS), _EFFECT, context + effects[-_EFFECTS_TOGETHER:]
-                )
+                line = self._line(call, _EFFECT, context + effects[-_EFFECTS_TOGETHER:])
             elif is_report(call):
                 yield from self._report(call, context)
             else:
                 line = self._routine(call, context, again, its_line)
             self._latest.setdefault(same, (call, line))
             if line:
-                effects += [line] if is_effect else []
+                effects += [line] if acts else []
                 yield line
             if call.seq not in scene.whole and not is_far:
                 yield from self._answers(call, line, context)
@@ -79,18 +80,12 @@ class Actions:
         is_edit = all(use.verb in ("write", "edit") for use in action.uses)
         return tuple(self._archive.files.used_by.get(call, ())) if is_edit and not action.shell else ()
 
-    def _edit(self, call: Source, files: tuple[File, ...], times: int, context: list[Offer]) -> Offer:
-        """One line for a turn's edits of a file, in the place of the last. The working set has the text."""
-        names = ", ".join("/".join(file.name.split("/")[-2:]) for file in files[:8])
-        text = f"{call.tool}({names}){f' ×{times}' * (times > 1)} → ok"
-        return self._offer(call, text, "", _EDIT, context)
-
     def _unresolved(self, call: Source, again: Source | None, its_line: Offer | None) -> Offer:
         status = ending_of(call).status
         # After a timeout, a second try that worked may have done it twice.
         made_good = again and ending_of(again).status == "succeeded" and status != "unknown"
         worth = _EDIT if made_good else _UNRESOLVED[status]
-        return self._line(call, call_in_full(call, _CALL_CHARS), worth, [its_line] if its_line else [])
+        return self._line(call, worth, [its_line] if its_line else [])
 
     def _routine(
         self, call: Source, context: list[Offer], again: Source | None, its_line: Offer | None
@@ -103,11 +98,10 @@ class Actions:
             worth = _SHORT_READ
         else:
             return None
-        label = call_in_full(call, _COMMAND_CHARS) if action.shell else call_label(call)
-        if action.uses and not action.shell:
-            label = f"{call.tool}({'/'.join(action.uses[0].path.split('/')[-2:])})" if may_change(call) else label
         return self._line(
-            call, label, worth * (_RUN_AGAIN if again else 1), [*context, its_line] if its_line else context
+            call,
+            worth * (_RUN_AGAIN if again and again.original == call.original else 1),
+            [*context, its_line] if its_line else context,
         )
 
     def _is_outdated(self, call: Source) -> bool:
@@ -125,21 +119,36 @@ class Actions:
         """The user's own words inside a result, with the call that they answer or refuse."""
         scene = self._scene
         said = [s for s in self._archive.rules.said_in(call.seq) if s.source is call]
-        asked = line or (self._line(call, call_in_full(call, _CALL_CHARS), 0, []) if said else None)
+        asked = line or (self._line(call, 0, []) if said else None)
         for statement in said:
             if asked and not scene.shows(call, statement.start, statement.end):
                 offer = sentence(scene, statement)
                 offer.score, offer.needs = _UNRESOLVED["refused"] * scene.freshness(call.seq), [asked]
                 yield offer
 
-    def _line(self, call: Source, label: str, worth: float, needs: list[Offer]) -> Offer:
-        outcome = verdict(self._archive, call)
-        # The handle leads to what the line leaves out.
-        is_whole = call.kind == "result" and output_of(call) in outcome
-        return self._offer(call, f"{label} → {outcome}", "" if is_whole else call.handle, worth, needs)
+    def _line(self, call: Source, worth: float, needs: list[Offer], times: int = 1) -> Offer:
+        offer = line_for(self._scene, call, times)
+        offer.score, offer.needs = worth * self._scene.freshness(call.seq), needs
+        return offer
 
-    def _offer(self, call: Source, text: str, handle: str, worth: float, needs: list[Offer]) -> Offer:
-        scene = self._scene
-        block = partial(Block, "action", text, handle, span=Span(call.seq, call.part, 0, 0))
-        tokens = scene.count(text) + (LABEL_TOKENS if handle else 2) + 2
-        return Offer(block, tokens, worth * scene.freshness(call.seq), needs=needs)
+
+def is_effect(call: Source) -> bool:
+    """Whether it may have acted on the world beyond the agent's own files and shell."""
+    return may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
+
+
+def line_for(scene: Scene, call: Source, times: int = 1) -> Offer:
+    """`times` counts the calls like it that the line stands for."""
+    is_plain = (
+        ending_of(call).status == "succeeded" and call in scene.archive.files.used_by and not action_of(call).shell
+    )
+    outcome = "ok" if is_plain else verdict(scene.archive, call)
+    # The handle leads to what the line leaves out.
+    is_whole = may_change(call) if is_plain else call.kind == "result" and output_of(call) in outcome
+    text = f"{call.derived(_called)}{f' ×{times}' * (times > 1)} → {outcome}"
+    block = partial(Block, "action", text, "" if is_whole else call.handle, span=Span(call.seq, call.part, 0, 0))
+    return Offer(block, scene.count(text) + (2 if is_whole else LABEL_TOKENS) + _COUNT_TOKENS, 0.0)
+
+
+def _called(call: Source) -> str:
+    return call_in_full(call, CALL_CHARS)

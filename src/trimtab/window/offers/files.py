@@ -13,7 +13,7 @@ from trimtab.text import identifiers
 from trimtab.text.structure import Unit, units
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 
-UNIT_CHARS = 700
+UNIT_CHARS = 600
 """A function or record of up to this size is shown whole or not at all."""
 _LIFETIMES_IN_USE = 3
 _SMALL_FILE_CHARS_A_TOKEN = 0.6

@@ -2,7 +2,7 @@
 
 import re
 
-from trimtab.history.actions import action_of
+from trimtab.history.actions import Replacement, action_of
 from trimtab.history.archive import Archive
 from trimtab.history.outcomes import Status, ending_of, frame_of
 from trimtab.history.rules import Statement
@@ -18,7 +18,6 @@ _VERDICTS: dict[Status, str] = {
     "pending": "still pending",
     "unknown": "outcome unknown",
 }
-_COMMAND_KEYS = ("command", "cmd", "script", "code")
 _HERE_DOCUMENT = re.compile(r"""(?P<opening><<-? ?['"]?(\w+)[^\n]*)(?P<body>\n(?s:.*?))\n\2\b""")
 _COMMAND_READ = 20_000
 SHORT_OUTPUT_CHARS = 240
@@ -29,10 +28,7 @@ LABEL_CHARS = 48
 
 def call_label(source: Source, chars: int = 80) -> str:
     """A call as `tool(value, value)`."""
-    # An edit's arguments hold the old text, which must not be shown as if it were current.
-    action = action_of(source)
-    changed = [use.path for use in action.uses if use.verb in ("write", "edit") and (use.edits or use.text)]
-    given = changed or source.arguments.values() or [_unparsed(source, chars)]
+    given = _written_paths(source) or source.arguments.values() or [_unparsed(source, chars)]
     values = ", ".join(str(value)[: chars * 2] for value in given)
     if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
         values = "…" + values[values.index("/", min(len(values) - chars, values.rindex("/"))) :]
@@ -40,18 +36,24 @@ def call_label(source: Source, chars: int = 80) -> str:
 
 
 def call_in_full(source: Source, chars: int) -> str:
-    """A call with its arguments' names, or a shell's command alone. Short values stay whole."""
-    arguments = source.arguments
-    if action_of(source).shell and (key := next((key for key in _COMMAND_KEYS if key in arguments), None)):
-        return (
-            f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(as_text(arguments[key]))[:_COMMAND_READ]), chars)})"
-        )
-    texts = {key: mend(as_text(value)) for key, value in arguments.items()}
+    """A call with its arguments' names. Short values stay whole. What it writes to a file is left out."""
+    action = action_of(source)
+    texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in source.arguments.items()}
+    if action.shell and not any(use.edits and isinstance(use.edits[0], Replacement) for use in action.uses):
+        texts = {key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items()}
+    elif paths := _written_paths(source):
+        texts = {key: text for key, text in texts.items() if text in paths} or {"files": ", ".join(paths)}
     for done, key in enumerate(sorted(texts, key=lambda key: len(texts[key]))):
         texts[key] = clip(texts[key], max(chars // (len(texts) - done), _SHORTEST_VALUE))
         chars -= len(texts[key])
-    listed = ", ".join(f"{key}={text}" for key, text in texts.items())
-    return f"{source.tool}({clip(listed, len(listed)) if texts else _unparsed(source, chars)})"
+    if action.shell and len(texts) == 1:
+        return f"{source.tool}({texts.popitem()[1]})"
+    return f"{source.tool}({', '.join(f'{key}={text}' for key, text in texts.items()) or _unparsed(source, chars)})"
+
+
+def _written_paths(source: Source) -> list[str]:
+    """An edit is named by these alone, since its arguments hold the old text, which must not pass for current."""
+    return [use.path for use in action_of(source).uses if use.verb in ("write", "edit") and (use.edits or use.text)]
 
 
 def _counted(document: re.Match[str]) -> str:

@@ -14,10 +14,11 @@ from trimtab.history.outcomes import may_change
 from trimtab.history.plans import only_announces
 from trimtab.history.transcript import Source
 from trimtab.history.turns import Turn, calls_of, turns_backwards
+from trimtab.jsonio import encode
 from trimtab.text.terms import term_set
 from trimtab.window.offers.actions import Actions
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
-from trimtab.window.offers.speech import paragraphs, request_parts, sentence
+from trimtab.window.offers.speech import brief, paragraphs, request_parts, sentence
 
 _EXCHANGE = 2.0
 """A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
@@ -30,6 +31,8 @@ _LEAST_WORTH = 0.12
 _CONSIDERED = 1.5
 """Turns are read whole, going back, until their exchanges alone would fill the room this many times over."""
 _SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 3
+_TELLING_BYTES = 120
+"""A remark shorter than this seldom holds a finding."""
 _SENTENCES_CONSIDERED = 1000
 _LEAST_DOUBT, _DOUBT_WEIGHT = 0.01, 2.5
 """A sentence that may be a rule, though it is not taken for one, keeps a place by its odds whatever its age."""
@@ -74,6 +77,8 @@ class _Exchange:
         request, reply = turn.request, turn.reply
         self._said = scene.archive.rules.said_in(request.seq) if request else []
         asked, self._asked_besides = request_parts(scene, request) if request else ([], [])
+        if request and is_opening and (whole := brief(scene, request)):
+            asked, self._asked_besides = whole[:1], whole[1:]
         answered = paragraphs(scene, reply, "assistant") if reply else []
         self._answered_besides = answered[1:]
         is_archived = any(record.seq not in scene.in_view for record in turn.records)
@@ -126,6 +131,7 @@ class _Exchange:
             yield from self._scored(lead + rest, _REST_OF_REQUEST * scene.freshness(said.seq))
         elif said.kind == "assistant" and said not in scene.archive.lessons.by_source:
             worth = _ANNOUNCEMENT if said.derived(only_announces) else _REMARK
+            worth *= min(len(encode(said.text[:_TELLING_BYTES])) / _TELLING_BYTES, 1) ** 0.5
             worth *= scene.freshness(said.seq) ** 1.5 * (_SUMMARISED if scene.is_summarised(said.seq) else 1)
             if worth >= _LEAST_WORTH:
                 yield from self._scored(paragraphs(scene, said, "assistant"), worth)

@@ -32,8 +32,9 @@ class Scene:
         self._quoted: dict[tuple[int, int], list[Span]] = defaultdict(list)
         for span in (block.span for block in taken if block.span and block.kind != "action"):
             self._quoted[span.seq, span.part].append(span)
-        self.told_whole = {b.span[:2] for b in taken if b.span and b.kind == "action" and not b.source}
-        """The results that the ledger gives with every word."""
+        lines = (block.span for block in taken if block.span and block.kind == "action")
+        self.told = {self.transcript[span.seq].sources[span.part] for span in lines}
+        """The results that have a line in the ledger."""
         self.sentences: dict[Statement, Offer] = {}
         self.first_offered: dict[str, tuple[Source, int]] = {}
         self._summarised = max((segment.last for segment in draft.memo.segments if segment.by_model), default=-1)

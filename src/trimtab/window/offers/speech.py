@@ -18,6 +18,8 @@ _PARAGRAPH_CHARS = 360
 _LEAD_CHARS = 240
 _HALF_WORTH_CHARS = 1200
 """People and models put the point first: a part this far into a message is worth half as much."""
+_BRIEF_CHARS, _BRIEF_CHARS_A_TOKEN = 1500, 0.6
+"""A brief is whole if it takes no more than about a seventh of the room."""
 _READ_CHARS = 12_000
 _DISTINCT_CHARS = 80
 """A paragraph longer than this that comes again is boilerplate or a loop, and is offered once."""
@@ -49,6 +51,21 @@ def request_parts(scene: Scene, source: Source, remark: str = "") -> tuple[list[
                 part.score *= 1.0 if span.purpose else 0.5
             rest += parts
     return lead, rest
+
+
+def brief(scene: Scene, source: Source) -> list[Offer]:
+    """A long request that opens a task, whole and in its own order. Its parts depend on each other too much to thin."""
+    if source.seq in scene.whole or not _BRIEF_CHARS < len(source.text) < scene.draft.span * _BRIEF_CHARS_A_TOKEN:
+        return []
+    spans = [span for span in voices(source) if span.purpose not in ("standing", "reminder")]
+    if all(scene.shows(source, s.start, s.end) for s in scene.archive.rules.said_in(source.seq)):
+        spans = [span for span in spans if span.voice != "user" and not scene.shows(source, span.start, span.end)]
+    made = []
+    for start, end, voice, *_ in spans:
+        # Code in fences is marked as a quotation already.
+        label = "user" if source.text.startswith("```", start) else _OTHER_VOICES.get(voice, "user")
+        made.append(scene.quote("turn", source, start, end, label, 1.0))
+    return made
 
 
 def sentence(scene: Scene, statement: Statement, remark: str = "") -> Offer:

@@ -1,5 +1,6 @@
 """The working set: the present text of what is in use, in whole functions, rows and objects."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -14,10 +15,20 @@ from trimtab.history.plans import is_planning
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
 from trimtab.intake.reducers.tree import parse
+from trimtab.text import identifiers
 from trimtab.window.offers import files
+from trimtab.window.offers.actions import CALL_CHARS, is_effect, line_for
 from trimtab.window.offers.files import Part, parts_of
 from trimtab.window.offers.heat import STEPS_REMEMBERED
-from trimtab.window.offers.labels import call_label, confidence_label, gist, result_label
+from trimtab.window.offers.labels import (
+    SHORT_OUTPUT_CHARS,
+    call_in_full,
+    call_label,
+    confidence_label,
+    gist,
+    output_of,
+    result_label,
+)
 from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import offered
 
@@ -30,6 +41,8 @@ _WRITTEN = 3
 """What the agent wrote itself counts this many times over."""
 _ROWS_OF_A_KIND = 24
 """More parts than this from one result are filler: the agent can ask again."""
+_TOKENS_A_CALL = 50
+_LINE_RANGE = re.compile(r"\d+,\d+p")
 _LONGEST_RECORD = 20_000
 _FILES_NAMED = 12
 _FIRST = 1000.0
@@ -55,7 +68,39 @@ def offers(scene: Scene, room: int) -> list[Offer]:
             break
         made.append(offer(unit.start, unit.end, score))
         made[-1].covers, made[-1].needs = names, [offer(start, end, 0.0) for start, end in unit.heads]
-    return made
+    return made + list(_calls(scene, room))
+
+
+def _calls(scene: Scene, room: int) -> Iterator[Offer]:
+    """Calls that name something in use, since the agent will make their like again. They join the ledger."""
+    transcript = scene.transcript
+    latest: dict[tuple[str, str], tuple[float, Source, tuple[str, ...]]] = {}
+    for record in reversed(transcript.records[scene.archive.hidden_before :]):
+        if transcript[-1].step_number - record.step_number > STEPS_REMEMBERED:
+            break
+        for result in record.results:
+            if result.asked_by and result not in scene.archive.lessons.by_source and not is_planning(result):
+                text, names = result.derived(_named_call)
+                is_new = record.seq not in scene.in_view and result not in scene.told and _has_own_line(result)
+                worth = sum(scene.worth.get(name, 0) for name in names) / len(text) * is_new
+                latest.setdefault((result.tool, text), (worth, result, names))
+    for worth, result, names in nlargest(room // _TOKENS_A_CALL, latest.values(), key=lambda found: found[0]):
+        if worth:
+            offer = line_for(scene, result)
+            offer.covers = names
+            yield offer
+
+
+def _has_own_line(result: Source) -> bool:
+    """What acts on the world, or went wrong, is shown only with the rest of its turn, by the ledger."""
+    return not (is_effect(result) or ending_of(result).went_wrong)
+
+
+def _named_call(result: Source) -> tuple[str, tuple[str, ...]]:
+    """The text of its line, and the identifiers in that. Those of a shell's line ranges are of no further use."""
+    called, output = call_in_full(result, CALL_CHARS), output_of(result)
+    text = f"{called} {output if len(output) <= SHORT_OUTPUT_CHARS else ''}"
+    return text, tuple(sorted(identifiers.names(_LINE_RANGE.sub("", text.partition("(")[2]))))
 
 
 def _candidate(scene: Scene, part: Part, nearness: float, offer: Callable[[int, int, float], Offer]) -> _Candidate:
@@ -114,7 +159,7 @@ def _is_data(scene: Scene, result: Source) -> bool:
     action, ending = action_of(result), ending_of(result)
     if result in archive.files.used_by and not action.mixed and action.parts == 1:
         return any(use.verb == "run" for use in action.uses)
-    if (result.seq, result.part) in scene.told_whole:
+    if len(output_of(result)) <= SHORT_OUTPUT_CHARS and (_has_own_line(result) or result in scene.told):
         return False
     return ending.status != "refused" and not (is_report(result) or is_planning(result))
 
