@@ -35,10 +35,16 @@ def load_tokenizer(source: TokenizerSource) -> Count:
     with needs_extra("tokenizers"):
         from tokenizers import Tokenizer
     try:
-        tokenizer = Tokenizer.from_file(str(path)).compile()
+        tokenizer: Any = Tokenizer.from_file(str(path))
+        compiled = tokenizer.compile() if hasattr(tokenizer, "compile") else None
     except Exception as error:  # The library raises nothing more specific.
         raise ConfigError(f"Cannot read the tokenizer {source}: {error}") from None
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None))
+    if compiled is not None:
+        return lambda text: len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))
+    # Before version 1, which transformers and litellm still require.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
 
 
 def message_tokens(message: Message, count: Count) -> int:

@@ -15,16 +15,20 @@ from trimtab.memory.long_term import Memory, Record
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 
 with needs_extra("mcp"):
-    from mcp.server.mcpserver import MCPServer
-    from mcp.server.mcpserver.exceptions import ToolError
+    try:
+        from mcp.server.mcpserver import MCPServer
+        from mcp.server.mcpserver.exceptions import ToolError
+    except ModuleNotFoundError:  # Version 1, which crewai requires.
+        from mcp.server.fastmcp import FastMCP as MCPServer  # type: ignore
+        from mcp.server.fastmcp.exceptions import ToolError  # type: ignore
     from mcp.types import ToolAnnotations
 
 P = ParamSpec("P")
 Query = Annotated[str, Field(description="Words or an exact identifier to look for.")]
 
-_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-_ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-_REMOVES = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
+_READS = ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
+_ADDS = ToolAnnotations.model_validate({"readOnlyHint": False, "destructiveHint": False, "openWorldHint": False})
+_REMOVES = ToolAnnotations.model_validate({"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False})
 _INSTRUCTIONS = (
     "Earlier parts of this conversation may be shortened or out of view, marked with handles such as m12-345. "
     f"{RECALL_TOOL} searches them, and {EXPAND_TOOL} reads the original behind a handle."

@@ -13,7 +13,8 @@ from trimtab.errors import BudgetError
 from trimtab.integrations.wrap_body import body_of
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, Recovery
-from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body, wire_at
+from trimtab.wire import wire_at
+from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body
 
 OptionsFor = Callable[[dict[str, Any]], CallOptions]
 DOCUMENTS_FIELD = "trimtab_documents"

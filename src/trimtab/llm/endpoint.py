@@ -153,6 +153,6 @@ def _text_of(reply: Json) -> str:
     outcome = read_outcome(reply)
     if outcome.truncated:
         raise JunkReplyError("it stopped at the length limit")
-    if (read := read_reply(reply)) and read.calls:
+    if (read := read_reply(reply)) and read.calls_a_tool:
         raise JunkReplyError("it is a tool call")
     return without_reasoning(outcome.reply)

@@ -31,6 +31,8 @@ class Reply(ABC):
         self.text = io.StringIO()
         self.calls: dict[str, _ToolCall] = {}
         """The tool calls, by their place in the reply."""
+        self.calls_a_tool = False
+        """True even where the call has no name, and so is not in `calls`."""
         self.usage = Outcome()
         self.stop: Any = None
         """Why the model stopped, in the provider's word."""
@@ -68,6 +70,7 @@ class Reply(ABC):
         self._write(self.text, piece)
 
     def open_call(self, place: Any, name: Any, arguments: Any = "") -> None:
+        self.calls_a_tool = True
         if name and self._room > 0 and str(place) not in self.calls:
             self._room -= len(str(name))
             self.calls[str(place)] = _ToolCall(str(name), io.StringIO(), arguments)

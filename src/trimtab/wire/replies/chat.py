@@ -22,7 +22,9 @@ class ChatReply(Reply):
         self.usage = read_usage(response)
         choice = listed(response, "choices")[0]
         message = self._read_choice(choice, "message")
-        calls = [_function(call) for call in listed(message, "tool_calls")] or [field(message, "function_call")]
+        calls = [_function(call) for call in listed(message, "tool_calls")]
+        if not calls and (legacy := field(message, "function_call")):
+            calls = [legacy]
         for place, function in enumerate(calls):
             self.open_call(place, field(function, "name"), _arguments(function))
 
