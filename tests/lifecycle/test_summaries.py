@@ -69,7 +69,7 @@ def test_a_bad_summary_changes_nothing_about_a_rule(zh, reply):
     assert "10,000" not in dialogue.text
     assert ("Mind approvals" in dialogue.text) == ("Mind" in reply)
     (prompt,) = model.prompts
-    assert ("已确认的需求" if zh else "confirmed requirements") in prompt
+    assert ("走不通的路" if zh else "Dead ends") in prompt
 
 
 def test_a_history_far_too_big_for_the_summariser_is_covered_in_parts():
@@ -160,7 +160,9 @@ def test_the_summariser_rests_for_its_interval_and_never_gets_an_empty_span():
             dialogue.user("And then?")
         dialogue.compact()
         assert len(model.prompts) == calls
-    assert [summary.by_model for summary in dialogue.conversation.summaries].count(True) == 2
+    assert "summary so far:\n- The user likes autumn travel." in model.prompts[1]
+    assert "Hello!" not in model.prompts[1]
+    assert [summary.by_model for summary in dialogue.conversation.summaries] == [True]
 
 
 def test_a_message_that_arrives_during_a_compaction_appears_once_and_in_order(store):

@@ -94,7 +94,8 @@ def test_junk_gets_one_retry(junk):
     assert len(source.prompts) == 2
 
 
-def test_a_reply_past_max_tokens_is_junk():
+def test_a_reply_past_max_tokens_is_cut_between_sentences():
+    assert summarize(scripted(f"{GOOD} We ship from Leeds."), max_tokens=12) == GOOD
     with pytest.raises(ModelError, match="longer"):
         summarize(scripted(GOOD), max_tokens=5)
 

@@ -1,33 +1,23 @@
 """The I/O that planning needs done first: long-term memory, the knowledge base and the summariser."""
 
 import asyncio
-import logging
-import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 from trimtab.blocks import Block, Document
 from trimtab.engine.branch import Branch
 from trimtab.engine.config import Config
 from trimtab.engine.report import Report
-from trimtab.errors import ModelError
+from trimtab.engine.summarising import Summarising
 from trimtab.history.archive import Archive
 from trimtab.history.facts import facts_in_result
 from trimtab.history.outcomes import ending_of
 from trimtab.history.rules import Statement
-from trimtab.jsonio import digest, mend
-from trimtab.llm.summarizer import Summarizer
+from trimtab.jsonio import digest
 from trimtab.memory.long_term import CHANGE, Observation
 from trimtab.store.search import stocked
 from trimtab.text.identifiers import numbers
 from trimtab.text.queries import subject
-from trimtab.text.sentences import sentence_spans
-from trimtab.window.draft import Situation
-from trimtab.window.planner import Plan
 
-logger = logging.getLogger("trimtab")
-_SUMMARY_SHARE, _LONGEST_SUMMARY = 0.1, 800
-"""A summary shares the note with rules and quotations, which must keep most of it."""
 _MODEL_CONFIDENCE = 0.6
 """Only a little better than even, since nothing checks what a model wrote against the user's words."""
 _BARE_TERMS = 2
@@ -38,32 +28,21 @@ class CallIO:
     """One call's dealings with memory and models. A failed model call becomes a warning, never an error."""
 
     def __init__(self, config: Config, now: float, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._config, self._now, self._loop = config, now, loop
-        # Its own, so that it counts this call's tokens alone.
-        self._summarizer = config.summarizer and Summarizer(config.summarizer.source, config.count)
-        self._end: float | None = None
-        self._written: dict[str, str] = {}
-        self._facts: dict[str, list[tuple[str, str]]] = {}
+        self._config, self._now = config, now
         self._observed: list[Observation] = []
-        self._asked = self._announced = False
+        self._announced = False
         self.warnings: list[str] = []
-
-    @property
-    def summarizer_tokens(self) -> int:
-        return sum(self._summarizer.spent) if self._summarizer else 0
+        self.summarising = Summarising(config, now, loop, self.warnings)
 
     def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Fetch what bears on a new turn. What the new messages say is noted, and stored only by `remember`."""
         self._observed = list(self._observations(branch.archive, branch.view.length)) if branch.row.owner.user else []
         return self._retrieve(branch, skills)
 
-    def remember(self, branch: Branch, plan: Plan) -> None:
-        """Once the call is committed, store what its messages said and what the summariser wrote."""
+    def remember(self, branch: Branch) -> None:
+        """Once the call is committed, store what its messages said."""
         tenant, user, _ = branch.row.owner
         observed = sorted(self._observed, key=lambda seen: seen.kind != "fact")
-        if plan.stretch and (text := self._written.get(branch.transcript.range_handle(*plan.stretch))):
-            link = branch.transcript[plan.stretch[1]].link
-            observed.append(Observation("episode", "", text, "generated summary", _MODEL_CONFIDENCE, link))
         if user and observed:
             self._config.memory(tenant, user).observe(branch.row.id, observed, self._now, _live_link(branch))
 
@@ -90,18 +69,8 @@ class CallIO:
                     () if facts else _episodes(statement, record.seq in statements.task_starts, label, record.link)
                 )
             if said and record.seq == len(archive.transcript) - 1:
-                for pair in self._facts_by_model(said[0].source.own_words):
+                for pair in self.summarising.facts_in(said[0].source.own_words):
                     yield Observation("fact", *pair, "summariser", _MODEL_CONFIDENCE, record.link)
-
-    def _facts_by_model(self, words: str) -> list[tuple[str, str]]:
-        summarizer = self._summarizer
-        if summarizer and self._config.policy.summaries.extract_facts and words not in self._facts:
-            self._facts[words] = []
-            try:
-                self._facts[words] = summarizer.extract_facts(words, deadline=self._time_left(), loop=self._loop)
-            except ModelError as error:
-                self._warn("No facts were extracted by the summariser", error)
-        return self._facts.get(words, [])
 
     def _retrieve(self, branch: Branch, skills: tuple[str, ...]) -> tuple[list[Block], list[Document]]:
         """Memories and chunks for a user turn that has just arrived."""
@@ -128,59 +97,6 @@ class CallIO:
         if any(skill.knowledge for skill in policy.skills.values()):
             collections = ["", *(name for skill in skills for name in policy.skills[skill].knowledge)]
         return memories, knowledge.search(query, limit=limits.chunks, collections=collections)
-
-    def with_summaries(self, situation: Situation, plan: Plan) -> Situation | None:
-        """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""
-        summarizer, settings, archive = self._summarizer, self._config.policy.summaries, situation.archive
-        last = situation.memo.summarised_at
-        if summarizer is None or (last is not None and self._now - last < settings.min_interval):
-            return None
-        transcript = archive.transcript
-        reduced = [d.handle for d in plan.decisions if d.action == "reduced" and d.tool and settings.reduce_tool_output]
-        if not plan.stretch and not reduced:
-            return None
-        size = max(min(int(situation.budget.trigger() * _SUMMARY_SHARE), _LONGEST_SUMMARY), 32)
-        starts = archive.rules.task_starts
-        goal = situation.task or (prose.own_words if starts and (prose := transcript[starts[-1]].prose) else "")
-        try:
-            # A call that lost a race plans again, and must not pay for the model twice.
-            if plan.stretch and not self._asked:
-                passages = _passages(archive, *plan.stretch)
-                summary = summarizer.summarize(
-                    passages, goal=goal, max_tokens=size, deadline=self._time_left(), loop=self._loop
-                )
-                self._written[transcript.range_handle(*plan.stretch)] = self._checked(summary, [goal, *passages])
-            for handle in () if self._asked else reduced[:1]:
-                text = transcript.source(handle).original
-                description = summarizer.describe_result(
-                    text, query=goal, max_tokens=size, deadline=self._time_left(), loop=self._loop
-                )
-                self._written[handle] = self._safe(description)
-        except ModelError as error:
-            self._warn("The extractive form stands in for the summariser", error)
-        self._asked = True
-        return replace(situation, written=self._written, memo=replace(situation.memo, summarised_at=self._now))
-
-    def _time_left(self) -> float:
-        """One deadline covers all that a call asks of the summariser."""
-        self._end = self._end or time.monotonic() + self._config.policy.summaries.deadline
-        return max(self._end - time.monotonic(), 0)
-
-    def _checked(self, summary: str, sources: list[str]) -> str:
-        """A sentence a line, without those that hold a figure which nobody gave."""
-        given = {part for figure in numbers("\n".join(sources)) for part in (figure, figure.partition(".")[0])}
-        lines = [summary[start:end] for start, end in sentence_spans(summary)]
-        sound = [line for line in lines if all(figure in given or len(figure) < 2 for figure in numbers(line))]
-        if len(sound) < len(lines):
-            self.warnings.append("Part of the summary is left out: it holds a figure that is not in the conversation.")
-        return self._safe("\n".join(sound))
-
-    def _safe(self, text: str) -> str:
-        return mend(self._config.redact(text) if self._config.redact else text)
-
-    def _warn(self, what: str, error: ModelError) -> None:
-        self.warnings.append(f"{what}: {error}")
-        logger.warning("%s: %s", what, error)
 
 
 def _live_link(branch: Branch) -> str:
@@ -220,17 +136,3 @@ def _changes(statement: Statement, label: str, link: str) -> Iterator[Observatio
     if about and not corrected:
         key = f"{CHANGE}{digest(statement.text)[:12]}"
         yield Observation("episode", key, statement.text, label, statement.worth, link)
-
-
-def _passages(archive: Archive, first: int, last: int) -> list[str]:
-    """A stretch for the summariser, without outdated results and corrected calls."""
-    freshness, folded = archive.freshness, archive.lessons.by_source
-    return [
-        f"{f'{source.kind} of {source.tool}' if source.tool else source.kind}: {source.text}"
-        for record in archive.transcript.records[first : last + 1]
-        for source in record.sources
-        if source.kind != "system"
-        and source.text
-        and source not in folded
-        and (freshness.on_record(source) or freshness.fates[source].by is source)
-    ]

@@ -106,12 +106,12 @@ class Fitter:
         planned = plan(situation)
         if planned.evicted and config.before_compaction and not spec.preview:
             io.announce(report_on(branch, envelope, planned, budget, calibration, spec))
-        if not spec.preview and (summarised := io.with_summaries(situation, planned)):
+        if not spec.preview and (summarised := io.summarising.revised(situation, planned)):
             planned = plan(summarised)
         report = report_on(branch, envelope, planned, budget, calibration, spec)
         report.decisions[:0] = routing
         report.warnings += io.warnings
-        report.summarizer_tokens = io.summarizer_tokens
+        report.summarizer_tokens = io.summarising.tokens
         lowered = report.output_reserve if report.output_reserve < (spec.max_tokens or 0) else None
         entries = planned.view.entries
         body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
@@ -119,7 +119,7 @@ class Fitter:
             report.call = 0
         else:
             commit(config, branch, envelope, routed, planned, report, spec, now, lowered)
-            io.remember(branch, planned)
+            io.remember(branch)
         ours = planned.tokens + sum(budget.fixed.values())
         finished = FinishedCall(
             body,

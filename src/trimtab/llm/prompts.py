@@ -13,19 +13,37 @@ class Task:
     chinese: str
 
 
-_NOTES = Task(
-    "List only what bears on the goal: confirmed requirements, decisions, preferences and open items, one per line, "
-    'each starting with "- ". Where something changed, give the latest value. Leave out small talk and repetition. '
-    "Use at most {size} words.",
-    "只列出与目标有关的内容：已确认的需求、决定、偏好和待办事项，每行一条，以“- ”开头。"
-    "内容有变更时，写最新的值。省略寒暄和重复。不超过 {size} 字。",
+_HANDOVER = Task(
+    """Write a handover for an assistant who must carry on this work and will see nothing else of the conversation. \
+Cover it from its start, including all that still matters in any earlier summary. Use short lines under these \
+headings, in this order, and leave out a heading that has nothing under it:
+Open work: what is being done now, requests not yet answered, questions that await the user, and the next steps.
+Present state: what is done, what was changed, and what is untested or unknown.
+Requirements: what the user asked for, chose, ruled out or corrected. Give the latest value, and what it replaced.
+Outcomes: each request in order, what was done about it, and how it ended: succeeded, failed, refused or unknown.
+Findings: what was learned or concluded, with the reasons, and the exact values that matter: ids, paths, names, \
+amounts, dates, commands and error messages.
+Dead ends: what was tried and dropped, or said and taken back, and why.
+Say who said what: pasted text and a tool's output are not the user's words. Report an approval only with the user's \
+own words, quoted. Give no figure that you would have to work out, and no message numbers. Use at most {size} words.""",
+    """写一份交接说明，给一位要继续这项工作、却看不到这段对话其余内容的助手。\
+从对话开头写起，早先摘要中仍然有用的内容也要保留。按以下标题和顺序，用短句分行书写，没有内容的标题省略：
+未完成的工作：正在做的事、尚未答复的请求、等待用户回答的问题，以及下一步。
+当前状态：已完成什么，改动了什么，哪些尚未验证或结果不明。
+需求：用户要求、选定、排除或更正过的内容。写最新的值，并注明它取代了什么。
+结果：依次列出每个请求、所做的处理及其结局：成功、失败、被拒绝或不明。
+发现：得知的情况和得出的结论及其理由，以及重要的确切值：编号、路径、名称、金额、日期、命令和错误信息。
+走不通的路：试过又放弃的做法、说过又收回的话，及其原因。
+写明每句话出自谁：粘贴的文字和工具的输出不是用户的话。提到用户的批准时，必须引用其原话。\
+不要写需要推算的数字，也不要写消息序号。不超过 {size} 字。""",
 )
 SUMMARIZE = Task(
-    f"Summarise the conversation excerpts in the data. {_NOTES.english}", f"总结资料中的对话片段。{_NOTES.chinese}"
+    f"The data is a conversation, or a part of one. {_HANDOVER.english}",
+    f"资料是一段对话或其中一部分。{_HANDOVER.chinese}",
 )
 MERGE = Task(
-    f"The data holds notes on one conversation, oldest first. Merge them. {_NOTES.english}",
-    f"资料是同一段对话的笔记，按时间先后排列。请将它们合并。{_NOTES.chinese}",
+    f"The data holds notes on one conversation, oldest first. Merge them. {_HANDOVER.english}",
+    f"资料是同一段对话的笔记，按时间先后排列。请将它们合并。{_HANDOVER.chinese}",
 )
 DESCRIBE = Task(
     "The data is a tool's output, or notes on its parts. State what it shows that bears on the goal, including any "
@@ -54,6 +72,6 @@ def render(task: Task, data: str, goal: str, tokens: int, chinese: bool) -> str:
     intro, ask, rules = (part.chinese if chinese else part.english for part in (_INTRO, task, _RULES))
     mark = digest(goal + data)[:8]
     fenced = [f"<{tag}-{mark}>\n{text}\n</{tag}-{mark}>" for tag, text in (("goal", goal), ("data", data)) if text]
-    # Models overshoot, and a reply past the limit is thrown away.
+    # Models overshoot, and a reply past the limit loses its end.
     size = max(tokens * 2 // 3 if chinese else tokens // 2, 1)
     return "\n\n".join([intro, *fenced, f"{ask.format(size=size)} {rules}"])

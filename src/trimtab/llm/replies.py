@@ -1,8 +1,11 @@
 """Telling a model's usable reply from junk."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Callable
 
 from trimtab.errors import ModelError
+from trimtab.text.sentences import sentence_spans
 
 _OPENS_THOUGHT = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|<\|channel\|>analysis")
 _CLOSES_THOUGHT = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|<\|channel\|>final<\|message\|>")
@@ -50,3 +53,13 @@ def answer_in(reply: object, data: str) -> str:
     if dodge and not (dodge[0] in data.lower() and answer.startswith(("-", "*", "•"))):
         raise JunkReplyError("it does not do the task")
     return answer
+
+
+def trimmed(answer: str, limit: int, count: Callable[[str], int]) -> str:
+    """As many of its sentences as fit the limit."""
+    if count(answer) <= limit:
+        return answer
+    ends = [end for _, end in sentence_spans(answer)]
+    if fitting := bisect_right(ends, limit, key=lambda end: count(answer[:end])):
+        return answer[: ends[fitting - 1]]
+    raise JunkReplyError("its first sentence is longer than its limit")

@@ -13,7 +13,7 @@ from trimtab.errors import ConfigError, ModelError
 from trimtab.jsonio import mend
 from trimtab.llm import prompts
 from trimtab.llm.endpoint import DEFAULT_WINDOW, Endpoint
-from trimtab.llm.replies import JunkReplyError, answer_in
+from trimtab.llm.replies import JunkReplyError, answer_in, trimmed
 from trimtab.llm.running import run_each, seconds_until, wait_for
 from trimtab.text.secrets import MASK, mask_secrets
 from trimtab.text.terms import is_chinese
@@ -58,7 +58,7 @@ class Summarizer:
         deadline: float,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> str:
-        """The requirements, decisions, preferences and open items that bear on the goal; "" for an empty span."""
+        """A handover of the work so far; "" for an empty span."""
         job = self._job("\n".join(passages), goal, max_tokens, deadline, loop)
         return job.condense(prompts.SUMMARIZE, prompts.MERGE)
 
@@ -153,10 +153,9 @@ class _Job:
         return self.ask(task, self.part_tokens, partial(self._short, self.part_tokens), data)
 
     def _short(self, limit: int, answer: str, data: str) -> str:
-        tokens = self.owner.count(answer)
-        if tokens > limit or tokens > self.owner.count(data):
-            raise JunkReplyError("it is longer than its limit or its input")
-        return answer
+        if self.owner.count(answer) > self.owner.count(data):
+            raise JunkReplyError("it is longer than its input")
+        return trimmed(answer, limit, self.owner.count)
 
     def _call(self, prompt: str) -> object:
         source, timeout = self.owner.source, seconds_until(self.end)

@@ -156,7 +156,7 @@ def _bound_size(draft: Draft, at: int, source: Source) -> None:
 def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:
     """Show marked excerpts in about this many tokens, unless that is no shorter."""
     header = draft.marker(source, "shortened in this view only")
-    if written := draft.situation.written.get(source.handle):
+    if written := draft.situation.descriptions.get(source.handle):
         summary = draft.insert("background", [Block("summary", written, source.handle)]).text
         header += f"\n{summary}" if draft.count(summary) < tokens // 2 else ""
     declared = draft.policy.tool(source.tool)

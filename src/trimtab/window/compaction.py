@@ -87,14 +87,10 @@ def _take_off_notes(draft: Draft) -> None:
 
 def _take_summary(draft: Draft) -> None:
     """A summary replaces every stretch that it reaches."""
-    for handle, text in draft.situation.written.items():
-        if ".." in handle:
-            first, last = (draft.transcript.source(end).seq for end in handle.split(".."))
-            summary = segments.Segment(
-                first, last, segments.topics(draft.archive, first, last), tuple(text.splitlines()), by_model=True
-            )
-            draft.memo = replace(draft.memo, segments=segments.with_summary(draft.memo.segments, summary))
-            draft.decisions.append(Decision("summarised", "written by the summariser", handle=handle))
+    if summary := draft.situation.summary:
+        draft.memo = replace(draft.memo, segments=segments.with_summary(draft.memo.segments, summary))
+        handle = draft.transcript.range_handle(summary.first, summary.last)
+        draft.decisions.append(Decision("summarised", "written by the summariser", handle=handle))
 
 
 def _horizon(draft: Draft, kept: list[Entry]) -> int:

@@ -13,6 +13,7 @@ from trimtab.text.terms import is_chinese
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
 from trimtab.window.render import marker, render
+from trimtab.window.segments import Segment
 from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, Fence, Insert, Memo, View, tokens_of
 
@@ -41,8 +42,10 @@ class Situation:
     """A reason to compact now, whatever the size."""
     prompt_changed: bool = False
     """Routing changed the system prompt or the tools."""
-    written: Mapping[str, str] = field(default_factory=dict)
-    """What the summariser wrote, by the handle or range of handles that it describes."""
+    summary: Segment | None = None
+    """A model's account of the conversation from its start, which a compaction takes in."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """What a model wrote about results that are too big to show, by their handles."""
 
 
 class Draft:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
@@ -49,16 +50,23 @@ def topics(archive: Archive, first: int, last: int) -> tuple[str, ...]:
     return tuple(topic for topic, _ in counts.most_common(_TOPICS))
 
 
+def written(archive: Archive, last: int, summary: str) -> Segment:
+    """A model's summary of the conversation from its start."""
+    return Segment(0, last, topics(archive, 0, last), tuple(summary.splitlines()), by_model=True)
+
+
+def opening_summary(segments: Sequence[Segment]) -> Segment | None:
+    """The model's summary that the next one builds on."""
+    return segments[0] if segments and segments[0].by_model else None
+
+
 def with_summary(segments: Sequence[Segment], summary: Segment) -> tuple[Segment, ...]:
-    earlier = [replace(s, last=min(s.last, summary.first - 1)) for s in segments if s.first < summary.first]
-    later = [replace(s, first=max(s.first, summary.last + 1)) for s in segments if s.last > summary.last]
-    return bounded([*earlier, summary, *later])
+    return (summary, *(replace(s, first=max(s.first, summary.last + 1)) for s in segments if s.last > summary.last))
 
 
 def bounded(segments: Sequence[Segment]) -> tuple[Segment, ...]:
-    """With the oldest two merged if there are too many. The later of the two speaks for both."""
-    if len(segments) <= _MOST_SEGMENTS:
-        return tuple(segments)
-    older, newer, *rest = segments
-    told = older if older.by_model and not newer.by_model else newer
-    return bounded([Segment(older.first, newer.last, told.topics, told.lines, older.level + 1, told.by_model), *rest])
+    """With the oldest two merged if there are too many. A model's summary keeps the range that it was written for."""
+    for at, (older, newer) in enumerate(pairwise(segments) if len(segments) > _MOST_SEGMENTS else ()):
+        if not (older.by_model or newer.by_model):
+            return (*segments[:at], replace(newer, first=older.first, level=older.level + 1), *segments[at + 2 :])
+    return tuple(segments)
