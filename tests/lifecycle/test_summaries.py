@@ -116,7 +116,7 @@ def test_a_failed_or_junk_summary_gives_the_extractive_form_and_a_warning(reply)
         ({"content": "<think>hm</think>- Autumn suits."}, "stop", True),
         ({"content": None}, "length", False),
         ({"content": "- Autumn su"}, "length", False),
-        ({"content": "- Autumn suits.", "tool_calls": [{"id": "1"}]}, "tool_calls", False),
+        ({"content": "- Autumn suits.", "tool_calls": [{"id": "1", "function": {"name": "f"}}]}, "tool_calls", False),
     ],
 )
 def test_only_a_whole_reply_of_an_endpoint_is_used(message, finish, used):

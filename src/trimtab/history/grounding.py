@@ -30,7 +30,7 @@ _ASSENT = re.compile(
 _SHARED_TERMS = 0.5
 """Of a claimed approval's words, those that the exchange must have. A paraphrase brings words of its own."""
 _IDENTIFIER = re.compile(r"[\d_@]|[a-z][A-Z]|\w\w\.[a-z]")
-_WORD_ENDING = re.compile(r"(?:-[a-z]+)+\Z")
+_AFFIX = re.compile(r"\Anon-|(?:-[a-z]+)+\Z|(?<=[a-z])s\Z")
 _PLAIN_FIGURE = re.compile(r"[\d.,/-]+")
 
 
@@ -71,7 +71,7 @@ class _Evidence:
 
     def _has_name(self, name: str) -> bool:
         """A writer joins names into paths, lists and phrases, so each part is looked for alone."""
-        parts = [_WORD_ENDING.sub("", part) for part in name.split("/")]
+        parts = [_AFFIX.sub("", part) for part in name.split("/")]
         return all(
             not _IDENTIFIER.search(part)
             or _PLAIN_FIGURE.fullmatch(part)
