@@ -20,7 +20,7 @@ from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.intake.counting import TokenizerSource, load_tokenizer, message_tokens, value_tokens
 from trimtab.intake.models import model_limits
 from trimtab.jsonio import plain
-from trimtab.llm.embeddings import EmbedderSource
+from trimtab.llm.embeddings import Embedder, EmbedderSource
 from trimtab.llm.summarizer import Summarizer, SummarizerSource
 from trimtab.memory.knowledge import Knowledge
 from trimtab.memory.long_term import Memory
@@ -92,6 +92,7 @@ class Context:
         )
         self.policy, count = Policy.load(policy), load_tokenizer(tokenizer)
         summarising = None if summarizer is None else Summarizer(summarizer, count)
+        embedding = None if embedder is None else Embedder(embedder)
         if model and not window:
             model_limits(model)
         self.log = Log(Database(store, drop_least_recent))
@@ -107,7 +108,7 @@ class Context:
             watermark=watermark,
             clock=clock,
             summarizer=summarising,
-            embedder=embedder,
+            embedder=embedding,
             router=router,
             redact=through_escapes(redact) if redact else None,
             before_compaction=before_compaction,

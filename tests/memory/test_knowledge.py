@@ -6,6 +6,7 @@ from fpdf import FPDF
 from tests.upstream import Upstream
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import chunk
+from trimtab.llm.embeddings import Embedder
 from trimtab.llm.endpoint import Endpoint
 from trimtab.memory.knowledge import Knowledge
 from trimtab.store.database import Database
@@ -36,7 +37,7 @@ def database(store):
 
 
 def knowledge_of(database, tenant="", embedder=None):
-    return Knowledge(database, tenant, lambda: 1_800_000_000.0, embedder)
+    return Knowledge(database, tenant, lambda: 1_800_000_000.0, embedder and Embedder(embedder))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from trimtab.cli.options import AsJson, PolicyName, Session, Store, User, Window, parse_size, print_json
+from trimtab.cli.options import AsJson, EmbedderName, PolicyName, Session, Store, User, Window, parse_size, print_json
 from trimtab.cli.terminal import escaped
 from trimtab.context import Context
 from trimtab.engine.report import Report
@@ -26,6 +26,7 @@ def fit(
         ),
     ] = None,
     policy: PolicyName = None,
+    embedder: EmbedderName = None,
     store: Store = None,
     session: Session = None,
     user: User = None,
@@ -37,7 +38,9 @@ def fit(
         raise InputError(f"{file} holds {len(others) + 1} requests, and fit takes one.")
     if model and not window:
         body = {**body, "model": model}
-    with Context(window, model=model, output_reserve=output_reserve, policy=policy, store=store) as context:
+    with Context(
+        window, model=model, output_reserve=output_reserve, policy=policy, embedder=embedder, store=store
+    ) as context:
         fitted = context.fit_request(body, wire=detect(body).name, session=session, user=user)
     print_json(fitted.request)
     console = Console(stderr=True, markup=False, highlight=False)

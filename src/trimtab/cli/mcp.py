@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.options import Session, Store, Tenant, User, default_store
+from trimtab.cli.options import EmbedderName, Session, Store, Tenant, User, default_store
 from trimtab.errors import ConfigError
 
 
@@ -14,6 +14,7 @@ def mcp(
     session: Session = None,
     user: User = None,
     tenant: Tenant = None,
+    embedder: EmbedderName = None,
     key_env: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The variable with the agent's API key, which tells the proxy's tenant."),
@@ -33,5 +34,5 @@ def mcp(
     store = store or default_store()
     if store.startswith("postgres") and "://" in store and session is None and tenant is None:
         raise ConfigError("A database server holds others' conversations too. Give --key-env, --tenant or --session.")
-    with Context(store=store) as context:
+    with Context(store=store, embedder=embedder) as context:
         mcp_server(context, session=session, user=user, tenant=tenant).run()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from trimtab.blocks import Document
-from trimtab.cli.options import AsJson, Store, Tenant, User, default_store, existing_store, print_json
+from trimtab.cli.options import AsJson, EmbedderName, Store, Tenant, User, default_store, existing_store, print_json
 from trimtab.cli.owners import namesakes
 from trimtab.cli.terminal import one_line
 from trimtab.context import Context
@@ -30,6 +30,7 @@ def add(
     file: Annotated[list[Path] | None, typer.Option(help="A document or a folder, for the knowledge base.")] = None,
     collection: Annotated[str, typer.Option(help="The documents' collection.")] = "",
     date: Annotated[str | None, typer.Option(help="The documents' date; by default today.")] = None,
+    embedder: EmbedderName = None,
     user: User = None,
     tenant: Tenant = None,
     store: Store = None,
@@ -42,7 +43,7 @@ def add(
         raise InputError("Every user of a tenant sees its documents, so --file takes neither --user nor --key.")
     if not file and (collection or date):
         raise InputError("--collection and --date go with --file.")
-    with _opened(store or default_store(), user, tenant) as context:
+    with _opened(store or default_store(), user, tenant, embedder) as context:
         records = [] if text is None else [context.memory().add(text, key=key)]
         added = [new for path in file or () for new in context.knowledge().add(path, collection=collection, date=date)]
     _show(records, added, as_json)
@@ -52,13 +53,14 @@ def add(
 def search(
     query: str,
     limit: Annotated[int, typer.Option(min=1, help="The most memories, and the most chunks.")] = 10,
+    embedder: EmbedderName = None,
     user: User = None,
     tenant: Tenant = None,
     store: Store = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the memories, and without --user the chunks of documents, that bear on a query."""
-    with _opened(existing_store(store), user, tenant) as context:
+    with _opened(existing_store(store), user, tenant, embedder) as context:
         chunks = [] if user else context.knowledge().search(query, limit=limit)
         _show(context.memory().search(query, limit), chunks, as_json)
 
@@ -103,8 +105,8 @@ def forget(
 
 
 @contextmanager
-def _opened(store: str, user: str | None, tenant: str | None) -> Iterator[Context]:
-    with Context(store=store, user=user, tenant=tenant) as context:
+def _opened(store: str, user: str | None, tenant: str | None, embedder: str | None = None) -> Iterator[Context]:
+    with Context(store=store, user=user, tenant=tenant, embedder=embedder) as context:
         if elsewhere := namesakes(context, None, user, tenant):
             typer.echo(elsewhere, err=True)
         yield context

@@ -71,6 +71,12 @@ Store = Annotated[
     str | None,
     typer.Option("--store", envvar="TRIMTAB_STORE", metavar="PATH|URL", help="A SQLite file or a PostgreSQL URL."),
 ]
+EmbedderName = Annotated[
+    str | None,
+    typer.Option(
+        "--embedder", envvar="TRIMTAB_EMBEDDER", metavar="NAME|FOLDER", help="A model, to search by meaning too."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Session = Annotated[str | None, typer.Option("--session", help="The conversation's session.")]
 User = Annotated[str | None, typer.Option("--user", help="The user, as named in calls.")]

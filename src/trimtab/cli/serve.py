@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.options import PolicyName, Store, Window, default_store
+from trimtab.cli.options import EmbedderName, PolicyName, Store, Window, default_store
 from trimtab.context import Context
 
 # A small request takes the GIL dozens of times, and waits this long each time while a big one runs. Python's is 5 ms.
@@ -31,6 +31,7 @@ def serve(
     policy: PolicyName = None,
     model: Annotated[str | None, typer.Option(help="The model for POST /chat, where a message names none.")] = None,
     tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
+    embedder: EmbedderName = None,
     retention_days: Annotated[
         int | None, typer.Option(min=1, max=36500, help="Erase conversations that are idle for this long.")
     ] = None,
@@ -56,7 +57,12 @@ def serve(
     sys.setswitchinterval(_SWITCH_SECONDS)
     retention = timedelta(retention_days) if retention_days else None
     with Context(
-        window, store=store or default_store(), policy=policy, tokenizer=tokenizer, retention=retention
+        window,
+        store=store or default_store(),
+        policy=policy,
+        tokenizer=tokenizer,
+        embedder=embedder,
+        retention=retention,
     ) as context:
         app = App(upstream, context, model=model, upstream_key=upstream_key, observe=observe, on_error=on_error)
         access.run(app, host, port, token, OPEN_PATHS)

@@ -10,7 +10,7 @@ from trimtab.errors import ConfigError
 from trimtab.intake.counting import Calibration, Count
 from trimtab.intake.models import model_limits
 from trimtab.jsonio import compact, digest, encode
-from trimtab.llm.embeddings import EmbedderSource
+from trimtab.llm.embeddings import Embedder
 from trimtab.memory.knowledge import Knowledge
 from trimtab.memory.long_term import Memory
 from trimtab.policy import Policy
@@ -39,7 +39,7 @@ class Config:
     watermark: float
     clock: Callable[[], float]
     summarizer: "Summarizer | None"
-    embedder: EmbedderSource | None
+    embedder: Embedder | None
     router: Router | None
     redact: Redact | None
     before_compaction: Hook | None

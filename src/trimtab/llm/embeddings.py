@@ -1,10 +1,16 @@
-"""Turning text into vectors with the configured model, and finding the vectors near a query's."""
+"""Turning text into vectors with the configured model, and comparing a query with them."""
 
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from trimtab.errors import ConfigError, ModelError, needs_extra
+from trimtab.jsonio import mend
 from trimtab.llm.endpoint import Endpoint, ModelRefusalError
+from trimtab.llm.local_model import local_model
+from trimtab.text.meaning import Floats, Likeness
+from trimtab.text.queries import gist
 
 # Texts a request, until a server refuses that many. DashScope takes 10.
 _BATCH = 32
@@ -22,20 +28,38 @@ _UNRELATED = (
 # How far from unrelated towards identical a relevant text lies.
 _RELEVANT = 0.3
 
-EmbedderSource: TypeAlias = Callable[[list[str]], Sequence[Sequence[float]]] | Endpoint
+EmbedderSource: TypeAlias = Callable[[list[str]], Sequence[Sequence[float]]] | Endpoint | str | os.PathLike[str]
 
 
 class Embedder:
     def __init__(self, source: EmbedderSource) -> None:
+        self._source: Callable[[list[str]], Sequence[Sequence[float]]] | Endpoint
+        if isinstance(source, str | os.PathLike):
+            # A hub name and a folder of that name are one model, wherever the folder is.
+            self._source, self.name = local_model(source), Path(source).resolve().name
+        elif isinstance(source, Endpoint):
+            self._source, self.name = source, source.model
+        elif callable(source):
+            self._source, self.name = source, getattr(source, "__name__", type(source).__name__)
+        else:
+            kinds = "a model's hub name, a folder, a callable or an Endpoint"
+            raise ConfigError(f"An embedder is {kinds}, not a {type(source).__name__}.")
         with needs_extra("embeddings"):
             import numpy  # noqa: F401
-        self._source, self._batch = source, _BATCH
-        if callable(source):
-            self.name: str = getattr(source, "__name__", type(source).__name__)
-        elif isinstance(source, Endpoint):
-            self.name = source.model
-        else:
-            raise ConfigError(f"An embedder is a callable or an Endpoint, not a {type(source).__name__}.")
+        self._batch = _BATCH
+        self._unrelated: Floats | None = None
+
+    def likeness(self, query: str, vectors: Floats) -> Likeness:
+        """`vectors` has one in each row, or NaN where it is missing."""
+        import numpy as np
+
+        if self._unrelated is None:
+            self._unrelated = matrix_of(self.embed(_UNRELATED, _QUERY_TIMEOUT_SECONDS))
+        (vector,) = matrix_of(self.embed([mend(gist(query))], _QUERY_TIMEOUT_SECONDS))
+        if not len(vector) == vectors.shape[1] == self._unrelated.shape[1]:
+            raise ModelError(f"The embedder ({self.name}) returns vectors of different lengths.")
+        floor = float(np.median((self._unrelated @ vector).reshape(2, -1), axis=1).max())
+        return Likeness(vectors @ vector, floor + _RELEVANT * (1 - floor) + 1e-4)
 
     def embed(self, texts: Sequence[str], timeout: float = _TIMEOUT_SECONDS) -> list[bytes]:
         """A unit vector of little-endian float32 for each text."""
@@ -67,30 +91,9 @@ class Embedder:
         return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item.get("index", 0))]
 
 
-class VectorIndex:
-    """Vectors in memory, searched exhaustively. Each has an entry's number and a group."""
+def matrix_of(vectors: Sequence[bytes]) -> Floats:
+    import numpy as np
 
-    def __init__(self, embedder: Embedder, rows: Sequence[tuple[int, str, bytes]]) -> None:
-        import numpy as np
-
-        unrelated = embedder.embed(_UNRELATED, _QUERY_TIMEOUT_SECONDS)
-        self._entries, groups, vectors = zip(*rows, strict=True)
-        if {len(vector) for vector in vectors} != {len(unrelated[0])}:
-            raise ConfigError("Another model embedded these documents. Remove them and add them again.")
-        self._groups = np.array(groups)
-        self._matrix = np.frombuffer(b"".join([*vectors, *unrelated]), "<f4").reshape(len(rows) + len(unrelated), -1)
-
-    def nearest(self, embedder: Embedder, query: str, limit: int, groups: Collection[str] | None) -> list[int]:
-        """The relevant entries, best first."""
-        import numpy as np
-
-        vector = np.frombuffer(embedder.embed([query], _QUERY_TIMEOUT_SECONDS)[0], "<f4")
-        if len(vector) != self._matrix.shape[1]:
-            raise ModelError(f"The embedder ({embedder.name}) returns vectors of different lengths.")
-        likeness, unrelated = np.split(self._matrix @ vector, [len(self._entries)])
-        floor = float(np.median(unrelated.reshape(2, -1), axis=1).max())
-        relevant = likeness > floor + _RELEVANT * (1 - floor) + 1e-4
-        if groups is not None:
-            relevant &= np.isin(self._groups, list(groups))
-        found = np.flatnonzero(relevant)
-        return [self._entries[at] for at in found[np.argsort(-likeness[found], kind="stable")[:limit]]]
+    if len(set(map(len, vectors))) > 1:
+        raise ModelError("The embedder returns vectors of different lengths.")
+    return np.frombuffer(b"".join(vectors), "<f4").reshape(len(vectors), -1 if vectors else 0)

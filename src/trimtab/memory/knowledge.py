@@ -3,29 +3,40 @@
 import builtins
 import datetime
 import logging
+import math
 import os
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from trimtab.blocks import Document
 from trimtab.errors import InputError, ModelError, NotFoundError
 from trimtab.intake.documents import MAX_DOCUMENT_SIZE, chunk, document_paths, read_document
 from trimtab.jsonio import compact, digest
-from trimtab.llm.embeddings import Embedder, EmbedderSource, VectorIndex
+from trimtab.llm.embeddings import Embedder, matrix_of
 from trimtab.store.database import Database
 from trimtab.store.documents import DocumentShelf, NewChunk, SourceRow
 from trimtab.store.search import Shelf, storable
-from trimtab.text.queries import gist, index_terms, query_terms
+from trimtab.text.meaning import Floats
+from trimtab.text.queries import index_terms, query_terms
 
-# Reciprocal rank fusion: how far down each ranking is read, and the method's customary constant.
-_FUSION_DEPTH = 20
-_FUSION_DAMPING = 60
+_FUSION_DEPTH = 20  # Matches by words that meaning may reorder.
+_FAR_AHEAD = 8  # A sum of z-scores that only a chunk far ahead of the rest reaches.
 _logger = logging.getLogger("trimtab")
-# By database, then by shelf and embedder: the shelf's version, and its vectors at that version.
-_loaded: WeakKeyDictionary[Database, dict[tuple[str, str], tuple[int, VectorIndex | None]]] = WeakKeyDictionary()
+
+
+class _Vectors(NamedTuple):
+    version: int
+    """Of the shelf, when they were read."""
+    rows: Sequence[int]
+    collections: Sequence[str]
+    matrix: Floats
+
+
+_loaded: WeakKeyDictionary[Embedder, dict[str, _Vectors]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +52,10 @@ class StoredDocument:
 
 class Knowledge:
     def __init__(
-        self, database: Database, tenant: str, clock: Callable[[], float], embedder: EmbedderSource | None = None
+        self, database: Database, tenant: str, clock: Callable[[], float], embedder: Embedder | None = None
     ) -> None:
         self._database, self._clock = database, clock
-        self._embedder = None if embedder is None else Embedder(embedder)
+        self._embedder = embedder
         self.shelf = digest(compact(["knowledge", tenant]))
         self._stored = DocumentShelf(database, self.shelf)
 
@@ -115,33 +126,22 @@ class Knowledge:
         tags = [_collection_tag(name) for name in collections or ()]
         depth = max(limit, _FUSION_DEPTH) if self._embedder else limit
         scores = self._stored.search(query_terms(query), depth, tags, stock)
-        if not self._embedder:
-            return self._documents(scores)
-        fused: dict[int, float] = defaultdict(float)
-        for ranking in (scores, self._nearest(self._embedder, stock, query, depth, collections)):
-            for rank, row in enumerate(ranking):
-                fused[row] += _FUSION_DAMPING / (_FUSION_DAMPING + rank) / 2
-        return self._documents(dict(sorted(fused.items(), key=lambda item: -item[1])[:limit]))
-
-    def _nearest(
-        self, embedder: Embedder, shelf: Shelf, query: str, limit: int, collections: Sequence[str] | None
-    ) -> builtins.list[int]:
-        loaded = _loaded.setdefault(self._database, {})
-        version, vectors = loaded.get((shelf.id, embedder.name), (None, None))
         try:
-            if version != shelf.version:
-                vectors = self._load_vectors(embedder, shelf)
-                loaded[shelf.id, embedder.name] = shelf.version, vectors
-            return vectors.nearest(embedder, storable(gist(query)), limit, collections) if vectors else []
+            if self._embedder and (vectors := self._vectors(self._embedder, stock)):
+                scores = _with_meaning(scores, self._embedder, vectors, query, collections)
         except ModelError as error:
             _logger.warning("Searching the knowledge base by words alone. %s", error)
-            return []
+        return self._documents(dict(islice(scores.items(), limit)))
 
-    def _load_vectors(self, embedder: Embedder, shelf: Shelf) -> VectorIndex | None:
-        rows = self._stored.vectors(embedder.name)
-        if missing := max(shelf.entries - len(rows), 0):
-            _logger.warning("%d chunks have no vector from %s. Add their documents again.", missing, embedder.name)
-        return VectorIndex(embedder, rows) if rows else None
+    def _vectors(self, embedder: Embedder, shelf: Shelf) -> _Vectors | None:
+        loaded = _loaded.setdefault(embedder, {})
+        if shelf.id not in loaded or loaded[shelf.id].version != shelf.version:
+            stored = self._stored.vectors(embedder.name)
+            if missing := max(shelf.entries - len(stored), 0):
+                _logger.warning("%d chunks have no vector from %s. Add their documents again.", missing, embedder.name)
+            rows, collections, vectors = zip(*stored, strict=True) if stored else ((), (), ())
+            loaded[shelf.id] = _Vectors(shelf.version, rows, collections, matrix_of(vectors))
+        return loaded[shelf.id] if loaded[shelf.id].rows else None
 
     def _documents(self, scores: dict[int, float]) -> builtins.list[Document]:
         found = {
@@ -152,6 +152,18 @@ class Knowledge:
 
     def _key(self, source: str) -> str:
         return digest(self.shelf + storable(source))
+
+
+def _with_meaning(
+    by_words: dict[int, float], embedder: Embedder, vectors: _Vectors, query: str, collections: Sequence[str] | None
+) -> dict[int, float]:
+    """The chunks that match by words or by meaning, the best first, with scores from 0 to 1."""
+    likeness = embedder.likeness(query, vectors.matrix)
+    rows = list(dict.fromkeys([*vectors.rows, *by_words]))
+    words = {at: by_words[row] for at, row in enumerate(rows) if row in by_words}
+    near = (at for at in likeness.strong() if collections is None or vectors.collections[at] in collections)
+    fused = likeness.fused(words, len(rows), among=[*words, *near])
+    return {rows[at]: (1 + math.tanh(score / _FAR_AHEAD)) / 2 for at, score in fused.items()}
 
 
 def _source(row: SourceRow) -> StoredDocument:

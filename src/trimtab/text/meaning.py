@@ -1,0 +1,49 @@
+"""Matching by meaning: how like a query some vectors are, and the one way in which that joins a ranking by words."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Floats: TypeAlias = "NDArray[np.float32]"
+
+
+class Likeness(NamedTuple):
+    """Of a query to each entry of a collection."""
+
+    cosines: Floats
+    """NaN for an entry that has no vector, as the entries past its end have none."""
+    bar: float
+    """The gate: an entry above it is about what the query is about."""
+
+    def strong(self) -> list[int]:
+        return [int(entry) for entry in (self.cosines > self.bar).nonzero()[0]]
+
+    def fused(
+        self,
+        by_words: Mapping[int, float],
+        entries: int,
+        among: Collection[int] | None = None,
+        limit: int | None = None,
+    ) -> dict[int, float]:
+        """Entries by the sum of their two z-scores, the best first. One without a vector counts as average."""
+        import numpy as np
+
+        words = np.zeros(entries, np.float32)
+        words[list(by_words)] = list(by_words.values())
+        total = _standardised(words)
+        total[: len(self.cosines)] += _standardised(self.cosines)
+        chosen = np.arange(entries) if among is None else np.array(sorted(set(among)), int)
+        return {int(entry): float(total[entry]) for entry in chosen[np.argsort(-total[chosen], kind="stable")[:limit]]}
+
+
+def _standardised(scores: Floats) -> Floats:
+    import numpy as np
+
+    known = scores[~np.isnan(scores)]
+    if not known.size or not (spread := known.std()):
+        return np.zeros_like(scores)
+    standard: Floats = np.nan_to_num((scores - known.mean()) / spread)
+    return standard
