@@ -4,8 +4,9 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from trimtab.errors import ConfigError, needs_extra
 
@@ -22,7 +23,7 @@ class LocalModel:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         with needs_extra("semantic"):
             import onnxruntime
-            from tokenizers import Tokenizer, Truncation
+            import tokenizers
         weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
         if weights is None or not (folder / _TOKENIZER).is_file():
             raise ConfigError(f"An embedder needs {_TOKENIZER} and {' or '.join(_WEIGHTS)}, which {folder} lacks.")
@@ -30,12 +31,12 @@ class LocalModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:
-            self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER)).compile()
+            self._encode = _encoder(tokenizers, folder / _TOKENIZER)
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
         except Exception as error:  # The libraries raise nothing more specific.
             raise ConfigError(f"Cannot load the embedder in {folder}: {error}") from None
-        self._truncation, self._by_first_token = Truncation(_MOST_TOKENS), pooling.get("pooling_mode_cls_token")
+        self._by_first_token = pooling.get("pooling_mode_cls_token")
 
     def __call__(self, texts: list[str]) -> list[Sequence[float]]:
         """One text at a time: padding would waste work, and make a vector depend on the rest of its batch."""
@@ -44,12 +45,23 @@ class LocalModel:
     def _vector(self, text: str) -> Sequence[float]:
         import numpy as np
 
-        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids], np.int64)
+        ids = np.array([self._encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run(None, {wanted.name: inputs[wanted.name] for wanted in self._session.get_inputs()})
         tokens = np.atleast_2d(output[0][0])
         vector: Sequence[float] = tokens[0] if self._by_first_token else tokens.mean(axis=0)
         return vector
+
+
+def _encoder(tokenizers: Any, path: Path) -> Any:
+    """A function that encodes a text, cut to length and unpadded."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):
+        return partial(tokenizer.compile().encode, padding=None, truncation=tokenizers.Truncation(_MOST_TOKENS))
+    # Before version 1, which transformers and litellm still require.
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return tokenizer.encode
 
 
 def local_model(source: str | os.PathLike[str]) -> LocalModel:
