@@ -67,11 +67,12 @@ class Ranker:
     def __len__(self) -> int:
         return len(self._repeats)
 
-    def add(self, terms: Iterable[str]) -> None:
+    def add(self, terms: Iterable[str], length: int | None = None) -> None:
+        """`length` is how many terms the entry has, where only some are given."""
         counts, entry, uses = Counter(terms), len(self), self._uses
         for term in counts:
             uses[term].append(entry)
-        self._ends.append(self._ends[-1] + counts.total())
+        self._ends.append(self._ends[-1] + (counts.total() if length is None else length))
         self._repeats.append({term: count for term, count in counts.items() if count > 1})
 
     def before(self, end: int) -> "Ranker":

@@ -1,7 +1,7 @@
 """A transcript's excerpts by search term, in an index that its branches share."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from threading import Lock
 
 from trimtab.blocks import Span
@@ -23,6 +23,9 @@ class Words:
         """For each message, the number of entries before it."""
         self.sizes: list[int] = []
         """Of each message, in bytes, which unlike characters are a fair measure in both languages."""
+        self.kinds: list[str] = []
+        """Of each message: that of its first source."""
+        self.has_calls: list[bool] = []
         self.links: list[str] = []
         self.growing = Lock()
         self.torn = False
@@ -31,16 +34,26 @@ class Words:
     def add(self, record: Record, split: Splitter) -> None:
         for source in record.sources:
             for start, end in split(source):
-                self.ranker.add(index_terms(source.text[start:end]))
-                self.spans.append(Span(source.seq, source.part, start, end))
-        self.sizes.append(sum([len(source.text.encode(errors="replace")) for source in record.sources]))
-        self.firsts.append(len(self.spans))
+                self.add_excerpt(Span(source.seq, source.part, start, end), index_terms(source.text[start:end]))
+        size = sum([len(source.text.encode(errors="replace")) for source in record.sources])
+        self.end_message(record.sources[0].kind, size, bool(record.message.calls))
         self.links.append(record.link)
+
+    def add_excerpt(self, span: Span, terms: Iterable[str], length: int | None = None) -> None:
+        self.ranker.add(terms, length)
+        self.spans.append(span)
+
+    def end_message(self, kind: str, size: int, has_calls: bool) -> None:
+        self.kinds.append(kind)
+        self.sizes.append(size)
+        self.has_calls.append(has_calls)
+        self.firsts.append(len(self.spans))
 
     def before(self, seq: int) -> "Words":
         copy, entries = Words(), self.firsts[seq]
         copy.ranker, copy.spans = self.ranker.before(entries), self.spans[:entries]
         copy.firsts, copy.sizes, copy.links = self.firsts[: seq + 1], self.sizes[:seq], self.links[:seq]
+        copy.kinds, copy.has_calls = self.kinds[:seq], self.has_calls[:seq]
         return copy
 
 

@@ -5,10 +5,11 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from trimtab.history.archive import Archive
+from trimtab.history.search._words import Words
 from trimtab.history.search.index import Passage
 from trimtab.lazy import lazy
 from trimtab.text.queries import query_terms
-from trimtab.text.ranking import summed
+from trimtab.text.ranking import Query, summed
 
 # People seldom restate their subject, so a term also counts for the messages around it: less for those before it than
 # for those after, where the answer is, and half as much beyond a paragraph of text.
@@ -27,6 +28,8 @@ _TERSE_BYTES, _SAMPLE = 100, 200  # About a sentence in either language, as the 
 _FADE = 0.85  # In an exchange, a term counts this much less with each message.
 _EXCHANGES, _AS_GOOD = 3, 0.9  # More than one is given only where each might as well be the one meant.
 _LATELY = 2  # Messages: the last exchange sets the present subject.
+GAP_BYTES = 2**40
+"""The size of a message that stands for a gap in the dialogue. No score carries across it."""
 
 
 class Match(NamedTuple):
@@ -34,17 +37,41 @@ class Match(NamedTuple):
     run: list[Passage]
 
 
+class Run(NamedTuple):
+    score: float
+    excerpts: range
+
+
 class Search:
     """A search for some words, one sentence a line, among the messages before `end_seq`, except those in `skipped`."""
 
     def __init__(self, archive: Archive, text: str, end_seq: int, skipped: Container[int] = ()) -> None:
-        self._transcript, self._end_seq, self._skipped = archive.transcript, end_seq, skipped
-        self._words = words = archive.index.words.covering(end_seq)
-        self._end = words.firsts[end_seq]
-        self._one_sentence = "\n" not in text
-        self._query = words.ranker.query(query_terms(text), self._end)
+        self._transcript, self._words = archive.transcript, archive.index.words.covering(end_seq)
+        query = self._words.ranker.query(query_terms(text), self._words.firsts[end_seq])
+        self._matcher = Matcher(self._words, query, "\n" not in text, end_seq, skipped)
 
     def strong_matches(self) -> Iterable[Match] | None:
+        runs = self._matcher.strong_matches()
+        return None if runs is None else map(self._match, runs)
+
+    def matches(self) -> Iterator[Match]:
+        return map(self._match, self._matcher.matches())
+
+    def _match(self, run: Run) -> Match:
+        spans = map(self._words.spans.__getitem__, run.excerpts)
+        return Match(run.score, [Passage(self._transcript[s.seq].sources[s.part], s.start, s.end) for s in spans])
+
+
+class Matcher:
+    """Ranks and gates numbered excerpts, whether of this conversation or of earlier ones."""
+
+    def __init__(
+        self, words: Words, query: Query, one_sentence: bool, end_seq: int, skipped: Container[int] = ()
+    ) -> None:
+        self._words, self._query, self._one_sentence = words, query, one_sentence
+        self._end_seq, self._end, self._skipped = end_seq, words.firsts[end_seq], skipped
+
+    def strong_matches(self) -> Iterable[Run] | None:
         """The matches, best first, if they explain enough that the latest messages do not."""
         terse = self._is_terse()
         if self._gain(rare_only=terse) < (_GAIN_OF_ONE_SENTENCE if self._one_sentence and not terse else _GAIN):
@@ -57,8 +84,8 @@ class Search:
     def _is_terse(self) -> bool:
         """Messages too short to be understood alone. They repeat their formulas, so only a rare word points back."""
         sample = slice(max(self._end_seq - _SAMPLE, 0), self._end_seq)
-        sizes, records = self._words.sizes[sample], self._transcript.records[sample]
-        return sum(sizes) < _TERSE_BYTES * len(sizes) and not any(record.message.calls for record in records)
+        sizes = [size for size in self._words.sizes[sample] if size < GAP_BYTES]
+        return sum(sizes) < _TERSE_BYTES * len(sizes) and not any(self._words.has_calls[sample])
 
     def _gain(self, rare_only: bool) -> float:
         """The share of the query that a strong match explains and the latest messages in view do not."""
@@ -71,7 +98,7 @@ class Search:
         around = (ranker.held(query, at - _BESIDE, min(at + _BESIDE + 1, self._end)) for at in self._best(_LEADERS))
         return max((query.share(t for t in held if t in new) for held in around if query.is_strong(held)), default=0.0)
 
-    def matches(self) -> Iterator[Match]:
+    def matches(self) -> Iterator[Run]:
         """Single excerpts, the best first. Each term counts once: as the excerpt has it, or as its neighbours do."""
         spans, firsts = self._words.spans, self._words.firsts
         nearby = [self._around(scores) for scores in self._term_scores]
@@ -88,21 +115,21 @@ class Search:
             seq = spans[at].seq
             shares = 1 if at in leaders else min(firsts[seq + 1] - firsts[seq], _MOST_SHARES)
             ranked.append(((score + by_message.get(seq, 0.0)) / shares, at))
-        return (Match(score, [self._excerpt(at)]) for score, at in sorted(ranked, reverse=True))
+        return (Run(score, range(at, at + 1)) for score, at in sorted(ranked, reverse=True))
 
     def _is_talk(self, seq: int) -> bool:
         """Only prose is found through its neighbours alone: a tool's text names its own subject."""
         firsts = self._words.firsts
-        return firsts[seq] < firsts[seq + 1] and self._transcript[seq].sources[0].kind in ("user", "assistant")
+        return firsts[seq] < firsts[seq + 1] and self._words.kinds[seq] in ("user", "assistant")
 
-    def _exchanges(self) -> list[Match]:
+    def _exchanges(self) -> list[Run]:
         """The best first. Each runs from a match to the last message that adds to it, and on to the answer."""
         by_ending: dict[int, tuple[float, int]] = {}
         for first in self._best(_OPENINGS):
             last, score = self._run_from(first)
             by_ending[last] = max(by_ending.get(last, (0.0, 0)), (score, first))
         ranked = sorted(((score, first, last) for last, (score, first) in by_ending.items()), reverse=True)
-        return [Match(score, list(map(self._excerpt, range(first, last + 1)))) for score, first, last in ranked]
+        return [Run(score, range(first, last + 1)) for score, first, last in ranked]
 
     def _run_from(self, first: int) -> tuple[int, float]:
         """Its last excerpt and its score. Among such short messages, length and repeats say nothing."""
@@ -112,11 +139,8 @@ class Search:
             seen.update(new)
             score += query.share(new) * _FADE ** (at - first)
             last = at if any(len(term) > 1 for term in new) else last
-        return min(last + (self._excerpt(last).source.kind == "user"), self._end - 1), score
-
-    def _excerpt(self, at: int) -> Passage:
-        seq, part, start, end = self._words.spans[at]
-        return Passage(self._transcript[seq].sources[part], start, end)
+        asks = self._words.kinds[self._words.spans[last].seq] == "user"
+        return min(last + asks, self._end - 1), score
 
     def _best(self, many: int) -> list[int]:
         return nlargest(many, self._own_scores, key=lambda at: (self._own_scores[at], at))
