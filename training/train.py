@@ -143,7 +143,17 @@ def augmented(examples: list[Example]) -> list[Example]:
     framed = [example for language in OPENERS for example in filled_frames(language, chance)]
     sources = examples * COPIES + framed
     altered_copies = [altered(example, asides[example.language], chance) for example in sources]
-    return examples + framed + altered_copies + list(run_ons(examples, chance))
+    return examples + framed + altered_copies + [*run_ons(examples, chance), *with_questions(examples + framed, chance)]
+
+
+def with_questions(examples: list[Example], chance: random.Random) -> Iterator[Example]:
+    """Join a question to what is said of a person or a time, as people do: "She is vegan, what can I cook?"."""
+    for language, joints in JOINTS.items():
+        own = [e for e in examples if e.language == language]
+        questions = [e.text for e in own if e.labels <= {"task"} and e.text[-1] in "?？"]
+        for said in (e for e in own if e.labels & {"for_now", "others", "change"} or "rule" in e.unknown and "lasting" in e.labels):
+            text = said.text.rstrip(".。") + chance.choice(joints.split("|")[:3]) + chance.choice(questions)
+            yield said._replace(text=text, unknown=said.unknown | {"task"})
 
 
 def run_ons(examples: list[Example], chance: random.Random) -> Iterator[Example]:
