@@ -151,7 +151,11 @@ def with_questions(examples: list[Example], chance: random.Random) -> Iterator[E
     for language, joints in JOINTS.items():
         own = [e for e in examples if e.language == language]
         questions = [e.text for e in own if e.labels <= {"task"} and e.text[-1] in "?？"]
-        for said in (e for e in own if e.labels & {"for_now", "others", "change"} or "rule" in e.unknown and "lasting" in e.labels):
+        for said in (
+            e
+            for e in own
+            if e.labels & {"for_now", "others", "change"} or "rule" in e.unknown and "lasting" in e.labels
+        ):
             text = said.text.rstrip(".。") + chance.choice(joints.split("|")[:3]) + chance.choice(questions)
             yield said._replace(text=text, unknown=said.unknown | {"task"})
 

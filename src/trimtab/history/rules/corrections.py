@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from trimtab.history.rules.statements import Statement
+from trimtab.history.rules.statements import RULE_WORTH, Statement
 from trimtab.history.scorer import LIKELY
 from trimtab.text.identifiers import numbers
 from trimtab.text.terms import term_set
@@ -79,7 +79,7 @@ class Corrections:
             new.corrects = tuple(dict.fromkeys(first for old in targets for first in (*old.corrects[:1], old)))
             for old in new.corrects:
                 old.correct_by(new)
-            new.worth = max(new.worth, new.reading.scores.amendment * LIKELY)
+            new.worth = max(new.worth, new.reading.scores.amendment * RULE_WORTH)
 
     def _gives_another_figure(self, new: Statement, old: Statement) -> bool:
         """As "The launch slipped to April 9" does: both are brief, and share a word that nothing else has used."""

@@ -1,18 +1,28 @@
 """How far a sentence reaches: this once, this task, or into the user's later conversations."""
 
+import re
+from collections.abc import Iterable
+from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from trimtab.history.authors import is_mostly_quoted, own_sentences
 from trimtab.history.scorer import LIKELY, Scores, score, shifted
+from trimtab.text.terms import term_set
 
 Reach: TypeAlias = Literal["this once", "this task", "lasting"]
 
 _MOST_SENTENCES = 400  # read of one message, half from each end
 LONGEST_SENTENCE = 1200  # anything longer is data without full stops
-_LASTING = 0.4
-# The odds that a sentence lasts fall after a request, which it often only describes, and fall far after what may
-# introduce a paste.
-_AFTER_A_REQUEST, _AFTER_AN_INTRODUCTION = 0.2, 0.01
+_LASTING = 0.35
+_MAY_CHANGE = 0.1
+_DOUBT = 2  # a sign that a sentence is passing or someone else's counts twice: a wrong memory misleads every later call
+_CHANGE_ODDS = 3  # a missed change leaves an outdated statement standing alone
+# Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
+_UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
+_AFTER_A_REQUEST = 0.1  # the least that the odds of lasting fall to after a request, which a sentence may only describe
+_AFTER_AN_INTRODUCTION = 8  # a power: even a slight sign of a paste counts against all that follows
+_AFTERTHOUGHT_BYTES = 24  # as short as "Just for today.", which limits the sentence before it
+_LEAD = re.compile(r".{2,150}?(?:：|:(?= ))(?=.)")
 
 
 class Reading(NamedTuple):
@@ -21,6 +31,8 @@ class Reading(NamedTuple):
     """As a rule in this conversation."""
     lasting: float
     """As a statement about the user, for later conversations."""
+    changes: float
+    """As a change to such a statement."""
 
     @property
     def reach(self) -> Reach:
@@ -39,19 +51,23 @@ class Lasting(NamedTuple):
     """It says that something about them is no longer as it was."""
 
 
-def lasting_statements(message: str) -> list[Lasting]:
+def lasting_statements(message: str, known: Iterable[str] = ()) -> list[Lasting]:
     """What a user's message, or a lone sentence, says that their later conversations should know.
 
     Pasted text, other people's details and passing instructions are left out. Pass the whole message where there is
-    one: a sentence's neighbours help to tell.
+    one: a sentence's neighbours help to tell. Pass as `known` the statements already kept: on their subjects, a far
+    weaker sign of a change is enough.
     """
     spans = readable(own_sentences(message))
     texts = [message[start:end] for start, end in spans]
-    return [
-        Lasting(*span, text, reading.lasting, max(reading.scores.change, reading.scores.amendment) > LIKELY)
-        for span, text, reading in zip(spans, texts, read(texts), strict=True)
-        if reading.reach == "lasting"
-    ]
+    subjects = cache(lambda: frozenset().union(*map(term_set, known)))
+    found = []
+    for span, text, reading in zip(spans, texts, read(texts), strict=True):
+        if reading.reach == "lasting":
+            found.append(Lasting(*span, text, reading.lasting, reading.changes > LIKELY))
+        elif reading.changes > _MAY_CHANGE and not subjects().isdisjoint(filter(str.isalpha, term_set(text))):
+            found.append(Lasting(*span, text, max(reading.changes, LIKELY), is_change=True))
+    return found
 
 
 def readable(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -61,16 +77,33 @@ def readable(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def read(sentences: list[str]) -> list[Reading]:
-    """Judge the user's own sentences of one message, each in the light of those before it."""
-    readings, odds = [], 1.0
+    """Judge the user's own sentences of one message, each in the light of its neighbours."""
+    readings: list[Reading] = []
+    odds, crowded = 1.0, max(_FEW_SENTENCES / max(len(sentences), _FEW_SENTENCES), _UNLIKELY_FORM)
     for sentence in sentences:
         scores = score(sentence)
-        elsewhere = max(scores.for_now, scores.one_off, scores.others, scores.pasted, scores.introduces)
-        lasting = 0 if is_mostly_quoted(sentence) else max(scores.lasting, scores.change) * (1 - elsewhere)
-        kept = 1 - scores.errand**2  # squared, so that only a confident errand counts against a rule
-        readings.append(Reading(scores, scores.rule * kept, shifted(lasting * kept, odds)))
-        if max(scores.introduces, scores.pasted) > LIKELY:
-            odds = _AFTER_AN_INTRODUCTION
-        elif max(elsewhere, scores.task) > LIKELY:
-            odds = min(odds, _AFTER_A_REQUEST)
+        theirs = max(scores.pasted, scores.introduces, _speaker_named(sentence))
+        passing = max(scores.for_now, scores.one_off)
+        # Squared, so that only a confident verdict counts against a rule.
+        kept = 1 - max(scores.errand, scores.task, scores.small_talk) ** 2
+        own = (1 - max(theirs, scores.others, passing)) ** _DOUBT
+        size = len(sentence.encode(errors="replace"))
+        form = crowded * (_UNLIKELY_FORM if sentence[-1] in "?？" or size > _LONG_BYTES else 1)
+        worth = shifted(scores.rule * kept, form)
+        change = shifted(scores.change, _CHANGE_ODDS) * own ** (1 / _DOUBT)
+        lasting = max(shifted(scores.lasting, crowded) * (1 - scores.errand**2) * own, change)
+        changes = shifted(max(change, scores.amendment * own), odds)
+        if readings and passing > LIKELY and size <= _AFTERTHOUGHT_BYTES:
+            readings[-1] = readings[-1]._replace(lasting=shifted(readings[-1].lasting, _AFTER_A_REQUEST))
+        readings.append(Reading(scores, max(worth, scores.change * own), shifted(lasting, odds), changes))
+        request = max(passing, scores.others, scores.task)
+        odds = min(odds, (1 - theirs) ** _AFTER_AN_INTRODUCTION + 1e-6, max((1 - request) ** 2, _AFTER_A_REQUEST))
     return readings
+
+
+def _speaker_named(sentence: str) -> float:
+    """How likely it is that the sentence reports someone else's words, in quotation marks or after a colon."""
+    if is_mostly_quoted(sentence):
+        return LIKELY
+    lead = _LEAD.match(sentence)
+    return max((said := score(lead[0])).introduces, said.others) if lead else 0

@@ -14,7 +14,7 @@ from trimtab.jsonio import mend
 from trimtab.text.terms import term_set
 
 _LAST_CORRECTIONS = 3
-_RULE_WORTH = 0.2  # below even odds, since a lost rule costs more than a needless quotation
+RULE_WORTH = 0.3  # below even odds, since a lost rule costs more than a needless quotation
 
 
 class Referent(NamedTuple):
@@ -69,7 +69,7 @@ class Statement:
 
     @property
     def is_rule(self) -> bool:
-        return self.worth > _RULE_WORTH
+        return self.worth > RULE_WORTH
 
     @property
     def is_firm(self) -> bool:
