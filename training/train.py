@@ -34,8 +34,25 @@ DROPOUT = 0.25  # share of each training sentence's features that is hidden, so 
 RARE_LABEL_WEIGHT = 4  # for the sentences of a label that is outnumbered ten to one or more
 COMMON_LABELS = ("rule", "lasting")
 PUBLISHED_PROSE = ("articles", "essays", "exposition", "reading")  # a user may have typed these or pasted them
-SMALLEST_WEIGHT = 3  # in hundredths: a feature that reaches it for no label is left out
+SMALLEST_WEIGHT = 15  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
+ORDER_OPENINGS = {
+    f"^ {kind}" for kind in ("ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD")
+}
+SIGNS_OF_LASTING = {
+    "ALL",
+    "ALWAYS",
+    "BAN",
+    "CONSENT",
+    "HABIT",
+    "HEALTH",
+    "IF",
+    "MY",
+    "ONWARD",
+    "POLICY",
+    "RECURRING",
+    "WE",
+}
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {
@@ -154,7 +171,7 @@ def with_questions(examples: list[Example], chance: random.Random) -> Iterator[E
         for said in (
             e
             for e in own
-            if e.labels & {"for_now", "others", "change"} or "rule" in e.unknown and "lasting" in e.labels
+            if e.labels & {"for_now", "others", "change"} or ("rule" in e.unknown and "lasting" in e.labels)
         ):
             text = said.text.rstrip(".。") + chance.choice(joints.split("|")[:3]) + chance.choice(questions)
             yield said._replace(text=text, unknown=said.unknown | {"task"})
@@ -168,6 +185,14 @@ def run_ons(examples: list[Example], chance: random.Random) -> Iterator[Example]
             parts = [first, *chance.sample(plain, chance.choice((1, 1, 2)))]
             text = chance.choice(joints.split("|")).join(part.text.rstrip(".。?？") for part in parts)
             yield first._replace(text=text, labels=frozenset(), unknown=frozenset({"task", "errand"}))
+
+
+def with_reach_open(example: Example, classes: WordClasses) -> Example:
+    """A bare order such as "Use tabs." does not say how long it holds, so it teaches nothing about reach."""
+    found = features(example.text, classes)
+    if example.labels == {"rule", "lasting"} and found & ORDER_OPENINGS and not found & SIGNS_OF_LASTING:
+        return example._replace(labels=frozenset({"rule"}), unknown=example.unknown | {"lasting", "for_now"})
+    return example
 
 
 def vectors(examples: list[Example], classes: WordClasses) -> list[dict[str, float]]:
@@ -188,7 +213,7 @@ def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, 
     """Return the feature names, and the weights (feature by label) and biases in hundredths."""
     uses = Counter(name for example in examples for name in features(example.text, classes))
     vectorizer = DictVectorizer().fit([{name: 1 for name, count in uses.items() if count >= FEWEST_USES}])
-    examples = augmented(examples)
+    examples = augmented([with_reach_open(example, classes) for example in examples])
     matrix = vectorizer.transform(vectors(examples, classes))
     matrix.data *= (np.random.default_rng(0).random(matrix.nnz) >= DROPOUT) / (1 - DROPOUT)
     matrix.eliminate_zeros()

@@ -1,6 +1,8 @@
 import pytest
 
 from trimtab import Context
+from trimtab.debug import Debugger, rules
+from trimtab.history.archive import Archive
 from trimtab.history.rules import lasting_statements
 
 RULE = "Never order more than 40 crates."
@@ -65,3 +67,41 @@ def test_a_change_in_the_users_life_lasts(message):
 )
 def test_other_peoples_details_and_passing_instructions_do_not_last(message):
     assert lasting_statements(message) == []
+
+
+def last_call(*texts):
+    messages = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+    return Debugger.replay({"messages": messages}, window=8000).call()
+
+
+def test_the_inspector_lists_the_rules_that_a_scope_gets():
+    texts = [RULE, "Noted.", "Catering goes through Imogen.", "Noted.", "Sorry, make that 60 crates.", "Noted.", "Hi!"]
+    assert [rule.text for rule in rules(last_call(*texts))] == scoped(*texts) == texts[:5:2]
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "referent"),
+    [
+        (OPTIONS, "The first one is too dear.", "1. Harbour Inn, 210 a night"),
+        (OPTIONS, "Not the last one.", "3. Elm House, 120 a night"),
+        ("有两家：\n- 海港酒店，每晚900\n- 磨坊客栈，每晚300", "第二家太偏了。", "- 磨坊客栈，每晚300"),
+        ("I could wipe the cache.", "Never do that.", "I could wipe the cache."),
+        (OPTIONS, "Always quote prices in euros.", None),
+    ],
+)
+def test_a_sentence_that_points_has_its_referent(reply, answer, referent):
+    (said,) = Archive(last_call("Find a hotel.", reply, answer).transcript).rules.said_in(2)
+    assert (said.referent and said.referent.text) == referent
+
+
+def test_reach_small_talk_and_tasks():
+    texts = ["Hello!", "Hi.", "Can you plan a trip to Oslo?", "Yes.", f"{RULE} For this trip, avoid ferries.", "OK."]
+    said = Archive(last_call(*texts, "Skip the review just this once.").transcript).rules
+    assert [(said.is_small_talk(seq), said.opens_task(seq)) for seq in (0, 2)] == [(True, False), (False, True)]
+    assert [statement.reach for statement in said.all[2:]] == ["lasting", "this task", "this once"]
+
+
+def test_a_correction_lasts_where_its_subject_is_known():
+    correction = "Forget what I said about crates."
+    assert [found.is_change for found in lasting_statements(correction, known=[RULE])] == [True]
+    assert lasting_statements("How many crates came in?", known=[RULE]) == []

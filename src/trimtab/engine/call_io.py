@@ -20,8 +20,6 @@ from trimtab.text.queries import subject
 
 _MODEL_CONFIDENCE = 0.6
 """Only a little better than even, since nothing checks what a model wrote against the user's words."""
-_BARE_TERMS = 2
-"""A correction with no more terms than this, such as "make that 5,000", names no subject."""
 
 
 class CallIO:
@@ -121,18 +119,12 @@ def _episodes(statement: Statement, opens_task: bool, label: str, link: str) -> 
 
 def _changes(statement: Statement, label: str, link: str) -> Iterator[Observation]:
     """A correction joins the figure that it corrects. One about nothing said here may be about another conversation."""
-    about, figures = subject(statement.text), numbers(statement.text)
-    bare_figure = figures and len(about) <= _BARE_TERMS
-    corrected = [
-        old
-        for old in statement.corrects
-        if about & old.terms or (bare_figure and numbers(old.text) and statement.turn - old.turn <= 1)
-    ]
+    corrected = statement.clearly_corrects
     for old in corrected:
         for fact in old.facts:
             if numbers(fact.value) and not old.changed_in:
                 text = f'{fact.value}, then: "{statement.text}"'
                 yield Observation("fact", fact.key, text, label, fact.confidence, link)
-    if about and not corrected:
+    if subject(statement.text) and not corrected:
         key = f"{CHANGE}{digest(statement.text)[:12]}"
         yield Observation("episode", key, statement.text, label, statement.worth, link)

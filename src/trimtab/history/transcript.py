@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from trimtab.errors import NotFoundError
-from trimtab.history.authors import own_sentences
+from trimtab.history.authors import sentences_in, voices
 from trimtab.intake.reducers import densify
 from trimtab.jsonio import compact, mend
 from trimtab.lazy import lazy
@@ -93,7 +93,7 @@ class Source:
     @lazy
     def sentences(self) -> list[tuple[int, int]]:
         """The user's own sentences in it."""
-        return own_sentences(self.original) if self.kind == "user" else []
+        return sentences_in(self.original, voices(self)) if self.kind == "user" else []
 
     @property
     def own_words(self) -> str:

@@ -13,9 +13,9 @@ Reach: TypeAlias = Literal["this once", "this task", "lasting"]
 
 _MOST_SENTENCES = 400  # read of one message, half from each end
 LONGEST_SENTENCE = 1200  # anything longer is data without full stops
-_LASTING = 0.35
-_MAY_CHANGE = 0.1
-_DOUBT = 2  # a sign that a sentence is passing or someone else's counts twice: a wrong memory misleads every later call
+_LASTING = 0.35  # below even odds, since doubts have been counted already
+_MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements does no harm
+_DOUBT = 2  # a sign that a sentence is passing or another's counts twice: a wrong memory misleads every later call
 _CHANGE_ODDS = 3  # a missed change leaves an outdated statement standing alone
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3

@@ -11,9 +11,12 @@ from trimtab.history.rules.reach import Reach, Reading, read, readable
 from trimtab.history.scorer import LIKELY
 from trimtab.history.transcript import Source
 from trimtab.jsonio import mend
+from trimtab.text.identifiers import numbers
+from trimtab.text.queries import subject
 from trimtab.text.terms import term_set
 
 _LAST_CORRECTIONS = 3
+_BARE_TERMS = 2  # a correction with no more, such as "make that 5,000", names no subject
 RULE_WORTH = 0.3  # below even odds, since a lost rule costs more than a needless quotation
 
 
@@ -104,6 +107,17 @@ class Statement:
         found |= dict.fromkeys(s.corrections[-1] for s in found if s.corrections)
         found |= dict.fromkeys(neighbour for s in found for neighbour in s.beside)
         return list(found)[1:]
+
+    @property
+    def clearly_corrects(self) -> list["Statement"]:
+        """Those of `corrects` that share its subject, or whose figure it replaces straight away."""
+        about = subject(self.text)
+        is_bare_figure = len(about) <= _BARE_TERMS and numbers(self.text)
+        return [
+            old
+            for old in self.corrects
+            if about & old.terms or (is_bare_figure and numbers(old.text) and self.turn - old.turn <= 1)
+        ]
 
     def correct_by(self, later: "Statement") -> None:
         """The first correction and the last few are kept."""
