@@ -38,7 +38,7 @@ _HARNESS_TAG = re.compile(r"(?:system|local|command|ide|turn)(?:[_-].*)?|.*[_-](
 _UNCLOSED_TAG = re.compile(r"trimtab.*|system.*|tool.*|function.*|output|observation|documents?|environment.*")
 # A harness passes on what the user typed while the agent worked, and adds a paragraph of its own.
 _RELAYED = re.compile(
-    r">\s*the user (?:sent|wrote|said|typed)\b[^\n]{0,80}:\s*(.+?)\s*(?:\n\n[^\n]*\s*)?</[\w-]+>\Z", re.I | re.S
+    r">\s*the user (?:sent|wrote|said|typed)\b[^\n]{0,80}:\s*+(.+?)(?:\n\n[^\n]*\n?)?</[\w-]+>\Z", re.I | re.S
 )
 _LONGEST_RELAYED = 5_000
 
