@@ -105,3 +105,11 @@ def test_a_correction_lasts_where_its_subject_is_known():
     correction = "Forget what I said about crates."
     assert [found.is_change for found in lasting_statements(correction, known=[RULE])] == [True]
     assert lasting_statements("How many crates came in?", known=[RULE]) == []
+
+
+def test_a_statement_says_whether_it_is_borrowed_passing_or_a_change():
+    texts = ["My colleague lives in Hull.", "I see.", "No cheese for me today.", "OK.", "I no longer work at Acme."]
+    said = Archive(last_call(*texts).transcript).rules.all
+    assert [s.is_borrowed for s in said] == [True, False, False]
+    assert [s.is_passing for s in said] == [False, True, False]
+    assert [s.is_change for s in said] == [False, False, True]

@@ -73,7 +73,8 @@ def score(sentence: str) -> Scores:
 
 def shifted(probability: float, odds: float) -> float:
     """A probability whose odds are multiplied by `odds`, for evidence from outside the sentence."""
-    return probability * odds / (probability * odds + 1 - probability)
+    raised = probability * odds
+    return raised and raised / (raised + 1 - probability)
 
 
 def feature_value(count: int) -> float:

@@ -33,6 +33,16 @@ class Reading(NamedTuple):
     """As a statement about the user, for later conversations."""
     changes: float
     """As a change to such a statement."""
+    is_borrowed: bool
+    is_passing: bool
+
+    @property
+    def is_change(self) -> bool:
+        return self.changes > LIKELY
+
+    @property
+    def may_be_change(self) -> bool:
+        return self.changes > _MAY_CHANGE
 
     @property
     def reach(self) -> Reach:
@@ -64,8 +74,8 @@ def lasting_statements(message: str, known: Iterable[str] = ()) -> list[Lasting]
     found = []
     for span, text, reading in zip(spans, texts, read(texts), strict=True):
         if reading.reach == "lasting":
-            found.append(Lasting(*span, text, reading.lasting, reading.changes > LIKELY))
-        elif reading.changes > _MAY_CHANGE and not subjects().isdisjoint(filter(str.isalpha, term_set(text))):
+            found.append(Lasting(*span, text, reading.lasting, reading.is_change))
+        elif reading.may_be_change and any(term.isalpha() for term in subjects() & term_set(text)):
             found.append(Lasting(*span, text, max(reading.changes, LIKELY), is_change=True))
     return found
 
@@ -79,26 +89,39 @@ def readable(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 def read(sentences: list[str]) -> list[Reading]:
     """Judge the user's own sentences of one message, each in the light of its neighbours."""
     readings: list[Reading] = []
-    odds, crowded = 1.0, max(_FEW_SENTENCES / max(len(sentences), _FEW_SENTENCES), _UNLIKELY_FORM)
+    crowded = max(_FEW_SENTENCES / max(len(sentences), _FEW_SENTENCES), _UNLIKELY_FORM)
+    introduced = requested = 0.0
     for sentence in sentences:
-        scores = score(sentence)
+        scores, size = score(sentence), len(sentence.encode(errors="replace"))
         theirs = max(scores.pasted, scores.introduces, _speaker_named(sentence))
         passing = max(scores.for_now, scores.one_off)
-        # Squared, so that only a confident verdict counts against a rule.
-        kept = 1 - max(scores.errand, scores.task, scores.small_talk) ** 2
-        own = (1 - max(theirs, scores.others, passing)) ** _DOUBT
-        size = len(sentence.encode(errors="replace"))
+        own = 1 - max(theirs, scores.others, passing)
+        odds = min((1 - introduced) ** _AFTER_AN_INTRODUCTION, max((1 - requested) ** _DOUBT, _AFTER_A_REQUEST))
+
         form = crowded * (_UNLIKELY_FORM if sentence[-1] in "?？" or size > _LONG_BYTES else 1)
-        worth = shifted(scores.rule * kept, form)
-        change = shifted(scores.change, _CHANGE_ODDS) * own ** (1 / _DOUBT)
-        lasting = max(shifted(scores.lasting, crowded) * (1 - scores.errand**2) * own, change)
-        changes = shifted(max(change, scores.amendment * own), odds)
+        rule = shifted(scores.rule * _unless(scores.errand, scores.task, scores.small_talk), form)
+        change = shifted(scores.change, _CHANGE_ODDS) * own
+        lasting = shifted(scores.lasting, crowded) * _unless(scores.errand) * own**_DOUBT
         if readings and passing > LIKELY and size <= _AFTERTHOUGHT_BYTES:
-            readings[-1] = readings[-1]._replace(lasting=shifted(readings[-1].lasting, _AFTER_A_REQUEST))
-        readings.append(Reading(scores, max(worth, scores.change * own), shifted(lasting, odds), changes))
-        request = max(passing, scores.others, scores.task)
-        odds = min(odds, (1 - theirs) ** _AFTER_AN_INTRODUCTION + 1e-6, max((1 - request) ** 2, _AFTER_A_REQUEST))
+            limited = readings.pop()
+            readings.append(limited._replace(lasting=shifted(limited.lasting, _AFTER_A_REQUEST)))
+        readings.append(
+            Reading(
+                scores,
+                worth=max(rule, scores.change * own**_DOUBT),
+                lasting=shifted(max(lasting, change), odds),
+                changes=shifted(max(change, scores.amendment * own**_DOUBT), odds),
+                is_borrowed=max(theirs, scores.others, introduced) >= LIKELY,
+                is_passing=passing > LIKELY,
+            )
+        )
+        introduced, requested = max(introduced, theirs), max(requested, passing, scores.others, scores.task)
     return readings
+
+
+def _unless(*doubts: float) -> float:
+    """Squared, so that only a confident verdict counts for much."""
+    return 1 - max(doubts) ** 2
 
 
 def _speaker_named(sentence: str) -> float:

@@ -80,6 +80,31 @@ class Statement:
         return self.worth > LIKELY
 
     @property
+    def lasting(self) -> float:
+        """From 0 to 1: how much it deserves a place in the user's later conversations."""
+        return self.reading.lasting
+
+    @property
+    def is_borrowed(self) -> bool:
+        """It is about someone else, reports their words, or may belong to a paste."""
+        return self.reading.is_borrowed
+
+    @property
+    def is_passing(self) -> bool:
+        """It holds this once, for the work in hand, or for a few days."""
+        return self.reading.is_passing
+
+    @property
+    def is_change(self) -> bool:
+        """Something about the user, or a rule of theirs, is no longer as it was."""
+        return self.reading.is_change
+
+    @property
+    def may_be_change(self) -> bool:
+        """A weaker sign of that: enough to show it beside an earlier statement on the same subject."""
+        return self.reading.may_be_change
+
+    @property
     def is_correction(self) -> bool:
         return self.reading.scores.amendment > LIKELY
 
@@ -138,7 +163,7 @@ def _sentences(source: Source) -> list[_Sentence]:
     spans = readable(found)
     texts = [_as_typed(source, start, end) for start, end in spans]
     return [
-        (*span, text, reading, term_set(text), facts_in_sentence(text))
+        (*span, text, reading, term_set(text), [] if reading.is_borrowed else facts_in_sentence(text))
         for span, text, reading in zip(spans, texts, read(texts), strict=True)
     ]
 
