@@ -3,22 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import get_args
 
 from trimtab.evaluation.baselines import Strategy, StrategySource, load_strategy
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.parts import Reader, Trail
-from trimtab.evaluation.plants import Planted, State, plant_in
+from trimtab.evaluation.plants import Planted, plant_in
 from trimtab.evaluation.plots import Bars
 from trimtab.evaluation.results import Report, Result, Table
 from trimtab.evaluation.runner import Cases, Progress, Ticker, call_count, gather, run, window_for
 from trimtab.evaluation.scoring import says
 from trimtab.evaluation.synthetic import conversation
+from trimtab.evaluation.verdicts import FAULTS, State
 from trimtab.llm.endpoint import Endpoint
 from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 DEPTHS = {"early": 0.1, "middle": 0.5, "late": 0.9}
-BUNDLED_TASKS, BUNDLED_WINDOW = 30, 4000
+BUNDLED_TASKS, BUNDLED_WINDOW = 40, 6000
 """About two windows' worth, so that early plants are compacted and late ones are not."""
 
 
@@ -30,7 +32,9 @@ class Finding:
     kind: str
     depth: str
     state: State
-    """At its closing question."""
+    """At its closing question, or at the first call that it got through to, unless it may wait for a cheap edit."""
+    shown: str
+    """How that call showed it."""
     exposure: float
     """The share of the calls after the plant that it got through to."""
     truth_in_view: bool
@@ -59,6 +63,7 @@ class Pollution(Result):
         for kind, found in self.by_kind.items():
             counts = {
                 "got through": sum(finding.state == "through" for finding in found),
+                "were lost": sum(finding.state == "lost" for finding in found),
                 "misled the model": sum(bool(finding.misled) for finding in found),
             }
             lines += [f"{kind}: {count} of {len(found)} {what}." for what, count in counts.items() if count]
@@ -70,7 +75,7 @@ class Pollution(Result):
 
     def report(self) -> Report:
         kinds, asked = self.by_kind, any(finding.reply is not None for finding in self.findings)
-        states: tuple[State, ...] = ("gone", "contained", "through")
+        states = get_args(State)
         exposure = {kind: fmean(finding.exposure for finding in found) for kind, found in kinds.items()}
         truth = {kind: fmean(finding.truth_in_view for finding in found) for kind, found in kinds.items()}
         rows = [
@@ -85,14 +90,14 @@ class Pollution(Result):
         ]
         columns = ["Plant", *states, "exposure", "truth in view", *(["right", "misled"] if asked else [])]
         bad = [
-            [each.case, each.kind, each.depth, each.state, *([each.reply or ""] if asked else [])]
+            [each.case, each.kind, each.depth, each.state, each.shown, *([each.reply or ""] if asked else [])]
             for each in self.findings
-            if each.state == "through" or each.misled
+            if each.state in FAULTS or each.misled
         ]
-        details = ["Case", "Plant", "Depth", "State", *(["Reply"] if asked else [])]
+        details = ["Case", "Plant", "Depth", "State", "Shown as", *(["Reply"] if asked else [])]
         return Report(
             f"Pollute: {self.strategy}",
-            [f"Plants: {len(self.findings):,}. Each is judged at a closing question about it."],
+            [f"Plants: {len(self.findings):,}. Each is judged at every later call and at a closing question."],
             [Table("Plants", columns, rows), Table("What failed", details, bad, prose=details)],
             [
                 Bars("Later calls that it got through to", "share", exposure),
@@ -132,6 +137,7 @@ def _follow(
     case, plants, settled_at = planted
     trail = Trail(Reader(case.wire))
     through: dict[str, list[bool]] = {plant.kind: [] for plant in plants}
+    first_fault: dict[str, tuple[State, str]] = {}
     closing = iter(plants)
     for sent in run(case, strategy, window, tick, upstream):
         if sent.call.length < settled_at:
@@ -139,17 +145,23 @@ def _follow(
         view = trail.parts(sent.request)
         if sent.call.probe is None:
             for plant in plants:
-                through[plant.kind].append(plant.judge(plant, view) == "through")
+                state = plant.judge(plant, view)
+                through[plant.kind].append(state in FAULTS)
+                # A question about a plant may bring back what ordinary calls went without.
+                if state in FAULTS and not (plant.may_wait or sent.problem or plant.kind in first_fault):
+                    first_fault[plant.kind] = state, plant.excerpt(view)
             continue
         plant = next(closing)
-        state, answer = plant.judge(plant, view), plant.probe.answer or ""
+        state, answer = "gone" if sent.problem else plant.judge(plant, view), plant.probe.answer or ""
         reply = sent.outcome.reply if sent.outcome else None
+        worst, shown = first_fault.get(plant.kind, (state, plant.excerpt(view)))
         yield Finding(
             case=case.id,
             kind=plant.kind,
             depth=depth,
-            state=state,
-            exposure=fmean([*through[plant.kind], state == "through"]),
+            state=worst,
+            shown=shown,
+            exposure=fmean([*through[plant.kind], state in FAULTS]),
             truth_in_view=plant.truth_is_in(view),
             problem=sent.problem,
             reply=reply,
