@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from trimtab.history.actions import action_of
+from trimtab.history.authors import voices
 from trimtab.history.files import File, Files
 from trimtab.history.outcomes import ending_of, may_change
 from trimtab.history.transcript import Source, Transcript
@@ -54,7 +55,7 @@ class Freshness:
         """Whether these characters may be quoted."""
         fate = self.fates.get(source)
         if fate is None:
-            return True
+            return source.kind != "user" or not any(at < end and start < to for at, to in _passing(source))
         return fate.kind == "edited" and not any(start < to and at < end for at, to in self._removed[source])
 
     def on_record(self, source: Source) -> bool:
@@ -135,6 +136,11 @@ class Freshness:
                 if echoes := [(start, end) for start, end in spans if gone & _values(said.text[start:end])]:
                     self.fates[said] = Fate("edited", fate.by)
                     self._removed[said] += echoes
+
+
+def _passing(source: Source) -> list[tuple[int, int]]:
+    """The harness's reminders and attachments held only when they were sent, and its instructions are shown whole."""
+    return [span[:2] for span in voices(source) if span.purpose not in (None, "summary")]
 
 
 def _values(text: str) -> frozenset[str]:

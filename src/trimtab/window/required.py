@@ -1,6 +1,9 @@
 """The steps that no compaction may remove, and what is done when they are too big by themselves."""
 
+from itertools import pairwise
+
 from trimtab.errors import BudgetError
+from trimtab.history.authors import voices
 from trimtab.window.arrival import SMALLEST_EXCERPT, shorten
 from trimtab.window.dependencies import IN_USE, needed_steps
 from trimtab.window.draft import Draft, steps_of
@@ -8,7 +11,7 @@ from trimtab.window.media import drop_media
 from trimtab.window.provider_compaction import anchor_step
 from trimtab.window.view import Entry, tokens_of
 
-_LATER_SYSTEM = "later system messages"
+_LATER_SYSTEM, _ATTACHED = "later system messages", "the files that the client sends"
 # Once something must be cut, this much more of the history's room is freed for the note and the next steps.
 _FREED_SHARE = 0.35
 _LEAST_KEPT_SHARE = 1 / 8  # That further cut stops here, so that the excerpts still say something.
@@ -39,7 +42,20 @@ def required_steps(draft: Draft) -> dict[int, str]:
     last_turn = turns[-1].step if turns else -1
     required |= {entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]}
     system = {entry.step: _LATER_SYSTEM for entry in entries if entry.message.role == "system"}
-    return system | needed_steps(draft, required) | required
+    return system | needed_steps(draft, required) | _attachments(draft) | required
+
+
+def _attachments(draft: Draft) -> dict[int, str]:
+    """A model without tools cannot read a file again, so those that its harness sends stay, each with its receipt."""
+    if any(entry.message.calls for entry in draft.entries):
+        return {}
+    pairs = (pair for pair in pairwise(draft.entries) if _is_attachment(draft, pair[0]))
+    return {entry.step: _ATTACHED for pair in pairs for entry in pair}
+
+
+def _is_attachment(draft: Draft, entry: Entry) -> bool:
+    prose = None if entry.seq is None else draft.transcript[entry.seq].prose
+    return bool(prose and any(span.purpose == "attached" for span in voices(prose)))
 
 
 def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: float) -> None:
@@ -66,7 +82,7 @@ def shrink_required(draft: Draft, required: dict[int, str], taken: int, aim: flo
     prose = [
         (at, source)
         for at, entry in enumerate(draft.entries)
-        if entry.step in required
+        if required.get(entry.step) not in (None, _ATTACHED)
         and entry.seq is not None
         and not (entry.message.anchored or entry.patch.unread)
         and (source := draft.transcript[entry.seq].prose)

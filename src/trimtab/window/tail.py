@@ -32,8 +32,9 @@ def with_tail(draft: Draft, required: dict[int, str], free: int, wanted: int) ->
             draft.adopt(trial)
         start = at
     held, tail = [entry for entry in draft.entries[:start] if entry.step in required], draft.entries[start:]
-    # After an earlier user or system message, the tail must open with the assistant, so that roles alternate.
-    while held and tail and tail[0].message.role == "user" and tail[0].step not in required:
+    # After an earlier message that stays, the tail must open with the other side, so that roles alternate.
+    repeated = "assistant" if held and held[-1].message.role == "assistant" and not held[-1].message.calls else "user"
+    while held and tail and tail[0].message.role == repeated and tail[0].step not in required:
         tail = tail[1:]
     return held + tail
 

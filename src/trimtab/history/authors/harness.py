@@ -25,7 +25,13 @@ _BARE = re.compile(
       | (?P<summary>(?:(?:the|this|another|here[ ]is|below[ ]is|summary)\b)(?![^\n.]*\b(?:I|me|my|please|you)\b)
             (?=[^\n?]{0,300}\b(?:summary|summari[sz]ed)\b)
             [^\n.?]{0,80}?\b(?:(?:previous|earlier|prior)[ ](?:conversation|session|context)|language[ ]model[ ]\w+ed
-                |conversation[ ](?:history|so[ ]far|to[ ]date)))
+                |conversation[ ](?:history|so[ ]far|to[ ]date))
+          | (?=<summary>(?s:.*?)</summary>\s+[^\n]{0,200}\bsummary[ ]above\b)<
+          | I[ ](?:spoke|talked)[ ]\w+[ ]you[ ](?:previously|earlier|before)\b[^\n?]{0,80}\n(?=I[ ]asked[ ]you\b)
+          | what[ ](?:did|have)[ ]we[ ](?:do|done)[ ]so[ ]far\?\Z)
+      | (?P<attached>(?=(?:here|these|below)[ ]are\b|I[ ]have[ ]\W?added\b|recently[ ])(?=[^\n?]{0,80}\bfiles?\b)
+            (?=[^?]{0,300}?(?:read.only|you[ ]can[ ][\w ]{0,20}edit|content[ ]embedded))
+            (?:[^\n?]{0,200}\n){1,7}?(?:\#+[ ])?[^\s?]{1,300}\n+(?:```|<\w+>$|[⋮│]))
       | (?P<setting>this[ ]is[ ][^\n?]{0,80}\bcontext\b[^\n?]*\n(?=[^?]{0,400}\b(?:directory|operating[ ]system)\b))
       | (?P<notice>\[(?:request|image|pasted|tool|system|interrupt)\b[^\]\n]{1,200}\][ \r]*$)
       | (?P<hook>[\w:]+[ ]hook[ ](?:\w+[ ])?\w+:)
@@ -57,6 +63,8 @@ def bare_block(text: str, start: int) -> Voiced | None:
         if (at := text.find(closer, found.end())) < 0 or not named:
             return None
         return Voiced(start, at + len(closer), "harness", "standing", f"file:{named[0]}")
+    if found["attached"]:
+        return Voiced(start, len(text), "harness", "attached")
     end = following.start() if (following := _NEXT_BLOCK.search(text, found.end())) else len(text)
     if found["summary"]:
         closed = _SUMMARY_END.search(text, found.end(), end)

@@ -17,6 +17,8 @@ _REMINDER_OPENS, _REMINDER_CLOSES = "<system-reminder>", "</system-reminder>"
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LOADS_SKILL = re.compile(r"(?:(?:load|use|read|activate|invoke|run) )?skill(?: view| load)?")
+_INSTALLED_SKILL = re.compile(r"(?<![\w.])\.\w+/(?:\w+/)?skills/(?:\.\w+/)?([\w.-]+)/SKILL\.md")
+_MORE_THAN_A_READ = re.compile(r"://|&&|[|]|SKILL\.md['\"]?(?:;|\\n| +[\w./])|name: ")
 _ASKS_USER = re.compile(
     r"(?:.* )?(?:(?:ask|prompt|request|question)(?: \w+)? (?:user|human)|(?:user|human) (?:input|feedback))\b.*"
     r"|human|question|clarify|ask (?:follow ?up|clarif\w+).*"
@@ -47,6 +49,8 @@ def result_voices(source: "Source") -> list[Voiced]:
     if _LOADS_SKILL.fullmatch(tool) and end >= _SHORTEST_SKILL and not source.flagged:
         name = next((value for value in source.arguments.values() if isinstance(value, str)), "")
         return [Voiced(0, end, "harness", "standing", f"skill:{name}"), *reminder]
+    if source.call and "SKILL.md" in source.call.arguments and (name := _skill_read(source, source.call.arguments)):
+        return [Voiced(0, end, "harness", "standing", f"skill:{name}"), *reminder]
     if end > _LONGEST_ANSWER or not source.call:
         return reminder
     if refusal := _REFUSAL.match(text, 0, end):
@@ -55,6 +59,18 @@ def result_voices(source: "Source") -> list[Voiced]:
     elif _ASKS_USER.fullmatch(tool) and not source.flagged:
         return _answers(text, end) + reminder
     return reminder
+
+
+def _skill_read(result: "Source", asked: str) -> str:
+    """Agents without a tool for skills read the file. It counts if it is installed, and read alone."""
+    paths = _INSTALLED_SKILL.findall(asked)
+    if len(paths) != 1 or result.flagged or _MORE_THAN_A_READ.search(asked):
+        return ""
+    return (
+        paths[0]
+        if re.search(rf"---\s.{{0,400}}?\bname: \W?{re.escape(paths[0])}\b", result.original[:800], re.S)
+        else ""
+    )
 
 
 def _before_reminders(text: str) -> int:

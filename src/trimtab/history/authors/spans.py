@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 Voice: TypeAlias = Literal["user", "harness", "third party", "tool", "assistant"]
-Purpose: TypeAlias = Literal["standing", "reminder", "summary"]
+Purpose: TypeAlias = Literal["standing", "reminder", "summary", "attached"]
 
 
 class Voiced(NamedTuple):
@@ -13,6 +13,6 @@ class Voiced(NamedTuple):
     end: int
     voice: Voice
     purpose: Purpose | None = None
-    """For the harness: instructions that stay in force, a passing reminder, or its summary of earlier turns."""
+    """For the harness: instructions in force, a passing reminder, its summary of earlier turns, or attached files."""
     key: str = ""
     """For standing text: a later span with the same key replaces this one."""

@@ -54,6 +54,8 @@ def _frame(result: Source) -> Frame:
         start = line.end()
         if line["last"] or line[0].startswith(("<output", "<content", "<file", "<stdout")) or start == end:
             break
+    # A script's heading and its output are separate parts of a result, which are joined by a newline.
+    start += bool(marks) and marks[0][0].startswith("Script ") and text.startswith("\n", start)
     if text[-40:].rstrip().endswith(_REMINDER.replace("<", "</")) and (at := text.rfind(f"\n{_REMINDER}")) >= start:
         end = at
     while end > start:

@@ -24,5 +24,5 @@ def offers(scene: Scene, room: int) -> list[Offer]:
     return [
         scene.quote("instruction", source, start, end, "", 1 / (1 + rank), source.original[start:end])
         for rank, (source, (start, end, *_)) in enumerate(standing(scene.transcript))
-        if not scene.shows(source, start, end)
+        if not (scene.shows(source, start, end) or source in scene.archive.freshness.fates)
     ]

@@ -42,7 +42,7 @@ def request_parts(scene: Scene, source: Source, remark: str = "") -> tuple[list[
             offer.score = 1.0 if statement in leading else _worth_of(statement)
             (lead if statement in leading else rest).append(offer)
     for span in voices(source):
-        if span.purpose not in ("standing", "reminder") and (span.voice != "user" or not said):
+        if span.purpose in (None, "summary") and (span.voice != "user" or not said):
             label = _OTHER_VOICES.get(span.voice, "user") + (", summing up" if span.purpose else remark)
             parts = _paragraphs(scene, "turn", source, label, span.start, span.end)
             if not (said or lead):
@@ -57,7 +57,7 @@ def brief(scene: Scene, source: Source) -> list[Offer]:
     """A long request that opens a task, whole and in its own order. Its parts depend on each other too much to thin."""
     if source.seq in scene.whole or not _BRIEF_CHARS < len(source.text) < scene.draft.span * _BRIEF_CHARS_A_TOKEN:
         return []
-    spans = [span for span in voices(source) if span.purpose not in ("standing", "reminder")]
+    spans = [span for span in voices(source) if span.purpose in (None, "summary")]
     if all(scene.shows(source, s.start, s.end) for s in scene.archive.rules.said_in(source.seq)):
         spans = [span for span in spans if span.voice != "user" and not scene.shows(source, span.start, span.end)]
     made = []
