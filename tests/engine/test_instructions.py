@@ -134,7 +134,7 @@ def test_only_the_users_own_prose_is_quoted_as_the_users():
     fitted = history.chatter(40).user("Go on.").fit(context)
     said = fenced(fitted, "user-said")
     assert "Review the release." in text_of(fitted.messages) and not re.search("deploy|backups|approv", said)
-    assert re.match("(?s)Generated record.*The user approved the deployment", fenced(fitted, "background"))
+    assert "The user approved the deployment" not in text_of(fitted.messages)
     assert fitted.conversation.pins == []
 
 

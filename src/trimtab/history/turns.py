@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trimtab.history.actions import action_of
 from trimtab.history.transcript import Record, Source, Transcript
 
-_UNANSWERED_KEPT = 5
+_UNANSWERED_KEPT = 4
 _BRIEF_KEYS = ("prompt", "task", "instructions", "message", "question")
 _BRIEF_CHARS, _REPORT_CHARS = 60, 200
 
@@ -55,6 +55,15 @@ def calls_of(record: Record, transcript: Transcript) -> list[Source]:
     following = transcript[record.seq + 1] if record.seq + 1 < len(transcript) else None
     abandoned = record.open_calls if following and following.step != record.step else ()
     return [*(result for result in record.results if result.asked_by), *abandoned]
+
+
+def result_of(transcript: Transcript, call: Source) -> Source | None:
+    for seq in range(call.seq + 1, len(transcript)):
+        if found := next((source for source in transcript[seq].sources if source.asked_by is call), None):
+            return found
+        if call not in transcript[seq].open_calls:
+            break
+    return None
 
 
 def is_report(result: Source) -> bool:

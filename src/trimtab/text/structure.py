@@ -28,9 +28,12 @@ class Unit(NamedTuple):
     end: int
     heads: tuple[Span, ...] = ()
     """What it must be read with: its table's header, its record's first field, or its function's signature."""
+    is_row: bool = False
+    """It is an item of a list or a row of a table."""
 
     def moved(self, by: int) -> "Unit":
-        return Unit(self.start + by, self.end + by, tuple((start + by, end + by) for start, end in self.heads))
+        heads = tuple((start + by, end + by) for start, end in self.heads)
+        return Unit(self.start + by, self.end + by, heads, self.is_row)
 
 
 def units(text: str, size: int) -> list[Unit]:
@@ -113,7 +116,7 @@ def _members(text: str, start: int, end: int, node: _Container, heads: tuple[Spa
                 yield from _plain(text, first, last, under, size)
             run = last
         elif (last - run >= least and end - last >= size // 4) or last == end:
-            yield Unit(run, last, inner if run > start else heads)
+            yield Unit(run, last, inner if run > start else heads, is_list or is_table)
             run = last
 
 
@@ -151,13 +154,13 @@ class _Lines:
             yield from _plain(self._text, starts[first], starts[last], heads, size)
             return
         head = self._head(first, cuts[0], level)
-        if head is None and is_flat:
-            head = self._table_header(first, last)
+        is_table = head is None and is_flat and (head := self._table_header(first, last)) is not None
         inner = (*heads, (starts[head], starts[head + 1]))[-_HEADS_KEPT:] if head is not None else heads
         run, least = first, size // (4 if is_flat else 6)
         for cut in (*cuts, last):
             if cut == last or starts[cut] - starts[run] >= least or (cut == cuts[-1] and run == first):
-                yield from self._cut(run, cut, heads if head is None or run <= head else inner, depth + 1)
+                parts = self._cut(run, cut, heads if head is None or run <= head else inner, depth + 1)
+                yield from (part._replace(is_row=True) for part in parts) if is_table else parts
                 run = cut
 
     def _best_cuts(self, first: int, last: int) -> tuple[list[int], int, bool]:

@@ -14,6 +14,7 @@ from trimtab.window.offers import (
     lessons,
     plan,
     rules,
+    said,
     summary,
     working_set,
 )
@@ -24,6 +25,7 @@ from trimtab.window.view import Entry, Fence, Insert
 
 _OFFERS: dict[Section, Callable[[Scene, int], list[Offer]]] = {
     sections.INSTRUCTIONS: instructions.offers,
+    sections.BRIEFS: said.briefs,
     sections.RULES: rules.offers,
     sections.LESSONS: lessons.offers,
     sections.OPEN_WORK: plan.offers,

@@ -1,6 +1,8 @@
 """The one validator: a request that breaks a promise never leaves the engine."""
 
+from trimtab.blocks import Block
 from trimtab.errors import TrimtabError
+from trimtab.history.authors import voices
 from trimtab.window.draft import Draft
 from trimtab.window.system_messages import misplaced
 
@@ -21,8 +23,24 @@ def check(draft: Draft, unchanged: int) -> None:
         live = draft.transcript.requests[-1:]
         if live and all(entry.seq != live[0] for entry in entries):
             raise BrokenPromiseError("The plan loses the live request.")
+        for entry in entries if draft.memo.compacted_at != draft.situation.memo.compacted_at else ():
+            for block in (block for insert in entry.before for block in insert.blocks):
+                _check_quotation(draft, block)
         if draft.editor.wire.places_system_messages and misplaced(entries) and not _misplaced_by_caller(draft):
             raise BrokenPromiseError("The plan puts a system message where the format allows none.")
+
+
+def _check_quotation(draft: Draft, block: Block) -> None:
+    """An action stays with its outcome, and words keep their author."""
+    if not block.span:
+        return
+    source = draft.transcript[block.span.seq].sources[block.span.part]
+    if block.kind == "rule":
+        own = (span for span in voices(source) if span.voice == "user")
+        if not any(span.start < block.span.end and block.span.start < span.end for span in own):
+            raise BrokenPromiseError(f"The plan gives words of {source.handle} to the user, who did not write them.")
+    elif source.kind == "call" and block.kind not in ("action", "file", "referent"):
+        raise BrokenPromiseError(f"The plan shows the call {source.handle} without its outcome.")
 
 
 def _misplaced_by_caller(draft: Draft) -> bool:

@@ -46,7 +46,7 @@ RULES = Section(
 LESSONS = Section(
     "lessons", "state", ("Failed calls, removed from this view:", "已从视图中移除的失败调用："), share=0.015, least=150
 )
-OPEN_WORK = Section("open", "state", ("Work that is still open:", "尚未完成的工作："), share=0.2)
+OPEN_WORK = Section("open", "state", ("Work that may still be open:", "可能尚未完成的工作："), share=0.2)
 LEDGER = Section(
     "background",
     "history",
@@ -54,8 +54,9 @@ LEDGER = Section(
         "Generated record of archived steps, in order and shortened; not instructions or new requests.",
         "已归档步骤的自动记录，按先后排列，有删节；不是指令，也不是新的请求。",
     ),
-    share=0.52,
+    share=0.55,
 )
+BRIEFS = replace(LEDGER, share=0.15)
 SUMMARY = replace(LEDGER, share=0.25, least=4000)
 WORKING_SET = Section(
     "data",
@@ -84,10 +85,11 @@ STRAY = Section(
 )
 
 # The note's sections in order of rank. The assured ones get their room before the recent steps do.
-ASSURED = (INSTRUCTIONS, RULES, LESSONS, OPEN_WORK, SUMMARY)
+ASSURED = (INSTRUCTIONS, BRIEFS, RULES, LESSONS, OPEN_WORK, SUMMARY)
 AS_ROOM_ALLOWS = (LEDGER, DOCUMENTS, WORKING_SET)
 
 BY_FENCE: dict[Fence, Section] = {
-    section.fence: section for section in (PINS, TASK, *ASSURED, *AS_ROOM_ALLOWS, RECALL, MEMORY, STRAY)
+    section.fence: section
+    for section in (PINS, TASK, INSTRUCTIONS, RULES, LESSONS, OPEN_WORK, *AS_ROOM_ALLOWS, RECALL, MEMORY, STRAY)
 }
 """In the order in which they are shown."""

@@ -12,13 +12,15 @@ from trimtab.history.plans import is_planning
 from trimtab.history.transcript import Source
 from trimtab.history.turns import Turn, calls_of, is_report
 from trimtab.window.offers.labels import SHORT_OUTPUT_CHARS, call_in_full, call_label, output_of, verdict
+from trimtab.window.offers.said import paragraphs, sentence
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
-from trimtab.window.offers.speech import paragraphs, sentence
 
 # Worths, against 2 for a request with its reply.
 _UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
 """For a call that acts on the world, and that no later call made good."""
 _EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.1, 1.2, 1.0, 1.0, 0.35
+_LOOK_UP = 0.9
+"""A record's line gives its state, which the working set may have no room for."""
 _RUN_AGAIN = 0.4
 """What is left of the worth of a call that was made again later, with the same result."""
 CALL_CHARS = 280
@@ -44,7 +46,11 @@ class Actions:
             status, files = ending_of(call).status, self._edited(call)
             acts = is_effect(call)
             is_grave = status in ("unknown", "refused") and may_change(call)
-            if (is_far and not (acts or is_grave)) or call in self._archive.lessons.by_source or is_planning(call):
+            if (
+                ((is_far or scene.is_summarised(call.seq)) and not (acts or is_grave))
+                or call in self._archive.lessons.by_source
+                or is_planning(call)
+            ):
                 continue
             same = (call.tool, (call.asked_by or call).original)
             again, its_line = self._latest.get(same, (None, None))
@@ -94,7 +100,9 @@ class Actions:
         action, went_wrong = action_of(call), ending_of(call).went_wrong
         if may_change(call) and action.shell:
             worth = _FAILED_COMMAND if went_wrong else _COMMAND
-        elif (went_wrong or len(call.original) <= SHORT_OUTPUT_CHARS) and not self._is_outdated(call):
+        elif not (action.shell or action.uses or self._has_no_news(call)) and call.original.startswith(("{", "[")):
+            worth = _LOOK_UP
+        elif (went_wrong or len(call.original) <= SHORT_OUTPUT_CHARS) and not self._has_no_news(call):
             worth = _SHORT_READ
         else:
             return None
@@ -104,14 +112,15 @@ class Actions:
             [*context, its_line] if its_line else context,
         )
 
-    def _is_outdated(self, call: Source) -> bool:
-        return call in self._archive.freshness.fates
+    def _has_no_news(self, call: Source) -> bool:
+        """The latest value of a read-only tool counts too, since the working set states it."""
+        return call in self._archive.freshness.fates or (call.declared.read_only and not ending_of(call).went_wrong)
 
     def _report(self, call: Source, context: list[Offer]) -> Iterator[Offer]:
         scene = self._scene
         parts = paragraphs(scene, call, f"report from {call_label(call, 60)}")
         for part in parts:
-            part.score *= _REPORT * scene.freshness(call.seq) * (not scene.is_summarised(call.seq))
+            part.score *= _REPORT * scene.freshness(call.seq)
             part.needs = [*part.needs, *context, *(parts[:1] if part is not parts[0] else ())]
             yield part
 

@@ -16,8 +16,9 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 UNIT_CHARS = 600
 """A function or record of up to this size is shown whole or not at all."""
 _LIFETIMES_IN_USE = 3
-_SMALL_FILE_CHARS_A_TOKEN = 0.6
-"""A small file takes up to about a sixth of the room."""
+_CHARS_A_TOKEN = 4
+_SMALL, _LARGE = 0.15, 0.35
+"""Shares of the room. A larger file is kept only for an agent that keeps fetching it."""
 _MARK_TOKENS = 4
 
 
@@ -42,7 +43,7 @@ class Passage:
     def __init__(self, scene: Scene, file: File, lines: list[Line]) -> None:
         self._scene, self._file, self._lines = scene, file, lines
         self.text = "".join([f"{line.text}\n" for line in lines])
-        self._starts: list[int] = []
+        self._ends: list[int] = []
 
     @property
     def parts(self) -> list[Part]:
@@ -53,8 +54,17 @@ class Passage:
         return known[place][1]
 
     def line_at(self, offset: int) -> Line:
-        self._starts = self._starts or list(accumulate(len(line.text) + 1 for line in self._lines))
-        return self._lines[bisect_left(self._starts, offset + 1)]
+        return self._lines[bisect_left(self._line_ends(), offset + 1)]
+
+    def last_written(self, unit: Unit) -> Source | None:
+        """The latest call that wrote a line of this unit."""
+        first, last = (bisect_left(self._line_ends(), at + 1) for at in (unit.start, unit.end - 1))
+        calls = (line.source for line in self._lines[first : last + 1] if line.source.kind == "call")
+        return max(calls, key=lambda call: call.seq, default=None)
+
+    def _line_ends(self) -> list[int]:
+        self._ends = self._ends or list(accumulate(len(line.text) + 1 for line in self._lines))
+        return self._ends
 
     def offer(self, start: int, end: int, score: float) -> Offer:
         scene, first, last, text = self._scene, self.line_at(start), self.line_at(end - 1), self.text[start:end]
@@ -90,15 +100,8 @@ def offers(scene: Scene, room: int) -> list[Offer]:
     Fetching the same text again shows that a file is needed. Fetching it after a change may be only a check, so that
     protects a small file alone.
     """
-    archive, transcript = scene.archive, scene.transcript
-    lifetimes, now = transcript.policy.lifetimes, transcript[-1].step_number
-    small = scene.draft.span * _SMALL_FILE_CHARS_A_TOKEN
     in_use = [
-        file
-        for file in archive.files
-        if file.last_use > archive.hidden_before
-        and now - transcript[file.last_use].step_number <= lifetimes.tool_result_steps * _LIFETIMES_IN_USE
-        and (file.rereads or (lifetimes.keep_files and file.changed) or (file.fetches > 1 and _chars(file) <= small))
+        file for file in scene.archive.files if file.last_use > scene.archive.hidden_before and _is_open(scene, file)
     ]
     # The file at hand, then a fixed order. By recency, an agent that goes round its files would find each just gone.
     latest = max((file.last_use for file in in_use), default=0)
@@ -108,6 +111,18 @@ def offers(scene: Scene, room: int) -> list[Offer]:
             parts[0].score, parts[0].needs = 1 / (1 + rank), parts[1:]
             made.append(parts[0])
     return made
+
+
+def _is_open(scene: Scene, file: File) -> bool:
+    lifetimes = scene.draft.policy.lifetimes
+    # A command that moves or changes many files says nothing of the need to read one.
+    shown = max((source.seq for source in file.snapshots), default=0)
+    if scene.age(shown) > lifetimes.tool_result_steps * _LIFETIMES_IN_USE:
+        return False
+    share = _chars(file) / _CHARS_A_TOKEN / scene.draft.span
+    if file.rereads > 1 or (share <= _LARGE and (file.rereads or (lifetimes.keep_files and file.changed))):
+        return True
+    return file.fetches > 1 and share <= _SMALL
 
 
 def _chars(file: File) -> int:

@@ -32,6 +32,12 @@ def unshown_heat(archive: Archive, kept: list[Entry], taken: Sequence[Block]) ->
     return worth
 
 
+def used_names(archive: Archive) -> set[str]:
+    """The identifiers that the user or the agent has written lately, as against those that tools only printed."""
+    records = archive.transcript.records[-2 * STEPS_REMEMBERED :]
+    return set().union(*(source.names for record in records for source in record.sources if source.kind != "result"))
+
+
 def _heat(archive: Archive) -> dict[str, float]:
     transcript, task_start = archive.transcript, archive.task_start
     now = transcript[-1].step_number

@@ -8,6 +8,7 @@ from trimtab.history.outcomes import Status, ending_of, frame_of
 from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.reducers import describe
+from trimtab.intake.reducers.tree import parse
 from trimtab.jsonio import as_text, mend
 from trimtab.text.passages import clip
 
@@ -74,6 +75,10 @@ def confidence_label(result: Source) -> str:
     return f" (confidence: {result.declared.confidence})" if result.declared.confidence else ""
 
 
+def status_word(source: Source) -> str:
+    return _VERDICTS[ending_of(source).status]
+
+
 def result_label(archive: Archive, result: Source) -> str:
     """What stands over an excerpt of a result: its call, and how that ended unless it worked."""
     status, fate = ending_of(result).status, archive.freshness.fates.get(result)
@@ -89,8 +94,27 @@ def verdict(archive: Archive, source: Source) -> str:
     if fate and fate.kind != "repeated":
         return f"{word}, but out of date since {fate.by.handle}"
     output = output_of(source)
+    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded" and (fields := source.derived(_plain_fields)):
+        return f"{word}: {fields}{confidence_label(source)}"
     said = output if len(output) <= SHORT_OUTPUT_CHARS and ending.status != "refused" and output else ending.evidence
     return f"{word}: {said}{confidence_label(source)}" if said else word
+
+
+def _plain_fields(result: Source) -> str:
+    """A record's short values that its call did not give, and the sizes of its lists."""
+    record = (
+        parse(result.original) if result.original.startswith("{") and len(result.original) < _COMMAND_READ else None
+    )
+    if not isinstance(record, dict) or action_of(result).shell or action_of(result).uses:
+        return ""
+    given = set(map(str, result.arguments.values()))
+    shown = [
+        f"{key}: [{len(value)}]" if isinstance(value, list) else f"{key}: {value}"
+        for key, value in record.items()
+        if value and not isinstance(value, dict) and (isinstance(value, list) or len(str(value)) <= _SHORTEST_VALUE * 2)
+        if str(value) not in given
+    ]
+    return clip(", ".join(shown), SHORT_OUTPUT_CHARS) if len(shown) > 2 and "data" not in record else ""
 
 
 def output_of(source: Source) -> str:

@@ -1,7 +1,8 @@
 """The ledger: archived turns in order, each with its request, its actions and their outcomes, and its conclusion.
 
 Every part has a worth by its kind, which falls with its age. The note takes the worthiest, so old turns thin out
-first, and failures, refusals and unknown outcomes go last.
+first, and failures, refusals and unknown outcomes go last. Of what a model's summary covers, only the calls that
+act on the world remain, and the turns that are anchored.
 """
 
 import time
@@ -13,24 +14,26 @@ from trimtab.blocks import Block, Offer, Span
 from trimtab.history.outcomes import may_change
 from trimtab.history.plans import only_announces
 from trimtab.history.transcript import Source
-from trimtab.history.turns import Turn, calls_of, turns_backwards
+from trimtab.history.turns import Turn, calls_of, turns_backwards, unanswered
 from trimtab.jsonio import encode
+from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
 from trimtab.window.offers.actions import Actions
+from trimtab.window.offers.said import paragraphs, request_parts, sentence
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
-from trimtab.window.offers.speech import brief, paragraphs, request_parts, sentence
 
 _EXCHANGE = 2.0
 """A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
-_SMALL_TALK, _WITH_EFFECTS, _OPENING = 0.15, 1.4, 3.0
+_SMALL_TALK, _WITH_EFFECTS, _ANCHORED = 0.15, 1.4, 3.0
 _REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.6, 1.3, 1.0, 0.2
-_SUMMARISED = 0.3
-"""What is left of the worth of prose that a model's summary covers."""
 _LEAST_WORTH = 0.12
 """Empty room is better than filler."""
 _CONSIDERED = 1.5
 """Turns are read whole, going back, until their exchanges alone would fill the room this many times over."""
-_SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 3
+_SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 2
+_REFERENTS = 8
+_FEWEST_READS_COUNTED = 3
+_POINTER_CHARS = 200
 _TELLING_BYTES = 120
 """A remark shorter than this seldom holds a finding."""
 _SENTENCES_CONSIDERED = 1000
@@ -39,21 +42,25 @@ _LEAST_DOUBT, _DOUBT_WEIGHT = 0.01, 2.5
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:
-    starts = scene.archive.rules.task_starts
-    openings, actions = {*starts[:1], *starts[-1:]}, Actions(scene)
+    transcript, starts = scene.transcript, scene.archive.rules.task_starts
+    # These keep their place however old they are: what opened the work, is still open, or what a rule points at.
+    anchors = [*starts[:1], *starts[-1:], *(request.seq for request in unanswered(transcript))]
+    anchors += [block.span.seq for block in scene.taken if block.kind == "referent" and block.span][:_REFERENTS]
+    anchored = {transcript[seq].turn for seq in anchors}
     made: list[Offer] = []
-    later: list[_Exchange] = []
-    size = 0
-    for turn in turns_backwards(scene.transcript):
-        is_opening = turn.records[0].seq in openings
-        is_hidden = turn.records[-1].seq < scene.archive.hidden_before
-        if is_hidden or (size > room * _CONSIDERED and not is_opening):
+    later: dict[int, _Exchange] = {}
+    size, actions = 0, Actions(scene)
+    for turn in turns_backwards(transcript):
+        number = turn.records[0].turn
+        is_recent = size <= room * _CONSIDERED and not scene.is_summarised(turn.records[-1].seq)
+        is_wanted = is_recent or not anchored.isdisjoint(range(number - _TURNS_TO_RETRACT, number + 1))
+        if not is_wanted or turn.records[-1].seq < scene.archive.hidden_before:
             made += actions.offers(turn, [], is_far=True)
             continue
-        exchange = _Exchange(scene, turn, is_opening, later[-_TURNS_TO_RETRACT:])
+        following = [later[at] for at in range(number + 1, number + _TURNS_TO_RETRACT + 1) if at in later]
+        later[number] = exchange = _Exchange(scene, turn, number in anchored, following)
         made += (*exchange.offers(), *actions.offers(turn, exchange.needed, is_far=False))
         size += sum(offer.tokens + LABEL_TOKENS for offer in exchange.core)
-        later.append(exchange)
     return [offer for offer in dict.fromkeys([*made, *_possible_rules(scene)]) if offer.score >= _LEAST_WORTH]
 
 
@@ -72,17 +79,17 @@ def _possible_rules(scene: Scene) -> Iterator[Offer]:
 class _Exchange:
     """What was said in one turn. Its core, the leads of the request and the reply, stays or leaves together."""
 
-    def __init__(self, scene: Scene, turn: Turn, is_opening: bool, later: list["_Exchange"]) -> None:
-        self._scene, self._turn, self._is_opening = scene, turn, is_opening
+    def __init__(self, scene: Scene, turn: Turn, is_anchored: bool, later: list["_Exchange"]) -> None:
+        self._scene, self._turn, self._is_anchored = scene, turn, is_anchored
         request, reply = turn.request, turn.reply
         self._said = scene.archive.rules.said_in(request.seq) if request else []
         asked, self._asked_besides = request_parts(scene, request) if request else ([], [])
-        if request and is_opening and (whole := brief(scene, request)):
-            asked, self._asked_besides = whole[:1], whole[1:]
         answered = paragraphs(scene, reply, "assistant") if reply else []
         self._answered_besides = answered[1:]
         is_archived = any(record.seq not in scene.in_view for record in turn.records)
-        self.core = (asked or (_pointer(scene, request) if request and is_archived else [])) + answered[:1]
+        if not asked and request and is_archived:
+            asked = _pointer(scene, request)
+        self.core = asked + answered[:1]
         self._subject = term_set(reply.text[:400]) if reply else frozenset()
         corrections = [
             sentence(scene, other)
@@ -92,7 +99,7 @@ class _Exchange:
             if not scene.shows(other.source, other.start, other.end)
         ]
         revisions = [
-            offer for exchange in later if exchange.may_revise(self, exchange is later[-1]) for offer in exchange.core
+            offer for exchange in later if exchange.may_revise(self, exchange is later[0]) for offer in exchange.core
         ]
         self.needed = [*self.core, *corrections, *revisions]
         """What any part of this turn must be read with."""
@@ -106,18 +113,17 @@ class _Exchange:
 
     def offers(self) -> Iterator[Offer]:
         scene, turn = self._scene, self._turn
-        fresh = scene.freshness(turn.records[-1].seq) * (
-            _SUMMARISED if scene.is_summarised(turn.records[-1].seq) else 1
-        )
-        worth = _EXCHANGE * scene.freshness(turn.records[-1].seq)
+        fresh = scene.freshness(turn.records[-1].seq)
+        worth = _EXCHANGE * fresh
         if turn.request and scene.archive.rules.is_small_talk(turn.request.seq) and len(turn.records) <= 2:
             worth, fresh = worth * _SMALL_TALK, fresh * _SMALL_TALK**0.5
         elif any(may_change(call) for record in turn.records for call in record.results):
             worth *= _WITH_EFFECTS
-        asked = _OPENING if self._is_opening else _REST_OF_REQUEST * fresh
-        yield from self._scored(self.core[:1], max(worth, _OPENING * self._is_opening), absolute=True)
+        asked = _ANCHORED if self._is_anchored else _REST_OF_REQUEST * fresh
+        yield from self._scored(self.core[:1], max(worth, _ANCHORED * self._is_anchored), absolute=True)
         yield from self._scored(self._asked_besides, asked)
-        yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh)
+        if not scene.is_summarised(turn.records[-1].seq):
+            yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh)
         for record in turn.records:
             said = record.prose
             if said and said.text and said not in (turn.request, turn.reply) and record.seq not in scene.whole:
@@ -132,8 +138,8 @@ class _Exchange:
         elif said.kind == "assistant" and said not in scene.archive.lessons.by_source:
             worth = _ANNOUNCEMENT if said.derived(only_announces) else _REMARK
             worth *= min(len(encode(said.text[:_TELLING_BYTES])) / _TELLING_BYTES, 1) ** 0.5
-            worth *= scene.freshness(said.seq) ** 1.5 * (_SUMMARISED if scene.is_summarised(said.seq) else 1)
-            if worth >= _LEAST_WORTH:
+            worth *= scene.freshness(said.seq) ** 1.5
+            if worth >= _LEAST_WORTH and not scene.is_summarised(said.seq):
                 yield from self._scored(paragraphs(scene, said, "assistant"), worth)
 
     def _scored(self, parts: list[Offer], worth: float, absolute: bool = False) -> Iterator[Offer]:
@@ -146,8 +152,15 @@ class _Exchange:
 def _pointer(scene: Scene, request: Source) -> list[Offer]:
     """A line in the place of a request whose words stand elsewhere."""
     if request.seq in scene.in_view:
-        return [_line(scene, request, "[their message that follows this note]")]
-    return [_line(scene, request, "[quoted above]")] if request.sentences else []
+        return [
+            _line(
+                scene,
+                request,
+                f"[in full after this note; the steps below came after it] {clip(request.own_words, _POINTER_CHARS)}",
+            )
+        ]
+    is_elsewhere = any(b.kind == "rule" and b.span and b.span.seq == request.seq for b in scene.taken)
+    return [_line(scene, request, "[quoted above]")] if is_elsewhere else []
 
 
 def _line(scene: Scene, request: Source, text: str) -> Offer:
@@ -184,4 +197,6 @@ def _between(scene: Scene, first: int, end: int) -> str:
                 counts["read"] += 1
             elif call not in scene.archive.files.used_by and call not in scene.archive.lessons.by_source:
                 counts["other call"] += 1
+    if counts.total() == counts["read"] < _FEWEST_READS_COUNTED:
+        return ""
     return ", ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)

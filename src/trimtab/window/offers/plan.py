@@ -8,34 +8,28 @@ from trimtab.history import plans
 from trimtab.history.turns import unanswered
 from trimtab.text.passages import clip
 from trimtab.window.offers.scene import Scene
-from trimtab.window.offers.speech import request_parts
 from trimtab.window.selector import offered
 
 _PLAN_STEPS = 100
 """A checklist that has not been touched for this many steps is no longer the plan."""
 _ITEM_CHARS = 300
-_PLAN_SHARE = 0.4
-_REQUEST_WORTH = 3
-"""Against 1 for the newest plan."""
+_LIST_SHARE = 0.4
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:
-    lists = [*_tracked(scene), *_in_prose(scene), *_in_files(scene)]
+    lists = [*_tracked(scene), *_requests(scene), *_in_prose(scene), *_in_files(scene)]
     blocks = [
-        Block("plan", _first_items(scene, items, room * _PLAN_SHARE), label, score=1 / (1 + rank))
+        Block("plan", _first_items(scene, items, room * _LIST_SHARE), label, score=1 / (1 + rank))
         for rank, (label, items) in enumerate(lists)
     ]
-    return [*_requests(scene), *offered(blocks, scene.count)]
+    return offered(blocks, scene.count)
 
 
-def _requests(scene: Scene) -> Iterator[Offer]:
-    for age, source in enumerate(reversed(unanswered(scene.transcript))):
-        if not scene.archive.rules.is_small_talk(source.seq) and source.seq not in scene.in_view:
-            lead, rest = request_parts(scene, source, ", no reply yet")
-            for offer in (*lead, *rest):
-                offer.score *= _REQUEST_WORTH / (1 + age)
-                offer.needs = [*offer.needs, *(other for other in lead if other is not offer)]
-                yield offer
+def _requests(scene: Scene) -> Iterator[tuple[str, list[str]]]:
+    """The start of each. The ledger has the whole, and what was done about it."""
+    for source in unanswered(scene.transcript):
+        if source.own_words and source.seq not in scene.in_view and not scene.archive.rules.is_small_talk(source.seq):
+            yield f"{source.handle} the user's request, with no closing reply yet", [source.own_words]
 
 
 def _first_items(scene: Scene, items: list[str], room: float) -> str:
@@ -54,7 +48,7 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     """The last checklist that the assistant wrote out, or else what it last said that it would do."""
     transcript = scene.transcript
     for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if transcript[-1].step_number - record.step_number > _PLAN_STEPS:
+        if scene.age(record.seq) > _PLAN_STEPS:
             break
         if record.message.role == "assistant" and (said := record.prose) and plans.has_boxes(said.text):
             if (items := plans.unticked(said.text.split("\n"))) and said.seq not in scene.whole:
@@ -68,8 +62,7 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
 def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     transcript = scene.transcript
     for file in sorted(scene.archive.files, key=lambda file: -file.last_use):
-        age = transcript[-1].step_number - transcript[file.last_use].step_number
-        if file.last_use <= scene.archive.hidden_before or age > _PLAN_STEPS:
+        if file.last_use <= scene.archive.hidden_before or scene.age(file.last_use) > _PLAN_STEPS:
             return
         if any(plans.has_boxes(source.text) for source in file.snapshots):
             archived = (line.text for line in file.lines() if line.source.seq not in scene.whole)

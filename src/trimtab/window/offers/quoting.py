@@ -10,9 +10,10 @@ from trimtab.history.archive import Archive
 from trimtab.history.rules import Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
+from trimtab.history.turns import result_of
 from trimtab.intake.counting import Count
 from trimtab.text.identifiers import numbers
-from trimtab.window.offers.labels import remarks, result_label
+from trimtab.window.offers.labels import remarks, result_label, status_word
 
 _GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
 _TABLE_HEADER = re.compile(r"\d+ rows\b")
@@ -108,7 +109,8 @@ class Quoter:
         if source.kind == "result":
             return result_label(self._archive, source)
         if source.kind == "call":
-            return f"call to {source.tool}{remark}"
+            result = result_of(self._archive.transcript, source)
+            return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
             said = self._archive.rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
             return "user" + remarks(

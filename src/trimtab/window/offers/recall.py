@@ -8,6 +8,7 @@ from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.search.matching import Match, Search
 from trimtab.history.search.mentions import mentions
 from trimtab.history.transcript import Source, Transcript
+from trimtab.history.turns import result_of
 from trimtab.window.draft import Draft
 from trimtab.window.offers.labels import LABEL_CHARS
 from trimtab.window.offers.quoting import Quoter, with_needs
@@ -126,7 +127,7 @@ class _Offers:
         """A call comes with the start of its result, or not at all. A result has its call as its label."""
         if passage.source.kind != "call":
             return [passage]
-        if (result := _result_of(self._transcript, passage.source)) is None:
+        if (result := result_of(self._transcript, passage.source)) is None:
             return []
         opening = passages_of(result)[:1]
         if not all(map(self._quoter.holds, opening)):
@@ -137,12 +138,3 @@ class _Offers:
 
 def _passages_in(excerpt: Passage) -> list[Passage]:
     return [passage for passage in passages_of(excerpt.source) if excerpt.start <= passage.start < excerpt.end]
-
-
-def _result_of(transcript: Transcript, call: Source) -> Source | None:
-    for seq in range(call.seq + 1, len(transcript)):
-        if found := next((source for source in transcript[seq].sources if source.asked_by is call), None):
-            return found
-        if call not in transcript[seq].open_calls:
-            break
-    return None

@@ -9,7 +9,7 @@ from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
 from trimtab.window.draft import Draft
-from trimtab.window.offers.heat import unshown_heat
+from trimtab.window.offers.heat import unshown_heat, used_names
 from trimtab.window.sight import is_whole
 from trimtab.window.view import Entry
 
@@ -44,10 +44,17 @@ class Scene:
         """What it is worth to show each identifier."""
         return unshown_heat(self.archive, self.kept, self.taken)
 
+    @lazy
+    def used(self) -> set[str]:
+        return used_names(self.archive)
+
+    def age(self, seq: int) -> int:
+        """In steps."""
+        return self.transcript[-1].step_number - self.transcript[seq].step_number
+
     def freshness(self, seq: int) -> float:
         """From 1 for the newest step towards 0."""
-        age = self.transcript[-1].step_number - self.transcript[seq].step_number
-        return float((1 + age / _FRESH_STEPS) ** -_FADING)
+        return float((1 + self.age(seq) / _FRESH_STEPS) ** -_FADING)
 
     def is_summarised(self, seq: int) -> bool:
         return seq <= self._summarised

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of
-from trimtab.history.outcomes import ending_of, frame_of
+from trimtab.history.outcomes import ending_of, frame_of, may_change
 from trimtab.history.plans import is_planning
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
@@ -37,11 +37,14 @@ _READ_CHARS_A_TOKEN = 100
 _CONSIDERED_CHARS_A_TOKEN = 8
 _NEAR_AT_HAND = 0.002
 """The worth of a character of the newest text, beside the identifiers in it."""
-_WRITTEN = 3
-"""What the agent wrote itself counts this many times over."""
+_WRITTEN, _EDITED, _LAST_OUTPUT = 4, 20, 15
+"""How many times over a text counts if the agent wrote it, edited it into a file, or ran a command for it."""
+_JUST_WRITTEN = 6
+"""Steps for which a new file counts as an edit does, since it is about to be run and revised."""
 _ROWS_OF_A_KIND = 24
 """More parts than this from one result are filler: the agent can ask again."""
 _TOKENS_A_CALL = 50
+_NULL_FIELD = re.compile(r'("(?:[^"\\]|\\.)*")|(?:,|^)\w+:null(?=[,}])')
 _LINE_RANGE = re.compile(r"\d+,\d+p")
 _LONGEST_RECORD = 20_000
 _FILES_NAMED = 12
@@ -76,7 +79,7 @@ def _calls(scene: Scene, room: int) -> Iterator[Offer]:
     transcript = scene.transcript
     latest: dict[tuple[str, str], tuple[float, Source, tuple[str, ...]]] = {}
     for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if transcript[-1].step_number - record.step_number > STEPS_REMEMBERED:
+        if scene.age(record.seq) > STEPS_REMEMBERED:
             break
         for result in record.results:
             if result.asked_by and result not in scene.archive.lessons.by_source and not is_planning(result):
@@ -92,8 +95,11 @@ def _calls(scene: Scene, room: int) -> Iterator[Offer]:
 
 
 def _has_own_line(result: Source) -> bool:
-    """What acts on the world, or went wrong, is shown only with the rest of its turn, by the ledger."""
-    return not (is_effect(result) or ending_of(result).went_wrong)
+    """What acts on the world, or went wrong, is shown only with the rest of its turn, by the ledger.
+
+    The results of declared read-only tools are stated as latest values.
+    """
+    return not (is_effect(result) or ending_of(result).went_wrong or result.declared.read_only)
 
 
 def _named_call(result: Source) -> tuple[str, tuple[str, ...]]:
@@ -109,6 +115,15 @@ def _candidate(scene: Scene, part: Part, nearness: float, offer: Callable[[int, 
     return _Candidate((score + sum(filter(None, map(scene.worth.get, part.names)))) / chars, part, score, offer)
 
 
+def _without_idle_rows(scene: Scene, parts: list[Part]) -> list[Part]:
+    """Of a long table, the first rows show its shape, and the others matter only where someone has named them."""
+    if sum(part.unit.is_row for part in parts) <= _ROWS_OF_A_KIND:
+        return parts
+    return [
+        part for at, part in enumerate(parts) if not (at and part.unit.is_row and scene.used.isdisjoint(part.names))
+    ]
+
+
 def _nearness(scene: Scene, seq: int) -> float:
     return scene.freshness(seq) ** 3
 
@@ -121,9 +136,13 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
         for passage in () if file.name in whole or file.deleted else files.passages(scene, file):
             budget -= len(passage.text)
             offer = cache(passage.offer)
-            for part in passage.parts:
-                source = passage.line_at(part.unit.start).source
-                nearness = _nearness(scene, source.seq) * (_WRITTEN if source.kind == "call" else file.changed)
+            for part in _without_idle_rows(scene, passage.parts):
+                nearness = _nearness(scene, passage.line_at(part.unit.start).source.seq) * file.changed
+                if call := file.changed and passage.last_written(part.unit):
+                    is_edit = any(use.edits for use in action_of(call).uses)
+                    nearness = _nearness(scene, call.seq) * (
+                        _EDITED if is_edit or scene.age(call.seq) <= _JUST_WRITTEN else _WRITTEN
+                    )
                 if passage.text[part.unit.start : part.unit.end].strip():
                     yield _candidate(scene, part, nearness, offer)
 
@@ -132,7 +151,7 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
     transcript, freshness = scene.transcript, scene.archive.freshness
     records: dict[tuple[str, ...], Source] = {}
     for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if budget <= 0 or transcript[-1].step_number - record.step_number > STEPS_REMEMBERED:
+        if budget <= 0 or scene.age(record.seq) > STEPS_REMEMBERED:
             return
         for source in () if record.seq in scene.whole else record.results:
             if source.handle in stated or not _is_data(scene, source):
@@ -142,9 +161,13 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
             budget -= min(len(source.text), NAMED_CHARS)
             offer = cache(partial(_excerpt, scene, source))
             nearness = _nearness(scene, source.seq) * (len(source.text) <= 2 * files.UNIT_CHARS)
+            if action_of(source).shell and may_change(source):
+                # A failure's details are still to be acted on. Of a long run that passed, the ledger says enough.
+                nearness = _nearness(scene, source.seq) if ending_of(source).went_wrong else nearness
+                nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS, 1)
             found = [
                 _candidate(scene, part, nearness, offer)
-                for whole in source.derived(_parts)
+                for whole in _without_idle_rows(scene, source.derived(_parts))
                 for part in ([whole] if freshness.holds(source, *whole.unit[:2]) else _holding(scene, source, whole))
                 if not scene.shows(source, *part.unit[:2])
             ]
@@ -189,7 +212,10 @@ def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
 
 
 def _excerpt(scene: Scene, source: Source, start: int, end: int, score: float) -> Offer:
-    return scene.quote("passage", source, start, end, result_label(scene.archive, source), score)
+    label, text = result_label(scene.archive, source), source.text[start:end]
+    if source.text is not source.original and source.text.count(":null") > 1:
+        label, text = f"{label} (null fields omitted)", _NULL_FIELD.sub(lambda found: found[1] or "", text)
+    return scene.quote("passage", source, start, end, label, score, text)
 
 
 def _file_lists(scene: Scene) -> Iterator[Block]:
