@@ -113,3 +113,9 @@ def test_a_statement_says_whether_it_is_borrowed_passing_or_a_change():
     assert [s.is_borrowed for s in said] == [True, False, False]
     assert [s.is_passing for s in said] == [False, True, False]
     assert [s.is_change for s in said] == [False, False, True]
+
+
+def test_an_instruction_for_one_task_ends_with_it():
+    texts = [f"{RULE} Can you draft a note to the depot? Make it sound cheerful.", "Here it is."]
+    assert scoped(*texts, "Thanks!") == [RULE, "Make it sound cheerful."]
+    assert scoped(*texts, "Now help me plan a holiday in Peru.") == [RULE]

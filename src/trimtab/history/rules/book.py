@@ -8,6 +8,8 @@ from trimtab.history.rules.statements import Statement, statements_of
 from trimtab.history.transcript import Source, Transcript
 from trimtab.text.terms import term_set
 
+_OUTLIVES_ITS_TASK = 0.8  # reach is a guess, so a rule this clear stays unless it limits itself
+
 
 class Rules:
     def __init__(self, transcript: Transcript) -> None:
@@ -19,6 +21,7 @@ class Rules:
         """The position of each user message that opened a task."""
         self._by_message: dict[int, list[Statement]] = {}
         self._rules: dict[str, Statement] = {}
+        self._lapsing: list[Statement] = []
         self._corrections = Corrections()
 
     def catch_up(self) -> None:
@@ -55,17 +58,28 @@ class Rules:
         return self._corrections.outdated_in(text, turn)
 
     def _add(self, source: Source, said: list[Statement]) -> None:
-        if source.kind == "user" and self._opens_task(said, source):
-            self.task_starts.append(source.seq)
+        if source.kind == "user":
+            if opens_task := self._opens_task(said, source):
+                self.task_starts.append(source.seq)
+            self._lapse(opens_task)
         self._corrections.link(said)
         for statement in said:
             statement.referent = referent(statement, statement is said[0], self._transcript)
             if statement.is_rule:
                 self._rules.pop(statement.text, None)
                 self._rules[statement.text] = statement
+                if statement.reach != "lasting" and (statement.is_passing or statement.worth < _OUTLIVES_ITS_TASK):
+                    self._lapsing.append(statement)
         self.all += said
         self.by_turn[said[0].turn] += said
         self._by_message.setdefault(source.seq, []).extend(said)
+
+    def _lapse(self, opens_task: bool) -> None:
+        """End what held for one turn, or for the task that is now over. A rule's correction stays in its `needs`."""
+        for statement in self._lapsing:
+            if (opens_task or statement.one_off) and self._rules.get(statement.text) is statement:
+                del self._rules[statement.text]
+        self._lapsing = [] if opens_task else [statement for statement in self._lapsing if not statement.one_off]
 
     def _opens_task(self, added: list[Statement], source: Source) -> bool:
         if not self.task_starts:
