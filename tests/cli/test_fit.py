@@ -65,7 +65,7 @@ def test_a_call_is_logged_in_the_store_that_is_named(fit, store):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "must hold"), ('[{"role": "user",\n}]', "line 2"), ("[1]", "message 0"), ("[] []", "2 requests")],
+    [("", "must hold"), ('[{"role": "user",\n}]', "line 2"), ("[1]", "must hold"), ("[] []", "2 requests")],
 )
 def test_a_bad_file_is_an_error_that_names_the_cause(fit, text, cause):
     with pytest.raises(InputError, match=cause):

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Measure what a policy lets a model see, and what it costs.", no_args_is_help=True)
 
 _STRATEGY = "A preset, a TOML file, or one of the baselines full, keep-last and mask."
-_FILES = "Transcripts or cases: JSON or JSON Lines, gzipped or not."
+_FILES = "Transcripts, cases or agents' session logs, or folders of them."
 _FAILURES_SHOWN = 20
 """About a screenful. --json has them all."""
 

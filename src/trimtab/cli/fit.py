@@ -12,11 +12,12 @@ from trimtab.context import Context
 from trimtab.engine.report import Report
 from trimtab.errors import InputError
 from trimtab.intake.files import read_requests
+from trimtab.intake.logs import RECORDED
 from trimtab.wire import detect
 
 
 def fit(
-    file: Annotated[str, typer.Argument(help="A JSON array of messages, a request body or JSON Lines; - reads stdin.")],
+    file: Annotated[str, typer.Argument(help="Messages, a request body or an agent's session log; - reads stdin.")],
     window: Window = None,
     model: Annotated[str | None, typer.Option(help="Take the window from this model's name.")] = None,
     output_reserve: Annotated[
@@ -33,8 +34,9 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Print the fitted request as JSON, and its zones on stderr (with --json, the whole report)."""
-    body, *others = read_requests(file)
-    if others:
+    *others, body = read_requests(file)
+    # Of a log's conversations, the last is the one that would go on.
+    if body.pop(RECORDED, None) is None and others:
         raise InputError(f"{file} holds {len(others) + 1} requests, and fit takes one.")
     if model and not window:
         body = {**body, "model": model}

@@ -24,14 +24,14 @@ _CLIPPED_START = 10
 
 def replay(case: Case, manager: Manager, name: str) -> Log:
     """The log of a case's calls. A baseline keeps none, so its manifests are worked out from what it sends."""
-    bodies = (call.body for call in case.calls() if call.probe is None)
+    calls = (call for call in case.calls() if call.probe is None)
     if isinstance(manager, Engine):
-        for body in bodies:
-            manager.fit(body)
+        for call in calls:
+            manager.fit_call(call)
         return manager.context.log
     writer = _BaselineLog(case, name, manager.window)
-    for body in bodies:
-        writer.append(len(case.wire.messages_of(body)), case.wire.messages_of(manager.fit(body)))
+    for call in calls:
+        writer.append(call.length, case.wire.messages_of(manager.fit_call(call)), call.time or 0)
     return writer.log
 
 
@@ -52,7 +52,7 @@ class _BaselineLog:
         self._entries: list[Entry] = []
         self._length = self._tokens = 0
 
-    def append(self, length: int, sent: list[Json]) -> None:
+    def append(self, length: int, sent: list[Json], time: float) -> None:
         length, sent, number = length - self._lead, sent[self._lead :], self._row.calls + 1
         kept = common_length(self._sent, sent)
         old, new = self._entries[kept:], self._read(sent[kept:], length)
@@ -82,7 +82,7 @@ class _BaselineLog:
         if number == 1:
             bodies |= self._envelope.bodies(Receiver(self.wire, None)) | {self._policy.digest: self._policy.data}
         added = [message.digest for message in arrived]
-        call = CallRow(number, number - 1 or None, 0, digest(str(number)), None, added)
+        call = CallRow(number, number - 1 or None, time, digest(str(number)), None, added)
         self._row = self.log.append(self._row, call, manifest, bodies)
         manifest.apply(self._entries, new)
         self._sent, self._length = sent, length

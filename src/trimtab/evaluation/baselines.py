@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from trimtab.context import Context
 from trimtab.errors import ConfigError
+from trimtab.evaluation.cases import ModelCall
 from trimtab.evaluation.parts import Reader, step_starts
 from trimtab.intake.counting import BUNDLED
 from trimtab.llm.summarizer import SummarizerSource
@@ -23,7 +24,7 @@ UNMASKED_RESULTS = 3
 MASK = "[old result removed]"
 _SHORTEST_CLIP = 40
 """Clipping a shorter text would save less than its marker adds."""
-# Transcripts hold no times. A steady clock makes replays agree, and lets a policy's intervals pass.
+# Where a transcript holds no times, a steady clock makes replays agree, and lets a policy's intervals pass.
 _START, _SECONDS_A_CALL = 1_750_000_000, 30
 
 
@@ -34,6 +35,8 @@ class Manager:
     """What it sends depends on that call's history alone, so calls that are not measured can be skipped."""
     overhead = 0.0
     """Seconds that `fit` has spent so far on work that is not the strategy's own, such as converting formats."""
+    now: float = _START
+    """The time of the call that is being fitted."""
 
     def __init__(self, wire: Wire, window: int) -> None:
         self.wire, self.window = wire, window
@@ -42,6 +45,10 @@ class Manager:
     def fit(self, body: Json, *, aside: bool = False) -> Json:
         """The request to send. Each body's history extends that of the last body that was not an `aside`."""
         return body
+
+    def fit_call(self, call: ModelCall) -> Json:
+        self.now = call.time or self.now + _SECONDS_A_CALL
+        return self.fit(call.body, aside=call.probe is not None)
 
     @property
     def summarizer_tokens(self) -> int:
@@ -143,7 +150,7 @@ class Engine(Manager):
 
     def __init__(self, wire: Wire, window: int, policy: Policy, summarizer: SummarizerSource | None = None) -> None:
         super().__init__(wire, window)
-        self._summarizer_tokens = self._calls = 0
+        self._summarizer_tokens = 0
         self.context = Context(
             window,
             output_reserve=0,
@@ -153,11 +160,10 @@ class Engine(Manager):
             policy=policy,
             summarizer=summarizer,
             session="replay",
-            clock=lambda: _START + self._calls * _SECONDS_A_CALL,
+            clock=lambda: self.now,
         )
 
     def fit(self, body: Json, *, aside: bool = False) -> Json:
-        self._calls += 1
         window = self.window + (self.wire.parse(body).max_tokens or 0)
         fitted = self.context.fit_request(body, wire=self.wire.name, window=window)
         self._summarizer_tokens += fitted.report.summarizer_tokens

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from trimtab.errors import InputError
-from trimtab.intake.files import read_requests, write_text
+from trimtab.intake.files import NoConversationError, files_in, read_requests, write_text
 from trimtab.jsonio import plain
 from trimtab.messages import Json, Message
 from trimtab.wire import detect, wire_named
@@ -20,6 +21,8 @@ from trimtab.wire.base import Wire
 
 _TYPO_SIMILARITY = 0.86
 """High enough that no real field of a request, such as `max_tokens`, is taken for a mistyped label."""
+_YEAR_10000 = 253_402_300_800
+"""A later time is in milliseconds by mistake."""
 
 
 def _not_blank(text: str) -> str:
@@ -55,6 +58,21 @@ class Probe(_Labels):
     """Text that a right reply contains."""
 
 
+class Recorded(_Labels):
+    """A call as a log has it, in the provider's tokens."""
+
+    length: Annotated[int, Field(ge=1)]
+    """How many of the case's messages it held."""
+    id: str | None = None
+    time: Annotated[float, Field(ge=0, lt=_YEAR_10000)] | None = None
+    model: str = ""
+    tokens: int = 0
+    """All of its input, or 0 where that was not logged. `cached` and `written` are parts of it."""
+    cached: int = 0
+    written: int = 0
+    written_for_an_hour: int = 0
+
+
 class Labels(_Labels):
     """The fields of a case besides those of its request body."""
 
@@ -71,6 +89,7 @@ class Labels(_Labels):
     """These two make a regression case. They are checked on the conversation's last call."""
     scored_from: Annotated[int, Field(ge=0)] = 0
     """Calls with fewer messages than this are made, but not measured."""
+    recorded: tuple[Recorded, ...] = ()
 
 
 class ModelCall(NamedTuple):
@@ -79,6 +98,7 @@ class ModelCall(NamedTuple):
     length: int
     """How many of the case's messages it holds."""
     probe: Probe | None = None
+    time: float | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +126,7 @@ class Case:
         if case.wire.parse(body).remote:
             raise InputError("part of its history lives with the provider")
         if not case.cuts:
-            raise InputError("it has no message for a model to answer")
+            raise NoConversationError("it has no message for a model to answer")
         return case
 
     @property
@@ -140,12 +160,15 @@ class Case:
         roles = [message.role for message in self.said]
         first = next((at for at, role in enumerate(roles) if role in ("user", "tool")), len(roles))
         roles.append("assistant")
+        # Replies that a client's compaction carried over were made in an earlier conversation.
+        first = max(first, min((call.length for call in self.labels.recorded), default=0) - 1)
         return [at for at in range(first + 1, len(roles)) if roles[at] == "assistant" != roles[at - 1]]
 
     def calls(self) -> Iterator[ModelCall]:
         """The recorded calls in order, and then the closing questions."""
+        times = {call.length: call.time for call in self.labels.recorded}
         for length in self.cuts:
-            yield ModelCall(self.wire.build(self.body, self.messages[:length]), length)
+            yield ModelCall(self.wire.build(self.body, self.messages[:length]), length, time=times.get(length))
         for probe in self.labels.probes:
             asked = [*self.messages, self.wire.user_message(probe.ask)]
             yield ModelCall(self.wire.build(self.body, asked), len(self.messages), probe)
@@ -160,21 +183,36 @@ CaseSource = Case | str | os.PathLike[str]
 
 
 def read_cases(*sources: CaseSource) -> list[Case]:
-    """The cases in these files. In a log of requests, one that the next request extends is not a case of its own."""
+    """The cases in these files and folders. In a log of requests, one that the next extends is not a case."""
     return [case for source in sources for case in ([source] if isinstance(source, Case) else _read(Path(source)))]
 
 
 def _read(path: Path) -> list[Case]:
+    if not (folder := path.expanduser()).is_dir():
+        return _read_file(path, path.name)
+    cases = []
+    for file in files_in(folder):
+        # Clients keep indexes and settings among their logs.
+        with suppress(NoConversationError):
+            cases += _read_file(file, file.relative_to(folder).as_posix())
+    if not cases:
+        raise InputError(f"The folder {path} holds no transcript in a .json or .jsonl file.")
+    return cases
+
+
+def _read_file(path: Path, file_name: str) -> list[Case]:
     bodies = read_requests(path)
     cases = []
     for number, (body, following) in enumerate(zip(bodies, [*bodies[1:], {}], strict=True), 1):
         if _is_extended_by(body, following):
             continue
-        name = path.name if len(bodies) == 1 else f"{path.name}:{number}"
+        name = file_name if len(bodies) == 1 else f"{file_name}:{number}"
         try:
             cases.append(Case.of(body, id=name if body.get("id") in (None, "") else body["id"]))
         except InputError as error:
-            raise InputError(f"Cannot use the case {name}: {error}.") from None
+            # A sub-agent may have been stopped before its first call.
+            if not (isinstance(error, NoConversationError) and "recorded" in body and len(bodies) > 1):
+                raise type(error)(f"Cannot use the case {name}: {error}.") from None
     return cases
 
 

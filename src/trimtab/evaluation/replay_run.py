@@ -9,6 +9,7 @@ from trimtab.errors import InputError
 from trimtab.evaluation.baselines import StrategySource, load_strategy
 from trimtab.evaluation.cases import Case
 from trimtab.evaluation.measures import MEASURES, CallScore, Requirement, Summary, read_requirements, summarize, unmet
+from trimtab.evaluation.money import Spend, money_table, spend_by_model
 from trimtab.evaluation.plots import Lines
 from trimtab.evaluation.results import Report, Result, Table
 from trimtab.evaluation.runner import Cases, Progress, Ticker, call_count, gather, run, window_for
@@ -18,6 +19,7 @@ from trimtab.llm.summarizer import SummarizerSource
 from trimtab.messages import Json
 
 ESTIMATE = "The bill is an estimate from token counts and the policy's cache prices. 100% is the full history, cached."
+MONEY = "Dollars follow the logs' own usage and cache expiry. A smaller --window saves more, and misses more."
 _CASE_COLUMNS = ("missed", "retention", "stale", "budget_use", "bill")
 
 
@@ -26,6 +28,8 @@ class Replay(Result):
     strategy: str
     cases: list[CaseResult]
     requirements: Sequence[Requirement] = ()
+    spend: Sequence[Spend] = ()
+    """For each model, where the cases are logs with usage."""
 
     @cached_property
     def calls(self) -> list[CallScore]:
@@ -49,6 +53,7 @@ class Replay(Result):
             "strategy": self.strategy,
             "summary": self.summary,
             "estimated_saving": self.saving,
+            "spend": list(map(asdict, self.spend)),
             "cases": [{**asdict(case), "summary": case.summary} for case in self.cases],
         }
 
@@ -72,7 +77,10 @@ class Replay(Result):
             notes.append(f"It includes {summarised:,} tokens to and from the summariser.")
         if round(self.saving) < 0:
             notes.append(f"Here it is higher than doing nothing, by the price of {-self.saving:,.0f} input tokens.")
+        if self.spend:
+            notes.append(MONEY)
         tables = [
+            money_table(self.spend, self.strategy),
             overall,
             *([by_case] if len(self.cases) > 1 else []),
             Table("Needed but not in view", ["Case", "Call", "Text"], unseen, prose=("Text",)),
@@ -103,7 +111,7 @@ def replay(
         score_case(case, run(case, strategy, size, tick, upstream), strategy.prices)
         for case, size in zip(found, windows, strict=True)
     ]
-    return Replay(strategy.name, results, requirements)
+    return Replay(strategy.name, results, requirements, spend_by_model(found, results))
 
 
 def require_answers(cases: Sequence[Case], upstream: Endpoint | None) -> None:

@@ -68,7 +68,7 @@ def run(case: Case, strategy: Strategy, window: int, tick: Ticker, upstream: End
                 continue
             summarised, overhead, start = manager.summarizer_tokens, manager.overhead, time.perf_counter()
             try:
-                request, problem = manager.fit(call.body, aside=call.probe is not None), None
+                request, problem = manager.fit_call(call), None
             except BudgetError as error:
                 request, problem = wire.build(call.body, []), f"it was refused. {error}".rstrip(".")
             except InputError as error:

@@ -1,4 +1,4 @@
-"""Reading a transcript file: a JSON array of messages, a request body, or JSON Lines, gzipped or not."""
+"""Reading a transcript file: messages, request bodies or an agent's log, as JSON or JSON Lines, gzipped or not."""
 
 import gzip
 import io
@@ -10,11 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.errors import InputError
+from trimtab.intake import logs
 from trimtab.messages import Json
 from trimtab.wire import detect
+from trimtab.wire.base import listed
 
 MAX_FILE_BYTES = 256 << 20
 _GZIP, _SQLITE = b"\x1f\x8b", b"SQLite format 3\0"
+_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
+
+
+class NoConversationError(InputError):
+    """The file is sound JSON of some other kind."""
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files at any depth that may be transcripts. A Mac leaves a `._` twin beside each file that it copies."""
+    named = (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES))
+    return sorted(path for path in named if path.is_file() and not path.name.startswith("._"))
 
 
 def read_requests(path: str | Path) -> list[Json]:
@@ -29,7 +42,7 @@ def read_requests(path: str | Path) -> list[Json]:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        values = _values(data.decode(json.detect_encoding(data)))
+        bodies = _bodies(_values(data.decode(json.detect_encoding(data))))
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"Cannot read {name}: the gzip data is damaged or cut short.") from None
     except OSError as error:
@@ -40,14 +53,30 @@ def read_requests(path: str | Path) -> list[Json]:
         raise InputError(f"Cannot read {name}: byte {error.start} is not {error.encoding}. Save it as UTF-8.") from None
     except ValueError as error:
         raise InputError(f"Cannot read {name}: {error}.") from None
+    if not bodies or not all(map(_has_history, bodies)):
+        raise NoConversationError(
+            f"{name} must hold a JSON array of messages, a request body, JSON Lines of either kind, or a session log."
+        )
+    return bodies
+
+
+def _bodies(values: list[Any]) -> list[Any]:
     if len(values) == 1 and isinstance(values[0], list) and _are_bodies(values[0]):
         values = values[0]
-    if values and all(map(_is_message, values)):
+    if values and (all(map(_is_message, values)) or logs.is_session(values)):
         values = [values]
-    bodies = [{detect(value).history_key: value} if isinstance(value, list) else value for value in values]
-    if not bodies or not all(map(_has_history, bodies)):
-        raise InputError(f"{name} must hold a JSON array of messages, a request body, or JSON Lines of either kind.")
-    return bodies
+    return [body for value in values for body in _bodies_in(value)]
+
+
+def _bodies_in(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        if (read := logs.bodies_in(value)) is not None:
+            return read
+        is_talk = not value or any(isinstance(item, dict) and "role" in item for item in value)
+        return [{detect(value).history_key: value}] if is_talk else []
+    # An export may keep its messages beside other state.
+    read = logs.bodies_in(list(listed(value, "messages")))
+    return [value] if read is None else [value | body for body in read]
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
@@ -71,8 +100,14 @@ def _is_message(value: Any) -> bool:
 
 
 def _values(text: str) -> list[Any]:
-    decoder, values, at = json.JSONDecoder(), [], 0
+    decoder, values, at = json.JSONDecoder(), list[Any](), 0
     while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
-        value, at = decoder.raw_decode(text, at)
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError:
+            # A session that is still running may end in half a line.
+            if text.find("\n", at) < 0 and logs.is_session(values):
+                break
+            raise
         values.append(value)
     return values
