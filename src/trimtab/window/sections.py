@@ -54,7 +54,7 @@ LEDGER = Section(
         "Generated record of archived steps, in order and shortened; not instructions or new requests.",
         "已归档步骤的自动记录，按先后排列，有删节；不是指令，也不是新的请求。",
     ),
-    share=0.55,
+    share=0.6,
 )
 BRIEFS = replace(LEDGER, share=0.15)
 SUMMARY = replace(LEDGER, share=0.25, least=4000)

@@ -1,5 +1,6 @@
 """The ledger's lines for calls. A call and its outcome are one line, so neither is ever shown without the other."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import partial
@@ -18,12 +19,13 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 # Worths, against 2 for a request with its reply.
 _UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
 """For a call that acts on the world, and that no later call made good."""
-_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.1, 1.2, 1.0, 1.0, 0.35
+_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.3, 1.1, 0.9, 0.9, 0.35
 _LOOK_UP = 0.9
 """A record's line gives its state, which the working set may have no room for."""
 _RUN_AGAIN = 0.4
 """What is left of the worth of a call that was made again later, with the same result."""
 CALL_CHARS = 280
+_LONG_PATH = re.compile(r"(?<![\w:/])(?:/[\w.@-]+){3,}?((?:/[\w.@-]+){2})(?![\w./@-])")
 _EFFECTS_TOGETHER = 6
 _COUNT_TOKENS = 2
 """Now and then a count of omitted steps goes before a line."""
@@ -136,7 +138,7 @@ class Actions:
                 yield offer
 
     def _line(self, call: Source, worth: float, needs: list[Offer], times: int = 1) -> Offer:
-        offer = line_for(self._scene, call, times)
+        offer = line_for(self._scene, call, call.derived(_briefly) + f" ×{times}" * (times > 1))
         offer.score, offer.needs = worth * self._scene.freshness(call.seq), needs
         return offer
 
@@ -146,18 +148,20 @@ def is_effect(call: Source) -> bool:
     return may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
 
 
-def line_for(scene: Scene, call: Source, times: int = 1) -> Offer:
-    """`times` counts the calls like it that the line stands for."""
+def line_for(scene: Scene, call: Source, called: str) -> Offer:
+    """`called` is how the call itself is written."""
     is_plain = (
         ending_of(call).status == "succeeded" and call in scene.archive.files.used_by and not action_of(call).shell
     )
     outcome = "ok" if is_plain else verdict(scene.archive, call)
     # The handle leads to what the line leaves out.
     is_whole = may_change(call) if is_plain else call.kind == "result" and output_of(call) in outcome
-    text = f"{call.derived(_called)}{f' ×{times}' * (times > 1)} → {outcome}"
+    text = f"{called} → {outcome}"
     block = partial(Block, "action", text, "" if is_whole else call.handle, span=Span(call.seq, call.part, 0, 0))
     return Offer(block, scene.count(text) + (2 if is_whole else LABEL_TOKENS) + _COUNT_TOKENS, 0.0)
 
 
-def _called(call: Source) -> str:
-    return call_in_full(call, CALL_CHARS)
+def _briefly(call: Source) -> str:
+    """A call with the last parts of each long path. The working set has the whole paths of what is in use."""
+    text = call_in_full(call, CALL_CHARS)
+    return _LONG_PATH.sub(r"…\1", text) if action_of(call).shell or action_of(call).uses else text

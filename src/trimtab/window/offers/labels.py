@@ -29,6 +29,9 @@ LABEL_CHARS = 48
 
 def call_label(source: Source, chars: int = 80) -> str:
     """A call as `tool(value, value)`."""
+    if action_of(source).shell and not _is_patch(source):
+        command = max(map(as_text, source.arguments.values()), key=len, default=_unparsed(source, _COMMAND_READ))
+        return f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(command[:_COMMAND_READ])), chars)})"
     given = _written_paths(source) or source.arguments.values() or [_unparsed(source, chars)]
     values = ", ".join(str(value)[: chars * 2] for value in given)
     if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
@@ -40,7 +43,7 @@ def call_in_full(source: Source, chars: int) -> str:
     """A call with its arguments' names. Short values stay whole. What it writes to a file is left out."""
     action = action_of(source)
     texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in source.arguments.items()}
-    if action.shell and not any(use.edits and isinstance(use.edits[0], Replacement) for use in action.uses):
+    if action.shell and not _is_patch(source):
         texts = {key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items()}
     elif paths := _written_paths(source):
         texts = {key: text for key, text in texts.items() if text in paths} or {"files": ", ".join(paths)}
@@ -50,6 +53,10 @@ def call_in_full(source: Source, chars: int) -> str:
     if action.shell and len(texts) == 1:
         return f"{source.tool}({texts.popitem()[1]})"
     return f"{source.tool}({', '.join(f'{key}={text}' for key, text in texts.items()) or _unparsed(source, chars)})"
+
+
+def _is_patch(source: Source) -> bool:
+    return any(use.edits and isinstance(use.edits[0], Replacement) for use in action_of(source).uses)
 
 
 def _written_paths(source: Source) -> list[str]:

@@ -25,7 +25,7 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 _EXCHANGE = 2.0
 """A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
 _SMALL_TALK, _WITH_EFFECTS, _ANCHORED = 0.15, 1.4, 3.0
-_REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.6, 1.3, 1.0, 0.2
+_REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.8, 1.6, 1.1, 0.2
 _LEAST_WORTH = 0.12
 """Empty room is better than filler."""
 _CONSIDERED = 1.5
@@ -123,7 +123,7 @@ class _Exchange:
         yield from self._scored(self.core[:1], max(worth, _ANCHORED * self._is_anchored), absolute=True)
         yield from self._scored(self._asked_besides, asked)
         if not scene.is_summarised(turn.records[-1].seq):
-            yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh)
+            yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh**0.7)
         for record in turn.records:
             said = record.prose
             if said and said.text and said not in (turn.request, turn.reply) and record.seq not in scene.whole:

@@ -17,8 +17,8 @@ from trimtab.window.offers.scene import Scene
 
 _PARAGRAPH_CHARS = 360
 _LEAD_CHARS = 240
-_HALF_WORTH_CHARS = 1600
-"""People and models put the point first: a part this far into a message is worth half as much."""
+_HALF_WORTH_CHARS = 2400
+"""A part this far into a message is worth half as much. Its last parts recover most of their worth."""
 _BRIEF_CHARS, _MOST_CHARS_A_TOKEN = 1500, 6
 _SAID_AGAIN = 0.45
 _READ_CHARS = 6000
@@ -113,7 +113,7 @@ def _worth_of(statement: Statement) -> float:
     if statement.is_small_talk:
         return 0.2
     is_specific = any(not term.isalpha() for term in statement.terms)
-    return (0.9 if is_specific else 0.65) * _by_place(statement.start)
+    return (0.9 if is_specific else 0.65) * _by_place(statement.source, statement.start, statement.end)
 
 
 def paragraphs(scene: Scene, source: Source, label: str) -> list[Offer]:
@@ -143,9 +143,7 @@ def _weighed(source: Source, start: int = 0, end: int | None = None) -> list[tup
     weighed, seen, in_code = list[tuple[Unit, float]](), set[str](), False
     for unit in (u.moved(at) for at, to in stretches for u in units(text[at:to], _PARAGRAPH_CHARS)):
         paragraph = text[unit.start : unit.end]
-        worth = _by_place(
-            min(unit.start, (end - unit.end) * 2 + _HALF_WORTH_CHARS // 4) if end == len(text) else unit.start
-        )
+        worth = _by_place(source, unit.start, unit.end)
         if source.kind != "user" and weighed:
             terms = term_set(paragraph)
             # Going over the same words again, or asking itself questions, a model is still thinking.
@@ -166,5 +164,6 @@ def _holding(scene: Scene, source: Source, start: int, end: int) -> Iterator[tup
         yield from (span for span in sentences_between(source.text, start, end) if holds(source, *span))
 
 
-def _by_place(chars: int) -> float:
-    return 1 / (1 + chars / _HALF_WORTH_CHARS)
+def _by_place(source: Source, start: int, end: int) -> float:
+    from_the_end = 2 * (len(source.text) - end) + _HALF_WORTH_CHARS // 4
+    return 1 / (1 + min(start, from_the_end) / _HALF_WORTH_CHARS)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from heapq import nlargest
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
@@ -37,7 +37,7 @@ _READ_CHARS_A_TOKEN = 100
 _CONSIDERED_CHARS_A_TOKEN = 8
 _NEAR_AT_HAND = 0.002
 """The worth of a character of the newest text, beside the identifiers in it."""
-_WRITTEN, _EDITED, _LAST_OUTPUT = 4, 20, 15
+_WRITTEN, _EDITED, _LAST_OUTPUT = 4, 20, 30
 """How many times over a text counts if the agent wrote it, edited it into a file, or ran a command for it."""
 _JUST_WRITTEN = 6
 """Steps for which a new file counts as an edit does, since it is about to be run and revised."""
@@ -89,7 +89,7 @@ def _calls(scene: Scene, room: int) -> Iterator[Offer]:
                 latest.setdefault((result.tool, text), (worth, result, names))
     for worth, result, names in nlargest(room // _TOKENS_A_CALL, latest.values(), key=lambda found: found[0]):
         if worth:
-            offer = line_for(scene, result)
+            offer = line_for(scene, result, call_in_full(result, CALL_CHARS))
             offer.covers = names
             yield offer
 
@@ -149,6 +149,7 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
 
 def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
     transcript, freshness = scene.transcript, scene.archive.freshness
+    commands_since = count(1)
     records: dict[tuple[str, ...], Source] = {}
     for record in reversed(transcript.records[scene.archive.hidden_before :]):
         if budget <= 0 or scene.age(record.seq) > STEPS_REMEMBERED:
@@ -164,7 +165,7 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
             if action_of(source).shell and may_change(source):
                 # A failure's details are still to be acted on. Of a long run that passed, the ledger says enough.
                 nearness = _nearness(scene, source.seq) if ending_of(source).went_wrong else nearness
-                nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS, 1)
+                nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS / 2, 1) / next(commands_since)
             found = [
                 _candidate(scene, part, nearness, offer)
                 for whole in _without_idle_rows(scene, source.derived(_parts))
