@@ -89,5 +89,8 @@ def allocate(draft: Draft, required: dict[int, str], claims: Claims, wanted: int
 
     end = used + free
     for section in sections.AS_ROOM_ALLOWS:
-        note = note.with_section(section, draft, kept, section.room(end - tokens_of(kept) - note.tokens))
+        left = end - tokens_of(kept) - note.tokens
+        # In a small window, the ledger leaves the working set room for a record or two.
+        spared = min(sections.WORKING_SET.least, left // 2) if section is sections.LEDGER else 0
+        note = note.with_section(section, draft, kept, min(section.room(left), left - spared))
     return kept, note

@@ -4,7 +4,7 @@ from trimtab.window.draft import Draft
 from trimtab.window.lifetimes import one_line, retirement
 from trimtab.window.view import Entry, tokens_of
 
-_TURNS_SHARE = 0.75
+_TURNS_SHARE = 0.5
 """The last few turns stay whole if they fit in this much of the free room."""
 _STEPS_SHARE = 0.15
 """Otherwise the last steps get only this much: the note says more in the same room."""
