@@ -5,7 +5,8 @@ import re
 import socket
 from collections.abc import Collection
 from contextlib import suppress
-from urllib.parse import quote, unquote_plus
+from typing import Any
+from urllib.parse import quote, unquote, unquote_plus
 
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.jsonio import digest
@@ -34,7 +35,8 @@ class Access:
     """ASGI middleware that keeps out other sites' pages and, given a token, everyone who lacks it.
 
     Without a token the Host must be a loopback name, which defeats DNS rebinding. The token comes in
-    `X-Trimtab-Token` or in place of an API key; a browser trades `?token=` for a cookie. The app never sees it.
+    `X-Trimtab-Token`, in place of an API key, or as the first part of the path; a browser trades `?token=` for a
+    cookie. The app never sees it.
     """
 
     def __init__(self, app: ASGIApp, token: str | None = None, open_paths: Collection[str] = ()) -> None:
@@ -60,7 +62,7 @@ class Access:
                 return None
             return refusal(HttpError(403, _NOT_LOOPBACK))
         in_header, in_query = self._take_from_headers(scope), self._take_from_query(scope)
-        if in_header:
+        if in_header or self._take_from_path(scope):
             return None
         if in_query and scope.get("method") == "GET":
             return self._trade_for_cookie(scope)
@@ -76,6 +78,12 @@ class Access:
         ]
         return len(scope["headers"]) < len(given)
 
+    def _take_from_path(self, scope: Scope) -> bool:
+        first, rest = split_path(scope)
+        if found := _same(first, self._token):
+            scope.update(rest)
+        return found
+
     def _take_from_query(self, scope: Scope) -> bool:
         """Remove the token, and say whether it was there. The other parameters keep their spelling."""
         given = scope["query_string"].decode("latin-1").split("&")
@@ -89,6 +97,13 @@ class Access:
         response = RedirectResponse("/" + quote(scope["path"].lstrip("/")) + (f"?{query}" if query else ""), 303)
         response.set_cookie(self._cookie, self._cookie_value, httponly=True, secure=scope["scheme"] == "https")
         return response
+
+
+def split_path(scope: Scope) -> tuple[str, dict[str, Any]]:
+    """The first part of the path, and the scope without it."""
+    first, _, rest = scope["raw_path"].removeprefix(b"/").partition(b"/")
+    path = unquote(f"/{rest.decode('latin-1')}")
+    return unquote(first.decode("latin-1")), {**scope, "raw_path": b"/" + rest, "path": path}
 
 
 def _is_from_another_site(headers: Headers) -> bool:

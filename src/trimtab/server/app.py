@@ -45,11 +45,12 @@ class App:
     ) -> None:
         self._recovery = Recovery(context, observe=observe, on_error=on_error)
         self._gateway = Gateway(self._recovery, Upstream(upstream, upstream_key), model)
-        self._api = create_api(self._gateway, self._lifespan)
+        self._api = create_api(self._gateway, lambda api: self.running())
         self._stop_exporting = start_exporting()
 
     @asynccontextmanager
-    async def _lifespan(self, api: object) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator[None]:
+        """Its lifespan, for a host that does not send it lifespan events."""
         async with self._gateway.upstream.connected():
             cleaning = asyncio.create_task(self._clean_up())
             yield

@@ -22,6 +22,9 @@ _AGENT_SESSIONS = (
     "x-session-id",
 )
 _SUBAGENT = "x-claude-code-agent-id"
+_PARENTS = ("x-codex-parent-thread-id", "x-openai-subagent", "x-parent-session-id")
+ONE_TENANT = "trimtab.one_tenant"
+"""Set in the scope by a host whose callers are all one person."""
 _ONE_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
     | {"transfer-encoding", "upgrade", "content-length", "host", "expect", "accept-encoding"}
@@ -42,7 +45,13 @@ class Caller:
         forwarded = [pair for pair in end_to_end(pairs) if not pair[0].startswith("x-trimtab-")]
         query = parse_qsl(scope["query_string"].decode("latin-1"))
         credentials = credential_headers(forwarded) + credential_parameters(query)
-        return cls(dict(pairs), forwarded, tenant_of(value for _, value in credentials))
+        tenant = None if scope.get(ONE_TENANT) else tenant_of(value for _, value in credentials)
+        return cls(dict(pairs), forwarded, tenant)
+
+    @property
+    def is_subagent(self) -> bool:
+        """Whether another agent wrote its requests."""
+        return any(name in self.headers for name in (_SUBAGENT, *_PARENTS))
 
     @property
     def user(self) -> str | None:

@@ -12,6 +12,7 @@ from trimtab.errors import (
 )
 from trimtab.jsonio import compact
 from trimtab.wire.http import error_body
+from trimtab.wire.overflow import overflow_wording
 
 _STATUSES = {NotFoundError: 404, AmbiguousConversationError: 409, InputError: 400, ConfigError: 400, BudgetError: 400}
 
@@ -42,5 +43,7 @@ def status_of(error: TrimtabError) -> int:
 def refusal(error: Exception) -> Response:
     if not isinstance(error, TrimtabError):
         error = HttpError(500, f"It failed with {type(error).__name__}. Its log has the cause.")
-    status, code = status_of(error), "context_length_exceeded" if isinstance(error, BudgetError) else None
-    return json_response(error_body(str(error), status, code), status)
+    status, message, code = status_of(error), str(error), None
+    if isinstance(error, BudgetError):
+        message, code = f"{overflow_wording(sum(error.parts.values()), error.limit)} {error}", "context_length_exceeded"
+    return json_response(error_body(message, status, code), status)

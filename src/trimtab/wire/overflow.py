@@ -54,6 +54,13 @@ def read_overflow(text: str, status: int | None) -> Overflow | None:
     return Overflow(_number(_LIMIT, text), size)
 
 
+def overflow_wording(size: int, limit: int) -> str:
+    """Clients know an overflow by the providers' own words, and then compact instead of giving up."""
+    return (
+        f"prompt is too long: {size} tokens > {limit} maximum. This model's maximum context length is {limit} tokens."
+    )
+
+
 def _number(pattern: re.Pattern[str], text: str) -> int | None:
     match = pattern.search(text)
     return (_value(match) or None) if match else None
