@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trimtab.history.actions import action_of
+from trimtab.history.authors import voices
 from trimtab.history.transcript import Record, Source, Transcript
 
 _UNANSWERED_KEPT = 4
@@ -44,10 +45,19 @@ def unanswered(transcript: Transcript) -> list[Source]:
     """The user's latest messages, back to the last one that had a reply, in order."""
     found: list[Source] = []
     for turn in turns_backwards(transcript):
-        if turn.reply or len(found) == _UNANSWERED_KEPT:
+        # Some clients repeat all the user's requests ahead of their own summary, without the replies.
+        is_summed_up = any(map(_is_summary, turn.records))
+        if turn.reply or len(found) == _UNANSWERED_KEPT or (is_summed_up and found):
             break
         found += [turn.request] if turn.request else []
+        if is_summed_up:
+            break
     return found[::-1]
+
+
+def _is_summary(record: Record) -> bool:
+    said = voices(record.prose) if record.prose and record.message.role == "user" else ()
+    return record.message.anchored or any(span.purpose == "summary" for span in said)
 
 
 def calls_of(record: Record, transcript: Transcript) -> list[Source]:

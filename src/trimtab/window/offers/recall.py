@@ -1,6 +1,7 @@
 """Automatic recall: what the archive has to add to a new step. For most steps it is nothing."""
 
 from collections.abc import Iterable, Iterator
+from heapq import nlargest
 from itertools import islice
 
 from trimtab.blocks import Offer
@@ -9,9 +10,12 @@ from trimtab.history.search.matching import Match, Search
 from trimtab.history.search.mentions import mentions
 from trimtab.history.transcript import Source, Transcript
 from trimtab.history.turns import result_of
+from trimtab.text.identifiers import names
 from trimtab.window.draft import Draft
+from trimtab.window.offers.files import passages
 from trimtab.window.offers.labels import LABEL_CHARS
 from trimtab.window.offers.quoting import Quoter, with_needs
+from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import fitted_insert
 from trimtab.window.sight import Sight
 
@@ -21,13 +25,14 @@ _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
 _MAKE_DO = 0.5  # Where this much of a question's share is free, the rest is not worth a compaction.
 _NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
 _MOST_WEIGHED = 100  # More matches than any room holds. It bounds the cost where most are repeats or in view.
+_EDITED_FILES = 20  # The latest ones. It bounds the cost of a question after a change to a whole tree.
 _TELLING_CHARS = 12  # A shorter result, such as "ok", may stand in the view as that of another call.
 _SEARCHED_CHARS = 100_000  # Bounds the cost of checking that the step does not hold a passage already.
 
 
 def recall(draft: Draft, room: int) -> None:
-    transcript, entries = draft.transcript, draft.entries
-    newest, at = transcript[-1], len(entries)
+    transcript, entries, host = draft.transcript, draft.entries, draft.last_host() or 0
+    newest, at = transcript[-1 if (seq := entries[host].seq) is None else seq], host + 1
     while at and entries[at - 1].step == newest.step:
         at -= 1
     if not draft.memo.horizon and not any(entry.patch.results or entry.patch.text for entry in entries[:at]):
@@ -35,7 +40,7 @@ def recall(draft: Draft, room: int) -> None:
     sight = draft.situation.sight.look_at(entries[:at], draft.archive)
     if not (end := min(max(draft.memo.horizon, sight.shortened_until), newest.step)):
         return
-    step = [source for record in transcript.records[newest.step :] for source in record.sources]
+    step = [source for record in transcript.records[newest.step : newest.seq + 1] for source in record.sources]
     # A call made of words rather than identifiers, such as a search, asks something just as the user does.
     words = " ".join(s.text if s.kind == "call" and not s.names else s.own_words for s in step).strip()
     worded = Search(draft.archive, words, newest.step, sight.whole).strong_matches() if words else None
@@ -53,11 +58,25 @@ def recall(draft: Draft, room: int) -> None:
         *maker.near_the_best(_without_lookalikes(transcript, worded or (), step, named), room),
         *filter(None, (maker.offer(run, score) for score, run in named)),
     ]
+    if by_user:
+        offers += _edited_lines(draft, sight, step, max((offer.score for offer in offers), default=1.0) * 2)
     if offers and (insert := fitted_insert(draft, "recall", offers, room)):
-        draft.attach(insert, len(entries) - 1)
+        draft.attach(insert, host)
         spans = (block.span for block in insert.blocks if block.span)
         for source in dict.fromkeys(transcript[span.seq].sources[span.part] for span in spans):
             draft.decide("recalled", "it matches the newest step and adds to the view", source)
+
+
+def _edited_lines(draft: Draft, sight: Sight, step: list[Source], score: float) -> Iterator[Offer]:
+    """What the user names, as it now stands in a changed file. No single message need show that any more."""
+    asked = {name for source in step for name in names(source.own_words)}
+    changed = [file for file in draft.archive.files if file.changed] if asked else []
+    scene = Scene(draft, draft.entries)
+    for file in nlargest(_EDITED_FILES, changed, key=lambda file: file.last_use):
+        parts = ((p, part.unit) for p in passages(scene, file) for part in p.parts if asked.intersection(part.names))
+        for passage, unit in islice((pair for pair in parts if pair[0].last_written(pair[1])), 1):
+            if not sight.shows(passage.line_at(unit.start).source, passage.text[unit.start : unit.end]):
+                yield passage.offer(unit.start, unit.end, score)
 
 
 def _asks(words: str) -> bool:
