@@ -67,7 +67,7 @@ class Branch:
     sight: Sight = field(default_factory=Sight)
     unstored: dict[str, bytes] = field(default_factory=dict)
     respelled: dict[int, Arrival] = field(default_factory=dict)
-    """The messages that the caller has spelt differently since the last call."""
+    """The messages that the caller has spelt differently since the last observed call, which the next one logs."""
     stored: set[str] = field(default_factory=set)
     """The bodies that this conversation is known to own."""
     logged: list[Entry] = field(default_factory=list)
@@ -111,6 +111,9 @@ class Branch:
         branch.chars = sum(received.chars for received in history[:shared])
         for received, arrived in zip(history[shared:], times[shared:], strict=True):
             branch._append(received, arrived)
+        if not call.manifest.observed:
+            spellings = enumerate(zip(history, call.digests(), strict=True))
+            branch.respelled = {seq: now.arrival for seq, (now, (body, _)) in spellings if now.arrival.body != body}
         branch.view, branch.routed, branch.logged_envelope = call.view(branch.editor), call.routed, call.envelope()
         branch.number, branch.root = call.number, call.ancestry[0].number
         branch.logged, branch.logged_length = branch.view.entries, call.length
@@ -175,7 +178,11 @@ class Branch:
         self.view, self.number, self.root = view, row.calls, self.root or row.calls
         self.envelope, self.logged_envelope, self.routed = envelope, None, routed
         self.logged, self.logged_length = view.entries, len(self.transcript)
-        self.unsent_reason, self.unstored, self.respelled = unsent or None, {}, {}
+        self.unsent_reason, self.unstored = unsent or None, {}
+
+    def take_respelled(self) -> dict[int, Arrival]:
+        taken, self.respelled = self.respelled, {}
+        return taken
 
     def fork(self, now: float, keeps_private: bool) -> None:
         """Become a conversation of its own. It may keep the pins and the task that were set before it parted."""

@@ -32,7 +32,7 @@ def commit(
     records = branch.transcript.records[branch.logged_length :]
     bodies = dict(branch.unstored)
     # An observed call sends the whole history, so even a message that is not an entry must be logged as it was.
-    respelled = branch.respelled if spec.observed else {}
+    respelled = branch.take_respelled() if spec.observed else {}
     for digest, raw in [
         *((r.arrival.body, r.arrival.raw) for r in records),
         *((e.body, e.raw) for e in entries[keep:]),

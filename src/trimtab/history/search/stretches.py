@@ -47,5 +47,5 @@ def search_stretches(
             words.end_message(message.kind, message.size, message.kind == "result")
     matcher = Matcher(words, query, one_sentence, len(words.sizes))
     runs = (matcher.strong_matches() or ()) if gated else matcher.matches()
-    found = ((score, [entry for at in run if (entry := entries[at]) is not None]) for score, run in runs)
+    found = ((score, [kept for at in run if (kept := entries[at]) is not None]) for score, run in runs)
     return [(score, run) for score, run in found if run]
