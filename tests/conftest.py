@@ -1,8 +1,22 @@
 import os
 import secrets
+import subprocess
+import sys
 
 import pytest
 from sqlalchemy import make_url
+
+_ENVIRONMENT = dict(os.environ)
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """The name of a small embedding model, downloaded by a process that still has the root certificates."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    subprocess.run(
+        [sys.executable, "-c", f"import trimtab; trimtab.Context(embedder={name!r})"], env=_ENVIRONMENT, check=True
+    )
+    return name
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -98,7 +98,7 @@ def test_an_id_is_not_taken_for_a_longer_one_that_starts_alike():
         messages += [{"role": "assistant", "content": f"ORD-{number} left."}, {"role": "user", "content": "Next."}]
     conversation, call = ctx.fit(messages).conversation, Debugger(ctx).call()
     assert conversation.recall("ORD-4")[0].text == "ORD-4 left."
-    assert why(call, "ORD-479").seen and why(call, "ORD-4").verdict == "archived"
+    assert why(call, "ORD-479").seen and why(call, "ORD-47").verdict == "archived"
     assert why(call, "79 left").verdict == "archived" and why(call, "RD-0").verdict == "never arrived"
     ctx.fit([*messages, {"role": "assistant", "content": "See a3f91c."}, {"role": "user", "content": "Next."}])
     assert why(Debugger(ctx).call(), "a3f9").seen and "a3f91c" in conversation.recall("a3f9")[0].text

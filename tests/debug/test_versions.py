@@ -62,7 +62,7 @@ def test_a_replayed_transcript_shows_what_the_policy_sends(wire, policy):
         load_strategy(policy).start(case.wire, 2500) as manager,
     ):
         for number, call in enumerate(case.calls(), 1):
-            assert debugger.call(number).request() == manager.fit(call.body)
+            assert debugger.call(number).request() == manager.fit_call(call)
         assert any(call.reason for call in debugger.calls()) == (policy != "full")
 
 

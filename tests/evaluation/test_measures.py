@@ -142,7 +142,7 @@ def test_the_net_cost_includes_cache_misses_summaries_and_recalls():
     assert sum(call.summarizer_tokens for call in result.calls) == asked + summary
 
     with load_strategy("default", summarizer).start(case.wire, 1200) as manager:
-        sizes = [size_of(reader.parts(manager.fit(call.body))) for call in case.calls()]
+        sizes = [size_of(reader.parts(manager.fit_call(call))) for call in case.calls()]
     assert [call.tokens for call in result.calls] == sizes
     cached = [call.cached_tokens for call in result.calls]
     assert any(reused < before for reused, before in zip(cached[1:], sizes, strict=False))

@@ -11,10 +11,9 @@ POLICIES = {"returns": "Refunds are paid within 14 days.", "leave": "Staff have 
 
 
 @pytest.fixture(scope="module")
-def folder():
+def folder(hub_model):
     from huggingface_hub import try_to_load_from_cache
 
-    Context(embedder=MODEL)
     return try_to_load_from_cache(MODEL, "tokenizer.json").removesuffix("tokenizer.json")
 
 
@@ -27,7 +26,7 @@ def test_a_named_model_and_its_folder_find_by_meaning(folder):
         assert knowledge.search("How tall is a giraffe? " * 500 + "\ud800") == []
 
 
-def test_the_command_line_takes_it(tmp_path):
+def test_the_command_line_takes_it(tmp_path, hub_model):
     (tmp_path / "returns.txt").write_text(POLICIES["returns"])
     for words in (["add", "--file", "returns.txt"], ["search", "When do I get my money back?"]):
         command = [sys.executable, "-m", "trimtab", "memory", *words, "--store=s.db", "--embedder", MODEL, "--json"]
