@@ -15,7 +15,7 @@ SMALLEST_EXCERPT = 24  # Tokens for one line and the mark of what is omitted.
 # Shares of the data's room. A result over half would not outlast the next compaction, so it is shortened before it
 # is first sent and no cache is lost. Exact text is shortened only when it leaves next to nothing for the rest.
 _LARGEST_RESULT, _LARGEST_READ = 0.5, 0.85
-_EXCERPT_SHARE, _LARGEST_EXCERPT = 0.25, 8000  # Half of what a whole result may take, and capped in large windows.
+_EXCERPT_SHARE = 0.25  # Half of what a whole result may take.
 _DENSE_SAVING = 0.9  # A smaller saving is not worth showing a result in another form than the tool gave.
 _STRAYS_SHARE = 0.1  # Results without a call are seldom wanted whole, and their handles lead to the rest.
 _STRAY_TOKENS = 60  # The least that is worth quoting of one, with its handle.
@@ -150,7 +150,7 @@ def _bound_size(draft: Draft, at: int, source: Source) -> None:
     tokens = draft.count(draft.shown(at, source))
     largest = room * (_LARGEST_READ if is_file_text(draft, source) else _LARGEST_RESULT)
     if tokens > largest and draft.tokens > room:
-        shorten(draft, at, source, int(min(room * _EXCERPT_SHARE, _LARGEST_EXCERPT)))
+        shorten(draft, at, source, int(room * _EXCERPT_SHARE))
 
 
 def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from trimtab.errors import InputError
 from trimtab.intake.reducers.dense import write
-from trimtab.intake.reducers.kinds import Kind, delimiter_of, kind_of
+from trimtab.intake.reducers.kinds import Kind, kind_of, table_header
 from trimtab.intake.reducers.lines import split_lines
 from trimtab.intake.reducers.pages import html_text, is_page
 from trimtab.intake.reducers.search import Parts
+from trimtab.intake.reducers.severity import Severities, Severity
 from trimtab.intake.reducers.tree import parse
 
 # In quarters of a token, by the estimate in _cost.
@@ -59,11 +60,12 @@ def _brief(value: Any, nested: bool = False) -> str:
 def _lines(text: str) -> str:
     lines = split_lines(text)
     kind = kind_of(lines)
-    if kind is Kind.TABLE and (delimiter := delimiter_of(lines[:1])):
-        return f"{_counted(len(lines), 'line')}, columns: {lines[0][:400].replace(delimiter, ', ')}"
+    if kind is Kind.TABLE and (header := table_header(lines)):
+        return f"{_counted(len(lines), 'line')}, columns: {lines[header.line][:400].replace(header.delimiter, ', ')}"
     size = _counted(len(lines), "line") if len(lines) > 1 else _counted(len(text), "char")
     if kind in (Kind.LOG, Kind.OTHER) and len(lines) > 1:
-        errors = [lines[index] for index in Parts(lines).errors()]
+        severities = Severities(Parts(lines))
+        errors = [lines[index] for index in severities.between(Severity.ERROR) or severities.between(Severity.WORDED)]
         if errors := errors if kind is Kind.LOG else [line for line in errors if _REPORTED.search(line)]:
             return f"{size}, {_counted(len(errors), 'error')}: {_TIMESTAMP.sub('', errors[0]).strip()}"
     return f"{size}: {next((line.strip() for line in lines if not line.isspace()), 'blank')}"

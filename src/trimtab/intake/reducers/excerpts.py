@@ -1,9 +1,10 @@
 """One entry point for every kind of excerpt, and the search that makes it fit a budget of tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from trimtab.errors import InputError
+from trimtab.intake.reducers.blobs import blobs
 from trimtab.intake.reducers.items import ItemExcerpts
 from trimtab.intake.reducers.lines import SHORT_LINE, LineExcerpts, marker
 from trimtab.intake.reducers.pages import html_text, is_page
@@ -15,11 +16,19 @@ _FULL_ENOUGH = 0.93
 
 
 def excerpt(
-    text: str, *, budget: int, count: Callable[[str], int], handle: str, query: str = "", verbatim: bool = False
+    text: str,
+    *,
+    budget: int,
+    count: Callable[[str], int],
+    handle: str,
+    query: str = "",
+    verbatim: bool = False,
+    unused: Collection[str] = (),
 ) -> str:
     """The most useful part of `text` in at most `budget` tokens, with each omission marked in place.
 
-    With `verbatim`, JSON and HTML are treated as source: the lines shown are exact.
+    With `verbatim`, JSON and HTML are treated as source: the lines shown are exact. Otherwise JSON loses the
+    fields named in `unused` before it loses any item.
     """
     if len(text) <= 8 * budget and count(text) <= budget:
         return text
@@ -34,14 +43,14 @@ def excerpt(
         for longest_line in (max(2 * budget, SHORT_LINE), SHORT_LINE):
             lines = LineExcerpts(source, wanted, handle, longest_line, ranges=source is text)
             best = max(best, fit(lambda room, lines=lines: notice + lines.render(room)))  # type: ignore[misc]
-            if best[0] >= 0.6 * budget or lines.longest_part <= SHORT_LINE:
+            if best[0] >= 0.6 * budget or not lines.has_long_lines:
                 break
         return best[1]
 
     shown = ""
-    if not verbatim and (tree := parse(text)) is not None:
+    if not verbatim and (tree := parse(_without_blobs(text, handle))) is not None:
         with suppress(TooDeepError):
-            _, shown = fit(ItemExcerpts(tree, wanted, handle).render)
+            _, shown = fit(ItemExcerpts(tree, wanted, handle, unused).render)
     elif not verbatim and is_page(text):
         with suppress(InputError):
             main = html_text(text)
@@ -54,6 +63,14 @@ def excerpt(
     if count(nothing := marker(f"chars 0-{len(text)}", handle)) > budget:
         raise InputError(f"A budget of {budget} tokens cannot hold even the marker {nothing}.")
     return nothing
+
+
+def _without_blobs(text: str, handle: str) -> str:
+    pieces, after = list[str](), 0
+    for start, end in blobs(text):
+        pieces += text[after:start], marker(f"{end - start} chars of base64", handle)
+        after = end
+    return "".join([*pieces, text[after:]])
 
 
 def _fit(render: Callable[[int], str], budget: int, count: Callable[[str], int], longest: int) -> tuple[int, str]:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 
 from trimtab.lazy import lazy
 from trimtab.text.identifiers import compounds
@@ -39,6 +39,10 @@ _ERROR_SIGNS = {
     "超时": "",
 }
 _ERROR_PATTERNS = {sign: re.compile(re.escape(sign) + rest) for sign, rest in _ERROR_SIGNS.items()}
+_ALARMS = {
+    sign: re.compile(sign)
+    for sign in ("warn", "severe", "crit", "emerg", "alert", "err ", "err]", "警告", "严重", "致命")
+}
 _VARYING = b"0123456789abcdefABCDEF \r\n"
 
 
@@ -60,7 +64,7 @@ class Parts:
     @lazy
     def _lowered(self) -> str:
         # U+0130 is the one letter that lower() makes longer, which would shift every offset.
-        return "".join([part.replace("\u0130", "i").lower() for part in self.parts])
+        return "".join(self.parts).replace("\u0130", "i").lower()
 
     @lazy
     def skeletons(self) -> list[bytes]:
@@ -97,17 +101,20 @@ class Parts:
 
     def errors(self) -> list[int]:
         """The parts that report a failure, in order."""
-        return sorted({index for sign, pattern in _ERROR_PATTERNS.items() for index in self._matching(sign, pattern)})
+        return sorted(self._signed(_ERROR_PATTERNS))
 
-    def distinct(self, indexes: Sequence[int]) -> list[int]:
-        """The first of each group of near-repeats. The rarest come first, from both ends of the text in turn."""
-        if not indexes:
-            return []
+    def alarms(self) -> set[int]:
+        """The other parts that may have a level above the routine."""
+        return self._signed(_ALARMS)
+
+    def distinct(self, indexes: Sequence[int]) -> dict[int, int]:
+        """The first of each group of near-repeats, in order, with the size of its group."""
         skeletons = [self.skeletons[index] for index in indexes]
-        times = Counter(skeletons)
-        firsts = sorted(dict(zip(reversed(skeletons), reversed(indexes), strict=True)).values())
-        alternating = list(chain.from_iterable(zip(firsts, reversed(firsts), strict=True)))[: len(firsts)]
-        return sorted(alternating, key=lambda index: times[self.skeletons[index]])
+        firsts = dict(zip(reversed(skeletons), reversed(indexes), strict=True))
+        return {firsts[skeleton]: times for skeleton, times in Counter(skeletons).items()}
+
+    def _signed(self, signs: dict[str, re.Pattern[str]]) -> set[int]:
+        return {index for sign, pattern in signs.items() for index in self._matching(sign, pattern)}
 
     def _matching(self, literal: str, pattern: re.Pattern[str]) -> Iterator[int]:
         text = self._lowered

@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from trimtab.text.passages import passage_spans
+from trimtab.text.structure.brackets import Container, containers
+from trimtab.text.structure.layout import header_of, indents, unnumbered
 
 Span = tuple[int, int]
 
-LINE_NUMBER = re.compile(r"(?m)^ *(\d{1,7})(?:→|\t|\| ?|: )")
-"""What file readers put before each line."""
-_JSON_MARK = re.compile(r'(?<![^\[{,:\s])"(?:[^"\\\n]|\\.)*+"|[\[\]{},\n]')
 _WORD = re.compile(r"\w")
 _INTRODUCES = re.compile(r"#{1,6} |.*[:：]\**\s*\Z")
-_DELIMITERS = "|\t,;"
 _LONGEST_HEAD = 400
 _DEEPEST = 12
 """Structure nested further than this is cut as plain text."""
@@ -40,7 +37,7 @@ def units(text: str, size: int) -> list[Unit]:
     """Parts that tile the text. Anything of up to `size` characters stays whole."""
     if len(text) <= size:
         return [Unit(0, len(text))]
-    if text[0] in "[{" and (root := _brackets(text)) and not text[root.end :].strip():
+    if text[0] in "[{" and (root := containers(text)) and not text[root.end :].strip():
         return list(_members(text, 0, len(text), root, (), size))
     return list(_Lines(text, size).units())
 
@@ -60,36 +57,7 @@ def _grouped(cuts: list[int], least: int) -> Iterator[Span]:
             start = cut
 
 
-@dataclass(slots=True)
-class _Container:
-    start: int
-    end: int
-    commas: list[int] = field(default_factory=list)
-    breaks: list[int] = field(default_factory=list)
-    children: list["_Container"] = field(default_factory=list)
-
-
-def _brackets(text: str) -> _Container | None:
-    """The objects and lists of JSON, in its usual or its dense form. Those left open end with the text."""
-    stack: list[_Container] = []
-    for found in _JSON_MARK.finditer(text):
-        mark = found[0]
-        if mark in "[{":
-            opened = _Container(found.start(), len(text))
-            if stack:
-                stack[-1].children.append(opened)
-            stack.append(opened)
-        elif mark in "]}":
-            closed = stack.pop()
-            closed.end = found.end()
-            if not stack:
-                return closed
-        elif mark in ",\n":
-            (stack[-1].commas if mark == "," else stack[-1].breaks).append(found.end())
-    return stack[0] if stack else None
-
-
-def _members(text: str, start: int, end: int, node: _Container, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
+def _members(text: str, start: int, end: int, node: Container, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
     """The parts of `text[start:end]`, which is a container with its key."""
     # Rows, and the members of indented JSON, stand on lines of their own.
     cuts = [cut for cut in node.breaks or node.commas if cut > node.start + 2 and cut < end]
@@ -120,7 +88,7 @@ def _members(text: str, start: int, end: int, node: _Container, heads: tuple[Spa
             run = last
 
 
-def _depth(node: _Container) -> int:
+def _depth(node: Container) -> int:
     """How deep it goes, counted no further than is needed to know that it is too deep."""
     level, depth = [node], 0
     while level and depth <= _DEEPEST:
@@ -133,13 +101,9 @@ class _Lines:
 
     def __init__(self, text: str, size: int) -> None:
         self._text, self._size = text, size
-        self._starts, self._indents = [0], list[int | None]()
-        numbered = is_numbered(text)
-        for line in text.split("\n"):
-            number = LINE_NUMBER.match(line) if numbered else None
-            body = line[number.end() :] if number else line
-            self._indents.append(len(body) - len(body.lstrip()) if body.strip() else None)
-            self._starts.append(min(self._starts[-1] + len(line) + 1, len(text)))
+        lines = text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in lines[:-1]), len(text)]
+        self._indents = indents(unnumbered(lines))
 
     def units(self) -> Iterator[Unit]:
         return (unit for unit in self._cut(0, len(self._indents), (), 0) if unit.start < unit.end)
@@ -191,17 +155,6 @@ class _Lines:
         return None
 
     def _table_header(self, first: int, last: int) -> int | None:
-        """The first of the opening lines that has as many cells as the lines after it."""
         lines = [self._text[self._starts[at] : self._starts[at + 1]] for at in range(first, min(first + 8, last))]
-        for at, (header, row, other) in enumerate(zip(lines, lines[1:], lines[2:], strict=False)):
-            for delimiter in _DELIMITERS:
-                cells = header.count(delimiter) - bool(delimiter == "\t" and LINE_NUMBER.match(header))
-                if cells and header.count(delimiter) == row.count(delimiter) == other.count(delimiter):
-                    return first + at if len(header) <= _LONGEST_HEAD else None
-        return None
-
-
-def is_numbered(text: str) -> bool:
-    """Whether it is a listing with line numbers: three lines near its start count upwards, one under the other."""
-    numbers = [int(found[1]) if (found := LINE_NUMBER.match(line)) else -9 for line in text[:2000].split("\n", 8)]
-    return any(b == a + 1 and c == b + 1 for a, b, c in zip(numbers, numbers[1:], numbers[2:], strict=False))
+        header = header_of(lines)
+        return first + header.line if header and len(lines[header.line]) <= _LONGEST_HEAD else None
