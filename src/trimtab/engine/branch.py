@@ -97,7 +97,7 @@ class Branch:
 
         `donor` lends what it has worked out. With `may_take`, nothing else uses it, so its archive can be taken over.
         """
-        history = _logged_history(call) if history is None else history
+        history = logged_history(call) if history is None else history
         times, records = call.times(), donor.transcript.records if donor else []
         shared = 0
         for record, received, arrived in zip(records, history, times, strict=False):
@@ -159,6 +159,15 @@ class Branch:
         self.transcript.append(received.arrival, digest(self.tip + received.arrival.identity), time)
         self.received.append(received.snapshot)
         self.chars += received.chars
+
+    def archive_past(self, past: list[Received], now: float) -> None:
+        """Hold all of these messages, and show none: the client's own summary has replaced them."""
+        for received in past[len(self.transcript) :]:
+            self._append(received, now)
+        length, memo = len(past), self.view.memo
+        segments = tuple(segment for segment in memo.segments if segment.last < length)
+        memo = replace(memo, past=length, horizon=length, compacted_at=length, floor=0, segments=segments)
+        self.view, self.unsent_reason = View([], length, memo), None
 
     def mark_partial(self) -> None:
         self.partial = True
@@ -278,7 +287,7 @@ def _differences(known: Sequence[Any], messages: list[Any], start: int) -> Itera
     return () if known == part else compress(count(), map(ne, known, part))
 
 
-def _logged_history(call: LoggedCall) -> list[Received]:
+def logged_history(call: LoggedCall) -> list[Received]:
     reader, history = Receiver(call.wire, None), []
     for at, (raw, (body, identity)) in enumerate(zip(call.history(), call.digests(), strict=True)):
         arrival, kept = reader.receive(raw, at)

@@ -10,11 +10,8 @@ from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.resume import new_row
 from trimtab.errors import AmbiguousConversationError, NotFoundError
 from trimtab.messages import Json
-from trimtab.store.log import CallRow, ConflictError, ConversationRow, Owner
-from trimtab.store.relatives import is_shared
-
-_SHORTEST_DIALOGUE = 3
-"""A request, a reply and what follows it. A branch that never got so far is a side request, such as for a title."""
+from trimtab.store.log import ConflictError, ConversationRow, Owner
+from trimtab.store.relatives import SHORTEST_DIALOGUE, heads_of, is_shared
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,16 +48,16 @@ class Reference:
         """The number of the latest call that is certainly this conversation's, and is no side request."""
         if not self.owner.session:
             return self.number if self.is_ambiguous() else row.calls
-        heads = _heads(self.fitter.config.log.calls(self.id))
+        heads = heads_of(self.fitter.config.log.calls(self.id))
         if self.root in heads:
             return heads[self.root][0]
-        return max(heads.values(), key=lambda head: (head[1] >= _SHORTEST_DIALOGUE, head[0]), default=(0, 0))[0]
+        return max(heads.values(), key=lambda head: (head[1] >= SHORTEST_DIALOGUE, head[0]), default=(0, 0))[0]
 
     def others(self) -> list["Reference"]:
         """For a session as a whole: its branches that start differently, the latest first."""
         if self.root or not self.owner.session:
             return []
-        heads = _heads(self.fitter.config.log.calls(self.id))
+        heads = heads_of(self.fitter.config.log.calls(self.id))
         return [replace(self, root=root) for root in sorted(heads, key=heads.__getitem__, reverse=True)]
 
     def call(self) -> LoggedCall:
@@ -80,7 +77,7 @@ class Reference:
         for branch in cache.take_each(self.id):
             if branch.row.version != row.version:
                 continue
-            is_mine = branch.root == self.root if self.root else len(branch.transcript) >= _SHORTEST_DIALOGUE
+            is_mine = branch.root == self.root if self.root else len(branch.transcript) >= SHORTEST_DIALOGUE
             # The usual case needs no list of the session's calls.
             if self.owner.session and branch.number == row.calls and is_mine:
                 return branch
@@ -115,14 +112,3 @@ class Reference:
                 branch.update_row(row)
                 branches.put(branch)
             return
-
-
-def _heads(calls: dict[int, CallRow]) -> dict[int, tuple[int, int]]:
-    """For each call without a parent: the latest call that descends from it, and their longest history's length."""
-    known: dict[int, tuple[int, int]] = {}
-    heads: dict[int, tuple[int, int]] = {}
-    for number, call in calls.items():
-        root, length = (number, 0) if call.parent is None else known[call.parent]
-        known[number] = root, (length := length + len(call.added))
-        heads[root] = number, max(length, heads.get(root, (0, 0))[1])
-    return heads

@@ -15,6 +15,7 @@ from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
 from trimtab.engine.config import Config
 from trimtab.engine.incoming import LOOKED_PAST, Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
+from trimtab.engine.past import past_of
 from trimtab.jsonio import compact, digest
 from trimtab.store.log import ConversationRow, Match, Owner
 from trimtab.store.relatives import is_lone, was_repeated
@@ -78,12 +79,13 @@ class Resumer:
         # After an unsent change the caller does not have this view, so only the log can tell our messages from theirs.
         if branch.unsent_reason or branch.seed != incoming.seed:
             return None
-        sent, received = len(branch.view.entries), len(branch.received)
+        past = branch.view.memo.past
+        sent, received = len(branch.view.entries), len(branch.received) - past
         # The longer reading first: a placeholder that we added must not be taken for a new message.
         if sent > received and branch.match_output(incoming):
             return Resumed(branch, sent, whole=False)
-        if branch.match_history(incoming, 0, received, 0):
-            return Resumed(branch, received, whole=True)
+        if branch.match_history(incoming, 0, received, past):
+            return Resumed(branch, received, whole=not past)
         if sent <= received and branch.match_output(incoming):
             return Resumed(branch, sent, whole=False)
         if partial and branch.partial and (found := overlap.find_in_memory(self._config, branch, incoming)):
@@ -112,7 +114,10 @@ class Resumer:
         row = config.log.conversation(session_id(owner)) if owner.session else None
         donor = donor if donor and donor.seed == incoming.seed else None
         history = _read_all(incoming, donor)
-        match = config.log.deepest_match(chain_of(incoming.seed, [received.arrival.identity for received in history]))
+        match = self._deepest_match(incoming, history)
+        goes_on = match and (match.length == len(incoming) or incoming.is_reply(match.length))
+        if row and partial and not goes_on and (past := past_of(config.log, row, incoming.receiver.wire.name, history)):
+            return self._after(past, row, incoming, history, now)
         resumed, contested = None, False
         head = overlap.head_length(incoming) if partial and (row or not owner.session) else None
         # A match that ends before the first reply may be no more than the head that a client keeps.
@@ -134,6 +139,23 @@ class Resumer:
             return resumed._replace(branch=branch)
         row = row or new_row(owner, _family(incoming), now)
         return Resumed(Branch.blank(config, row, incoming.receiver.wire), 0, whole=True)
+
+    def _deepest_match(self, incoming: Incoming, history: list[Received]) -> Match | None:
+        identities = [received.arrival.identity for received in history]
+        return self._config.log.deepest_match(chain_of(incoming.seed, identities))
+
+    def _after(
+        self, past: list[Received], row: ConversationRow, incoming: Incoming, history: list[Received], now: float
+    ) -> Resumed:
+        """The branch on which the request's messages follow this past."""
+        match = self._deepest_match(incoming, past + history)
+        if match and not match.fed_back:
+            branch = self._load(row, match, past + history, None, may_take=False).branch
+        else:
+            branch = Branch.blank(self._config, row, incoming.receiver.wire)
+        if len(branch.transcript) <= len(past):
+            branch.archive_past(past, now)
+        return Resumed(branch, len(branch.transcript) - len(past), whole=False)
 
     def _load(
         self, row: ConversationRow, match: Match, history: list[Received], donor: Branch | None, may_take: bool

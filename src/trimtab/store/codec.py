@@ -88,6 +88,7 @@ FORMAT: dict[type, Json] = {
     },
     Memo: {
         "horizon": 0,
+        "past": 0,
         "segments": ALWAYS,
         "floor": 0,
         "compacted_at": 0,

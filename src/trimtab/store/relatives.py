@@ -10,10 +10,12 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from trimtab.jsonio import DIGEST_CHARS
 from trimtab.store.codec import from_stored
 from trimtab.store.database import Database
-from trimtab.store.log import Owner
+from trimtab.store.log import CallRow, Owner
 from trimtab.store.manifest import Manifest
 from trimtab.store.schema import calls, conversations
 
+SHORTEST_DIALOGUE = 3
+"""A request, a reply and what follows it. A branch that never got so far is a side request, such as for a title."""
 _MOST_ENDINGS = 200
 """Rows read for one look-up. An ending such as "OK." and "Go on." may be in any number of calls."""
 _LONE_CALLS = 3
@@ -31,6 +33,17 @@ class Ending(NamedTuple):
     number: int
     tip: str
     ending: str
+
+
+def heads_of(calls: dict[int, CallRow]) -> dict[int, tuple[int, int]]:
+    """For each call without a parent: the latest call that descends from it, and their longest history's length."""
+    known: dict[int, tuple[int, int]] = {}
+    heads: dict[int, tuple[int, int]] = {}
+    for number, call in calls.items():
+        root, length = (number, 0) if call.parent is None else known[call.parent]
+        known[number] = root, (length := length + len(call.added))
+        heads[root] = number, max(length, heads.get(root, (0, 0))[1])
+    return heads
 
 
 def ending_with(database: Database, endings: Collection[str]) -> list[Ending]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trimtab.blocks import Block
-from trimtab.window.draft import Draft, can_host
+from trimtab.window.draft import Draft
 from trimtab.window.lifetimes import withdraw_task
 from trimtab.window.offers.documents import admit_documents
 from trimtab.window.offers.recall import recall
@@ -30,7 +30,9 @@ def add(draft: Draft, room: Callable[[], int]) -> None:
     if situation.documents:
         admit_documents(draft, host, room())
         draft.causes.append("documents were added")
-    if situation.arrivals and draft.policy.auto_recall and can_host(draft.entries[-1]):
+    # Harnesses end a request with reminders of their own.
+    is_newest = all(entry.message.role == "system" for entry in draft.entries[host + 1 :])
+    if is_newest and draft.policy.auto_recall and any(entry.message.role != "system" for entry in situation.arrivals):
         recall(draft, room())
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Decision
 from trimtab.errors import BudgetError
-from trimtab.window import segments
+from trimtab.window import sections, segments
 from trimtab.window.allocation import Claims, allocate
 from trimtab.window.draft import Draft
 from trimtab.window.lifetimes import fold, retirement
@@ -17,6 +17,8 @@ from trimtab.window.validity import after_compaction, before_compaction
 from trimtab.window.view import Entry, Insert, tokens_of, zones_of
 
 _KEPT_FENCES = ("documents", "memory", "stray")
+_LEDGER_BESIDE_A_SUMMARY = 4000
+"""Tokens. The client compacted to have room, so the record of what it dropped stays short."""
 
 
 def compact(draft: Draft, wanted: int) -> None:
@@ -53,6 +55,16 @@ def compact(draft: Draft, wanted: int) -> None:
     )
     _report(draft, before, Scene(draft, entries, note.blocks))
     after_compaction(draft)
+
+
+def note_the_past(draft: Draft) -> None:
+    """After the client's own compaction, add what a summary loses. The client's messages stay as they are."""
+    pinned, note = standing_inserts(draft), Note()
+    free = (draft.span - draft.tokens) // 2
+    for section in (*sections.ASSURED, sections.LEDGER):
+        wanted = section.room(draft.span if section in sections.ASSURED else min(free, _LEDGER_BESIDE_A_SUMMARY))
+        note = note.with_section(section, draft, draft.entries, min(wanted, free - note.tokens))
+    draft.entries = with_opening(draft, draft.entries, (*pinned, *note.inserts(draft, draft.entries, draft.memo.past)))
 
 
 def standing_inserts(draft: Draft) -> tuple[Insert, ...]:

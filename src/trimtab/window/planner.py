@@ -7,7 +7,7 @@ from trimtab.errors import BudgetError
 from trimtab.window import promises
 from trimtab.window.additions import add
 from trimtab.window.arrival import admit
-from trimtab.window.compaction import compact, standing_inserts, with_opening
+from trimtab.window.compaction import compact, note_the_past, standing_inserts, with_opening
 from trimtab.window.draft import Draft, Situation
 from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
 from trimtab.window.media import limit_media
@@ -43,6 +43,8 @@ def plan(situation: Situation) -> Plan:
     _show_pins(draft)
     limit_media(draft)
 
+    if replaced := 0 < situation.memo.past == situation.previous.length:
+        note_the_past(draft)
     draft, evicted = _extended_or_compacted(draft)
     drop_invalid_reasoning(draft)
 
@@ -50,6 +52,7 @@ def plan(situation: Situation) -> Plan:
     unchanged = common_length(previous, draft.entries)
     promises.check(draft, unchanged)
     reasons = ["the skills changed"] if situation.prompt_changed else []
+    reasons += ["the client replaced its history with a summary"] if replaced else []
     reasons += draft.causes[:1] if evicted or unchanged < len(previous) else []
     view = View(draft.entries, len(draft.transcript), draft.memo)
     reason = "; ".join(reasons) or None

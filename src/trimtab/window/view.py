@@ -99,6 +99,8 @@ class Memo:
 
     horizon: int = 0
     """Messages before this position are archived."""
+    past: int = 0
+    """Messages before this position are no longer sent by the client, whose own summary has replaced them."""
     segments: tuple[Segment, ...] = ()
     floor: int = 0
     """The size that the last compaction left."""
