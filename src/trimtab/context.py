@@ -50,6 +50,8 @@ class CallOptions(TypedDict, total=False):
     """The request's format: "chat" (the default), "anthropic" or "responses"."""
     observe: bool
     """Log the call as one whose original request was sent instead."""
+    preview: bool
+    """Only show what would be sent: nothing is logged, and no model is called."""
 
 
 class Context:
@@ -166,7 +168,8 @@ class Context:
         documents = read_documents(options.get("documents"), self._config.redact)
         if self._retention and self._config.clock() >= self._next_sweep:
             self.cleanup()
-        spec = CallSpec(limits, model, request.max_tokens, documents, observed=options.get("observe", False), loop=loop)
+        observed, preview = options.get("observe", False), options.get("preview", False)
+        spec = CallSpec(limits, model, request.max_tokens, documents, preview=preview, observed=observed, loop=loop)
         return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, spec))
 
     def has_room_for(self, body: Mapping[str, Any], *, wire: str = "chat", window: int | None = None) -> bool:

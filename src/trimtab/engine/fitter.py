@@ -133,7 +133,9 @@ class Fitter:
             lowered or spec.max_tokens,
             branch.root,
         )
-        self.branches.put(branch)
+        # A preview may have taken in messages that the log will not have.
+        if len(branch.transcript) == branch.logged_length:
+            self.branches.put(branch)
         if planned.evicted and config.after_compaction and not spec.preview:
             config.after_compaction(report)
         return finished

@@ -7,13 +7,15 @@ from trimtab.recovery import Exchange
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
-from trimtab.wire import wire_at, wire_of_body, wire_of_client
+from trimtab.server.side_calls import side_call
+from trimtab.wire import split_side_call, wire_at, wire_of_body, wire_of_client
 
 
 async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> None:
     caller, path = Caller.of(scope), scope["raw_path"].decode("latin-1")
     url = gateway.upstream.url(path, scope["query_string"].decode("latin-1"), wire_of_client(caller.headers, path))
-    wire = wire_at(scope["path"]) if scope["method"] == "POST" else None
+    main_path, action = split_side_call(scope["path"])
+    wire = wire_at(main_path) if scope["method"] == "POST" else None
     if wire is None:
         async with gateway.upstream.send(scope["method"], url, caller.forwarded, content) as response:
             await _relay(Reply(response, response.content.iter_any()), [], send)
@@ -24,6 +26,9 @@ async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> N
     else:
         body = parsed(content)
     wire = wire_of_body(wire, body)
+    if action:
+        await _relay(await side_call(gateway, caller, url, wire, body, compacts=action == "compact"), [], send)
+        return
     exchange = Exchange(gateway.recovery, body, await gateway.options(caller, caller.session, wire, body))
     async with gateway.call(exchange, caller, url, caller.forwarded, content) as reply:
         await _relay(reply, _fit_headers(exchange), send)

@@ -21,6 +21,11 @@ _OUR_TAG = re.compile(r"(?i)trimtab-[a-z-]+(\d*)")
 _SIGILS = re.compile(r"(?m)^[ \t]*(§+)")
 
 
+def without_fences(text: str) -> str:
+    """A message's text less what we added to it."""
+    return re.sub(r"(?s)<(trimtab-[a-z-]+\d*)>.*?</\1>", "", text).strip()
+
+
 def render(
     fence: Fence,
     blocks: Sequence[Block],

@@ -27,6 +27,12 @@ def wire_at(path: str) -> str | None:
     return next((name for name, wire in WIRES.items() if wire.serves(path.rstrip("/"))), None)
 
 
+def split_side_call(path: str) -> tuple[str, str]:
+    """A path without the ending that asks to count or compact its history, and that ending, if it has one."""
+    main, _, action = path.rstrip("/").rpartition("/")
+    return (main, action) if action in ("count_tokens", "input_tokens", "compact") else (path, "")
+
+
 def wire_of_body(expected: str, body: Mapping[str, Any]) -> str:
     """The format that was expected, unless the body keeps its history elsewhere: Cursor mixes up paths and formats."""
     if WIRES[expected].history_key in body or (likely := detect(body)).history_key not in body:
