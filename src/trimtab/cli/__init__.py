@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from trimtab import __version__
-from trimtab.cli import debug, demo, evaluate, fit, forget, mcp, memory, serve
+from trimtab.cli import debug, demo, evaluate, fit, forget, mcp, memory, run, serve
 from trimtab.errors import TrimtabError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(fit.fit)
+app.command(context_settings=run.SETTINGS)(run.run)
 app.command()(serve.serve)
 app.command()(forget.forget)
 app.command()(mcp.mcp)

@@ -1,0 +1,1 @@
+"""`trimtab run`: a coding agent and the proxy, started together and set up for each other."""

@@ -1,0 +1,54 @@
+"""What a run's calls cost, against sending each request as the agent made it. It is read from the log."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from trimtab.context import Context
+from trimtab.intake.counting import Calibration, Count, message_tokens
+from trimtab.jsonio import DIGEST_CHARS
+from trimtab.policy import Prices
+from trimtab.store.codec import from_stored
+from trimtab.wire import wire_named
+
+
+@dataclass(slots=True)
+class Tally:
+    """Bills are estimates, in tokens at the price of ordinary input."""
+
+    prices: Prices
+    calls: int = 0
+    compactions: int = 0
+    bill: float = 0.0
+    bill_for_everything: float = 0.0
+
+    def add(self, context: Context, conversation: str, numbers: Collection[int], count: Count) -> None:
+        log = context.log
+        if not (row := log.conversation(conversation)):
+            return
+        calls = log.calls(conversation)
+        manifests, scale = (
+            log.manifests(conversation, calls),
+            from_stored(Calibration, row.state.get("calibration", {})).scale,
+        )
+        bodies = log.bodies(row.family, {added[:DIGEST_CHARS] for call in calls.values() for added in call.added})
+        # For each call: its history's length and size, the size of all that it would have sent, and its past.
+        known: dict[int | None, tuple[int, int, float, int]] = {None: (0, 0, 0.0, 0)}
+        for number, call in calls.items():
+            manifest, (length, size, before, past_before) = manifests[number], known[call.parent]
+            past = manifest.memo.past if manifest.memo else past_before
+            added = (
+                wire_named(manifest.wire).read(bodies[one[:DIGEST_CHARS]])
+                for one in call.added[max(past - length, 0) :]
+            )
+            size = size * (past == past_before) + sum(message_tokens(message, count) for message in added)
+            whole = max(manifest.zones["system"] + size * scale, manifest.tokens) if call.output else manifest.tokens
+            known[number] = length + len(call.added), size, whole, past
+            if number in numbers:
+                self.calls += 1
+                self.compactions += any(decision.action == "archived" for decision in manifest.decisions)
+                self.bill += self._cost(manifest.tokens, manifest.reused_tokens) + manifest.summarizer_tokens
+                cached = min(before, whole) if call.output else manifest.reused_tokens
+                self.bill_for_everything += self._cost(whole, cached if manifest.reused_tokens else 0)
+
+    def _cost(self, tokens: float, cached: float) -> float:
+        return cached * self.prices.cache_read + (tokens - cached) * self.prices.cache_write
