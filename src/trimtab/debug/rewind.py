@@ -43,6 +43,7 @@ def rollback(version: Version) -> Rollback:
         warnings=(),
         dead_handles=(),
         summarizer_tokens=0,
+        summarizer_cached_tokens=0,
     )
     system, messages = version.logged.envelope().system_text(), version.wire.messages_of(body)
     for attempt in range(ATTEMPTS):

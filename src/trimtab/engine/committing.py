@@ -70,6 +70,7 @@ def commit(
         warnings=tuple(report.warnings),
         dead_handles=tuple(report.dead_handles),
         summarizer_tokens=report.summarizer_tokens,
+        summarizer_cached_tokens=report.summarizer_cached_tokens,
     )
     output = branch.output(entries)
     added = [r.arrival.body + (r.arrival.identity if config.redact else "") for r in records]

@@ -27,7 +27,9 @@ class Report:
     dead_handles: list[str] = field(default_factory=list)
     """Handles in a note that we did not recognise as ours."""
     summarizer_tokens: int = 0
-    """Sent to and received from the summariser for this call, in our own count."""
+    """Sent to and received from the summariser for this call, or for a summary that finished before it."""
+    summarizer_cached_tokens: int = 0
+    """How many of those the provider read from its cache."""
 
     @property
     def compacted(self) -> bool:

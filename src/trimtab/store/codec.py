@@ -51,6 +51,7 @@ FORMAT: dict[type, Json] = {
         "warnings": [],
         "dead_handles": [],
         "summarizer_tokens": 0,
+        "summarizer_cached_tokens": 0,
     },
     EntryForm: {
         "seq": ALWAYS,

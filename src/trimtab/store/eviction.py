@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection, delete, select, update
 
 from trimtab.store.erasure import erase_unowned_bodies
-from trimtab.store.schema import calls, conversations, events
+from trimtab.store.schema import calls, conversations, events, summaries
 
 # Relatives share their bodies, and finding which of those can go reads the whole family. So go in batches: small
 # beside the number of conversations, so that little more is dropped than is needed.
@@ -31,8 +31,8 @@ def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> N
             return
         batch = droppable[start : start + size]
         for row, has_settings in batch:
-            connection.execute(delete(calls).where(calls.c.conversation == row.id))
-            connection.execute(delete(events).where(events.c.conversation == row.id))
+            for table in (calls, events, summaries):
+                connection.execute(delete(table).where(table.c.conversation == row.id))
             emptied = update(conversations).values(calls=0, version=secrets.randbits(62) + 1)
             connection.execute((emptied if has_settings else delete(conversations)).where(columns.id == row.id))
         for family in {row.family for row, _ in batch}:

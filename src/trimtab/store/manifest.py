@@ -59,6 +59,7 @@ class Manifest:
     warnings: Sequence[str] = ()
     dead_handles: Sequence[str] = ()
     summarizer_tokens: int = 0
+    summarizer_cached_tokens: int = 0
 
     def apply(self, shown: list[T], added: Iterable[T]) -> list[T]:
         """Turn a list with an item for each of the parent's entries into this call's. Returns the items that left.

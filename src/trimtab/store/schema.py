@@ -61,3 +61,18 @@ events = Table(
     Column("time", Double, nullable=False),
     Column("json", LargeBinary, nullable=False),
 )
+
+summaries = Table(
+    "trimtab_summaries",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("cycle", Text, primary_key=True),
+    Column("last", Integer, nullable=False),
+    Column("tip", Text, nullable=False),
+    Column("started", Double, nullable=False),
+    Column("text", Text),
+    Column("warning", Text, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("cached_tokens", BigInteger, nullable=False),
+    Column("reported", Integer, nullable=False),
+)
