@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 
 from trimtab.errors import ModelError
+from trimtab.llm.prompts import HANDOVER_TAG
 from trimtab.text.sentences import sentence_spans
 
 _OPENS_THOUGHT = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|<\|channel\|>analysis")
@@ -53,6 +54,16 @@ def answer_in(reply: object, data: str) -> str:
     if dodge and not (dodge[0] in data.lower() and answer.startswith(("-", "*", "•"))):
         raise JunkReplyError("it does not do the task")
     return answer
+
+
+def handover_in(reply: str, truncated: bool) -> str:
+    """The tagged part of a reply. Without the tag, the model has most likely carried on with the conversation."""
+    _, opened, rest = without_reasoning(reply).partition(f"<{HANDOVER_TAG}>")
+    if not opened:
+        raise JunkReplyError("it does not do the task")
+    text, closed, _ = rest.partition(f"</{HANDOVER_TAG}>")
+    # A line that was cut short may say the opposite of the whole.
+    return answer_in(text.rpartition("\n")[0] if truncated and not closed else text, "")
 
 
 def trimmed(answer: str, limit: int, count: Callable[[str], int]) -> str:

@@ -8,7 +8,7 @@ from trimtab.wire.base import field, listed
 _CLIENT_TOOL = re.compile(
     r"function|custom|namespace|(?:local_)?shell|apply_patch|(?:bash|text_editor|memory|computer).*"
 )
-_SERVER_TOOL_FIELDS = ("mcp_servers", "web_search_options", "search_parameters", "enable_search", "plugins")
+SERVER_TOOL_FIELDS = ("mcp_servers", "web_search_options", "search_parameters", "enable_search", "plugins")
 _SEARCHING_MODEL = re.compile(r"search|sonar|:online")
 
 
@@ -17,7 +17,7 @@ def adds_input(request: Json) -> bool:
     kinds = (str(field(tool, "type") or "custom") for tool in listed(request, "tools"))
     return (
         not all(map(_CLIENT_TOOL.fullmatch, kinds))
-        or any(request.get(key) not in (None, False, []) for key in _SERVER_TOOL_FIELDS)
+        or any(request.get(key) not in (None, False, []) for key in SERVER_TOOL_FIELDS)
         or bool(_SEARCHING_MODEL.search(str(request.get("model"))))
     )
 

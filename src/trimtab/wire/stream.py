@@ -10,7 +10,7 @@ from trimtab.wire import WIRES
 from trimtab.wire.base import field
 from trimtab.wire.failures import is_error, read_failure
 from trimtab.wire.framing import MAX_EVENT_BYTES, AwsFrames, ServerSentEvents, framing_of
-from trimtab.wire.outcome import read_outcome
+from trimtab.wire.outcome import read_outcome, read_reply
 from trimtab.wire.replies.base import Reply, with_failure
 
 # Parsing waits for this much, so that relaying a chunk usually costs one append.
@@ -54,6 +54,14 @@ class StreamReader:
             self._reply = next((wire.reply() for wire in WIRES.values() if wire.reply.owns_event(event)), None)
         if self._reply:
             self._reply.read_event(event)
+
+    @property
+    def calls_a_tool(self) -> bool:
+        """Ask it after `outcome`."""
+        reply = self._reply
+        with suppress(ValueError, RecursionError):
+            reply = reply or read_reply(json.loads(self._unread))
+        return bool(reply and reply.calls_a_tool)
 
     def outcome(self) -> Outcome:
         """What the stream said. Call it once the stream is over: one that stopped early is an error."""
