@@ -22,11 +22,19 @@ class Bill:
         self.total = 0.0
         self._cache: Sequence[Part] = ()
 
-    def charge(self, parts: Sequence[Part], *, aside: bool = False, summarizer_tokens: int = 0) -> Charge:
+    def charge(
+        self,
+        parts: Sequence[Part],
+        *,
+        aside: bool = False,
+        summarizer_tokens: int = 0,
+        summarizer_cached_tokens: int = 0,
+    ) -> Charge:
         """An `aside`, such as a closing question, leaves the cache as it was for the next request."""
         tokens = size_of(parts)
         cached = tokens - size_of(parts[shared_length(self._cache, parts) :])
-        cost = cached * self.prices.cache_read + (tokens - cached) * self.prices.cache_write + summarizer_tokens
+        cost = cached * self.prices.cache_read + (tokens - cached) * self.prices.cache_write
+        cost += summarizer_tokens - summarizer_cached_tokens * (1 - self.prices.cache_read)
         self.total += cost
         if not aside:
             self._cache = parts

@@ -74,13 +74,14 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
     history, length = case.messages[lead:], 0
     envelopes: dict[str, Envelope] = {}
     shown: list[Json] = []
-    summarised = 0
+    summarised = cached = 0
     for call, manifest in zip(last.ancestry, manifests, strict=True):
         tick()
         length += len(call.added)
         manifest.apply(shown, [restore(entry, bodies[entry.body], editor).sent for entry in manifest.entries])
         # What `compact()` spent is billed to the call that sends its result.
         summarised += manifest.summarizer_tokens
+        cached += manifest.summarizer_cached_tokens
         if manifest.unsent:
             continue
         if manifest.envelope not in envelopes:
@@ -95,8 +96,9 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
             whole if manifest.observed else request,
             _room(manifest),
             summarizer_tokens=summarised,
+            summarizer_cached_tokens=cached,
             outcome=outcome,
             problem="the model found it too long" if stored and stored.overflow else None,
             counted_elsewhere=True,
         )
-        summarised = 0
+        summarised = cached = 0

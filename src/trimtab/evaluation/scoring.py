@@ -35,6 +35,7 @@ class Sent(NamedTuple):
     """Why the strategy or the provider refused it."""
     counted_elsewhere: bool = False
     """It may have been fitted with another tokenizer, so its size is not checked against the window."""
+    summarizer_cached_tokens: int = 0
 
 
 @dataclass(slots=True)
@@ -97,7 +98,12 @@ class _Scorer:
             visible.hear(part, number)
         self.heard, aside = max(self.heard, call.length), call.probe is not None
         view, whole = self.views.parts(sent.request), self.wholes.parts(call.body)
-        charge = self.bill.charge(view, aside=aside, summarizer_tokens=sent.summarizer_tokens)
+        charge = self.bill.charge(
+            view,
+            aside=aside,
+            summarizer_tokens=sent.summarizer_tokens,
+            summarizer_cached_tokens=sent.summarizer_cached_tokens,
+        )
         # With everything in view an agent has no need to recall, so the full history is not charged for that.
         unmanaged = [part for part in whole if part not in self.recalls] if self.recalls else whole
         full = None if whole[-1] in self.recalls else self.full_bill.charge(unmanaged, aside=aside)
