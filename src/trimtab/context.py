@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from types import EllipsisType
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from trimtab.engine.arguments import checked_name, checked_size, read_documents
 from trimtab.engine.call import CallSpec
@@ -66,7 +66,7 @@ class Context:
         watermark: float = 0.7,
         store: StoreLocation = None,
         tokenizer: TokenizerSource = None,
-        summarizer: SummarizerSource | None = None,
+        summarizer: SummarizerSource | Literal["same"] | None = None,
         policy: PolicySource = None,
         session: str | None = None,
         user: str | None = None,
@@ -93,7 +93,14 @@ class Context:
             checked_name(tenant, "tenant"), checked_name(user, "user"), checked_name(session, "session")
         )
         self.policy, count = Policy.load(policy), load_tokenizer(tokenizer)
-        summarising = None if summarizer is None else Summarizer(summarizer, count)
+        same_model, settings = summarizer == "same", self.policy.summaries
+        summarising = None if summarizer is None or summarizer == "same" else Summarizer(summarizer, count)
+        if same_model and (settings.extract_facts or settings.reduce_tool_output):
+            raise ConfigError(
+                'extract_facts and reduce_tool_output make a call wait, which summarizer="same" never does. '
+                "Give an Endpoint or a function for them."
+            )
+        self._lacks_client = same_model
         embedding = None if embedder is None else Embedder(embedder)
         if model and not window:
             model_limits(model)
@@ -110,6 +117,7 @@ class Context:
             watermark=watermark,
             clock=clock,
             summarizer=summarising,
+            same_model=same_model,
             embedder=embedding,
             router=router,
             redact=through_escapes(redact) if redact else None,
@@ -154,6 +162,11 @@ class Context:
     def _fit(self, body: Mapping[str, Any], options: CallOptions, loop: asyncio.AbstractEventLoop | None) -> Fitted:
         if unknown := options.keys() - CallOptions.__optional_keys__:
             raise TypeError(f"fit got an unexpected keyword argument {min(unknown)!r}")
+        if self._lacks_client:
+            raise ConfigError(
+                'summarizer="same" needs a client to ask, and `fit` has none. Use this Context through trimtab.wrap, '
+                "the server or a framework's adapter, or give an Endpoint or a function."
+            )
         if not isinstance(body, Mapping):
             raise InputError(f"A request body is a JSON object, not {type(body).__name__}.")
         wire = wire_named(options.get("wire", "chat"))
@@ -171,6 +184,14 @@ class Context:
         observed, preview = options.get("observe", False), options.get("preview", False)
         spec = CallSpec(limits, model, request.max_tokens, documents, preview=preview, observed=observed, loop=loop)
         return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, spec))
+
+    def attach_client(self) -> None:
+        """For the ways in that call the model themselves: they promise to start each `Fitted.summary_job`."""
+        self._lacks_client = False
+
+    @property
+    def summarises_with_same_model(self) -> bool:
+        return self._config.same_model
 
     def has_room_for(self, body: Mapping[str, Any], *, wire: str = "chat", window: int | None = None) -> bool:
         """Whether a request body is within the input limit as it is. It is counted without the store."""

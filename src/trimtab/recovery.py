@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,13 +16,15 @@ from trimtab.context import CallOptions, Context
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
-from trimtab.jsonio import MAX_DEPTH, compact
+from trimtab.jsonio import MAX_DEPTH, compact, plain
 from trimtab.messages import Json, Outcome
 from trimtab.wire import wire_named
+from trimtab.wire.aside import Answer, with_question
 from trimtab.wire.outcome import read_outcome
 from trimtab.wire.stream import StreamReader
 
 T = TypeVar("T")
+Ask = Callable[[Json], Answer | Awaitable[Answer]]
 logger = logging.getLogger("trimtab")
 
 # A smaller request hardly ever overflows, so its stream is passed on at once.
@@ -38,6 +40,7 @@ class Recovery:
         if on_error not in ("pass", "raise"):
             raise ConfigError(f'on_error is "pass" or "raise", not {on_error!r}.')
         self.context, self.observe, self.on_error = context, observe, on_error
+        context.attach_client()
         self.counts: Counter[str] = Counter()
         self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()
@@ -71,8 +74,13 @@ class Exchange:
         self.outcome: Outcome | None = None
         """That of the latest attempt, once it is over."""
         self.retried = False
+        self._ask: tuple[Ask, asyncio.AbstractEventLoop | None] | None = None
         self._ending = threading.Lock()
         self._send(body)
+
+    def summarise_through(self, ask: Ask, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        """Say how to send one more body to the same model, unseen by the caller. An async `ask` runs on `loop`."""
+        self._ask = ask, loop
 
     def begin(self) -> Json:
         """The body to send first. It is the caller's own object if nothing in it changes."""
@@ -114,6 +122,19 @@ class Exchange:
                 self.fitted.record(self.outcome)
             except Exception as error:  # The reply has been paid for, so the caller gets it whatever `on_error` says.
                 self._log_failure("The reply was not recorded", error)
+            try:
+                self._start_summary(self.fitted)
+            except Exception as error:
+                self._log_failure("No summary was started", error)
+
+    def _start_summary(self, fitted: Fitted) -> None:
+        """Once the reply has come, the provider has the request in its cache."""
+        job, outcome = fitted.summary_job, self.outcome
+        if job and self._ask and outcome and not (outcome.error or outcome.overflow):
+            ask, loop = self._ask
+            # A copy, since the caller may change its messages as soon as it has the reply.
+            body = with_question(wire_named(self._wire), plain(self._sent), job.question, job.max_tokens)
+            job.start(lambda: ask(body), loop)
 
     def hold(self, chunk: bytes) -> None:
         """While `holding`, the stream has said nothing, and may yet turn out to be an overflow under status 200."""

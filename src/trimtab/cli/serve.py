@@ -20,6 +20,10 @@ class OnError(StrEnum):
     RAISE = "raise"
 
 
+class Summarizer(StrEnum):
+    SAME = "same"
+
+
 def serve(
     upstream: Annotated[
         str, typer.Option(envvar="TRIMTAB_UPSTREAM", metavar="URL", help="The base URL that the client used before.")
@@ -32,6 +36,9 @@ def serve(
     model: Annotated[str | None, typer.Option(help="The model for POST /chat, where a message names none.")] = None,
     tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
     embedder: EmbedderName = None,
+    summarizer: Annotated[
+        Summarizer | None, typer.Option(help="Have the agent's own model write summaries. It spends your tokens.")
+    ] = None,
     retention_days: Annotated[
         int | None, typer.Option(min=1, max=36500, help="Erase conversations that are idle for this long.")
     ] = None,
@@ -61,6 +68,7 @@ def serve(
         store=store or default_store(),
         policy=policy,
         tokenizer=tokenizer,
+        summarizer="same" if summarizer else None,
         embedder=embedder,
         retention=retention,
     ) as context:

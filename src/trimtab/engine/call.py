@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from trimtab.blocks import Document
 from trimtab.engine.report import Report
+from trimtab.engine.same_model import SummaryJob
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow
@@ -43,3 +44,4 @@ class FinishedCall(NamedTuple):
     max_tokens: int | None = None
     root: int = 0
     """The first call on its branch."""
+    summary_job: SummaryJob | None = None

@@ -39,6 +39,8 @@ class Config:
     watermark: float
     clock: Callable[[], float]
     summarizer: "Summarizer | None"
+    same_model: bool
+    """The agent's own model writes the summaries."""
     embedder: Embedder | None
     router: Router | None
     redact: Redact | None

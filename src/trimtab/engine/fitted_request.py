@@ -35,6 +35,8 @@ class FittedRequest:
         self.tokens = finished.report.tokens
         self.max_tokens = finished.max_tokens
         """The request's own, unless that had to be lowered."""
+        self.summary_job = finished.summary_job
+        """For the ways in that hold a client, with `summarizer="same"`."""
 
     @property
     def messages(self) -> list[Any]:

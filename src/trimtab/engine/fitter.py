@@ -106,12 +106,13 @@ class Fitter:
         planned = plan(situation)
         if planned.evicted and config.before_compaction and not spec.preview:
             io.announce(report_on(branch, envelope, planned, budget, calibration, spec))
-        if not spec.preview and (summarised := io.summarising.revised(situation, planned)):
+        if not spec.preview and (summarised := io.summarising.revised(branch.row.id, situation, planned)):
             planned = plan(summarised)
         report = report_on(branch, envelope, planned, budget, calibration, spec)
         report.decisions[:0] = routing
         report.warnings += io.warnings
         report.summarizer_tokens = io.summarising.tokens
+        report.summarizer_cached_tokens = io.summarising.same_model.cached_tokens
         lowered = report.output_reserve if report.output_reserve < (spec.max_tokens or 0) else None
         entries = planned.view.entries
         body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
@@ -132,6 +133,9 @@ class Fitter:
             entries,
             lowered or spec.max_tokens,
             branch.root,
+            None
+            if spec.observed
+            else io.summarising.same_model.job(branch.row.id, situation, planned, report, envelope.wire, body),
         )
         # A preview may have taken in messages that the log will not have.
         if len(branch.transcript) == branch.logged_length:

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from trimtab.engine.config import Config
+from trimtab.engine.same_model import SameModel
 from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.grounding import grounded
@@ -29,6 +30,7 @@ class Summarising:
         self._config, self._now, self._loop, self._warnings = config, now, loop, warnings
         # Its own, so that it counts this call's tokens alone.
         self._summarizer = config.summarizer and Summarizer(config.summarizer.source, config.count)
+        self.same_model = SameModel(config, now, warnings)
         self._end: float | None = None
         self._asked = False
         self._summary: segments.Segment | None = None
@@ -38,7 +40,7 @@ class Summarising:
 
     @property
     def tokens(self) -> int:
-        return sum(self._summarizer.spent) if self._summarizer else 0
+        return sum(self._summarizer.spent) if self._summarizer else self.same_model.tokens
 
     def facts_in(self, words: str) -> list[tuple[str, str]]:
         summarizer = self._summarizer
@@ -50,8 +52,10 @@ class Summarising:
                 self._warn("No facts were extracted by the summariser", error)
         return self._facts.get(words, [])
 
-    def revised(self, situation: Situation, plan: Plan) -> Situation | None:
+    def revised(self, conversation: str, situation: Situation, plan: Plan) -> Situation | None:
         """The situation with what the summariser wrote for this plan, or None if there was nothing to ask it."""
+        if self._config.same_model:
+            return self.same_model.revised(conversation, situation, plan)
         summarizer, settings, last = self._summarizer, self._config.policy.summaries, situation.memo.summarised_at
         if summarizer is None or (last is not None and self._now - last < settings.min_interval):
             return None
@@ -81,9 +85,8 @@ class Summarising:
         passages += _passages(archive, earlier.last + 1 if earlier else 0)
         size = SUMMARY.room(situation.budget.trigger())
         text = summarizer.summarize(passages, goal=goal, max_tokens=size, deadline=self._time_left(), loop=self._loop)
-        text, dropped = grounded(text, archive.transcript.records, goal)
-        if dropped:
-            self._warnings.append(f"Sentences left out of the summary, since nothing bears them out: {dropped}.")
+        text, warning = grounded(text, archive.transcript.records, goal)
+        self._warnings += filter(None, [warning])
         if text:
             last = archive.transcript[-1]
             self._summary, self._summary_link = segments.written(archive, last.seq, self._safe(text)), last.link

@@ -34,9 +34,13 @@ _AFFIX = re.compile(r"\Anon-|(?:-[a-z]+)+\Z|(?<=[a-z])s\Z")
 _PLAIN_FIGURE = re.compile(r"[\d.,/-]+")
 
 
-def grounded(summary: str, records: Sequence[Record], prompt: str = "") -> tuple[str, int]:
-    """The summary without its unfounded sentences, and their number. `prompt` is what else its writer could read."""
-    evidence, lines, dropped = _Evidence(records, prompt), [], 0
+def grounded(summary: str, records: Sequence[Record], prompt: str = "", borrowed: str = "") -> tuple[str, str]:
+    """The summary without its unfounded sentences, and a warning. If most are unfounded, none is trusted.
+
+    `prompt` is what else its writer could draw on. `borrowed` is what it saw of other conversations, which must be
+    erased with those, and so may not be repeated.
+    """
+    evidence, lines, dropped = _Evidence(records, prompt, borrowed), [], 0
     for line in summary.splitlines():
         unfounded = [(start, end) for start, end in sentence_spans(line) if not evidence.bears_out(line[start:end])]
         for start, end in reversed(unfounded):
@@ -44,18 +48,23 @@ def grounded(summary: str, records: Sequence[Record], prompt: str = "") -> tuple
         dropped += len(unfounded)
         if LETTER_OR_DIGIT.search(line) and sentence_spans(line):
             lines.append(line.rstrip())
-    return "\n".join(lines), dropped
+    if dropped * 2 > len(sentence_spans(summary)):
+        return "", "The summary is left out, since the conversation does not bear most of it out."
+    warning = f"{dropped} sentence(s) of the summary are left out, since the conversation does not bear them out."
+    return "\n".join(lines), warning if dropped else ""
 
 
 class _Evidence:
-    def __init__(self, records: Sequence[Record], prompt: str) -> None:
+    def __init__(self, records: Sequence[Record], prompt: str, borrowed: str) -> None:
         self._sources = [source for record in records for source in record.sources]
         self._prompt = prompt
+        self._foreign = {term for term in term_set(borrowed) if term not in self._text}
 
     def bears_out(self, sentence: str) -> bool:
         return (
             all(len(figure) < 2 or _plain(figure) in self._figures for figure in numbers(sentence))
             and all(map(self._has_name, names(sentence)))
+            and self._foreign.isdisjoint(term_set(sentence))
             and self._has_approval(sentence)
         )
 

@@ -9,11 +9,13 @@ from functools import cache
 from typing import Any
 
 from trimtab.context import CallOptions
+from trimtab.engine.same_model import PATIENCE_SECONDS
 from trimtab.errors import BudgetError
 from trimtab.integrations.wrap_body import body_of
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, Recovery
 from trimtab.wire import wire_at
+from trimtab.wire.aside import REPLAY_HEADERS, Answer, read_answer
 from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body
 
 OptionsFor = Callable[[dict[str, Any]], CallOptions]
@@ -28,6 +30,13 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
         given = body_of(options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
         exchange = Exchange(recovery, given, call, must_fit=bool(documents))
+
+        def ask(body: Json) -> Answer:
+            result = type(client).request(client, cast_to, _aside(client, options, body), **how)
+            response = _http_response(result, how)
+            return read_answer(result if response is None else response.read())
+
+        exchange.summarise_through(ask)
         with _refusal_as_400(client):
             body: Json | None = exchange.begin()
         while body is not None:
@@ -55,6 +64,13 @@ def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> C
         given = await recovery.off_loop(body_of, options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
         exchange = Exchange(recovery, given, call, asyncio.get_running_loop(), must_fit=bool(documents))
+
+        async def ask(body: Json) -> Answer:
+            result = await type(client).request(client, cast_to, _aside(client, options, body), **how)
+            response = _http_response(result, how)
+            return read_answer(result if response is None else await response.aread())
+
+        exchange.summarise_through(ask, asyncio.get_running_loop())
         with _refusal_as_400(client):
             body: Json | None = await recovery.off_loop(exchange.begin)
         while body is not None:
@@ -162,6 +178,14 @@ def _without_our_headers(client: Any, options: Any) -> Any:
 def _with_body(client: Any, options: Any, body: Json) -> Any:
     options = copy.copy(_without_our_headers(client, options))
     options.json_data, options.extra_json = body, None
+    return options
+
+
+def _aside(client: Any, options: Any, body: Json) -> Any:
+    """Options for a request of our own, without the caller's parser, time limit and idempotency key."""
+    options = _with_body(client, options, body)
+    options.headers = {k: v for k, v in (options.headers or {}).items() if k.lower() not in REPLAY_HEADERS}
+    options.post_parser, options.idempotency_key, options.timeout = sdk_of(client).NOT_GIVEN, None, PATIENCE_SECONDS
     return options
 
 

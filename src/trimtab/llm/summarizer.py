@@ -41,7 +41,9 @@ class Summarizer:
 
     def __init__(self, source: SummarizerSource, count: Callable[[str], int]) -> None:
         if not (isinstance(source, Endpoint) or callable(source)):
-            raise ConfigError(f"A summarizer is an Endpoint or a function of a prompt, not {type(source).__name__}.")
+            raise ConfigError(
+                f'A summarizer is "same", an Endpoint or a function of a prompt, not this {type(source).__name__}.'
+            )
         self.source, self.count = source, count
         self.spent: list[int] = []
         """The tokens of each prompt and reply."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 from yarl import URL
@@ -17,6 +18,7 @@ from trimtab.server.models import Models
 from trimtab.server.monitoring import Monitor
 from trimtab.server.responses import HttpError, to_bytes
 from trimtab.server.upstream import Headers, Upstream
+from trimtab.wire.aside import REPLAY_HEADERS, Answer, read_answer
 from trimtab.wire.outcome import read_outcome
 
 # A stream is held back in case it opens with an overflow. That comes at once, so the client need not wait longer.
@@ -52,6 +54,7 @@ class Gateway:
             body = step(*arguments)
             return None if body is None else original if body is exchange.body and original else to_bytes(body)
 
+        exchange.summarise_through(partial(self._ask, url, headers), asyncio.get_running_loop())
         off_loop, streaming, unstored = self.recovery.off_loop, False, False
         with self.monitor.call(exchange, caller.headers):
             with self.monitor.fit_seconds.time():
@@ -81,6 +84,12 @@ class Gateway:
             finally:
                 if unstored:
                     await asyncio.shield(off_loop(exchange.store))
+
+    async def _ask(self, url: URL, headers: Headers, body: Json) -> Answer:
+        sent = [pair for pair in headers if pair[0] not in ("content-encoding", *REPLAY_HEADERS)]
+        content = await self.recovery.off_loop(to_bytes, body)
+        async with self.upstream.send("POST", url, sent, content) as response:
+            return await self.recovery.off_loop(read_answer, await response.read(), response.status)
 
     async def _chunks(self, exchange: Exchange, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         if exchange.held:
