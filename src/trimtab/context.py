@@ -260,6 +260,8 @@ class Context:
 
     def close(self) -> None:
         self._workers.shutdown()
+        if self._config.vectors:
+            self._config.vectors.close()
         self._fitter.branches.release_idle(0)
         self.log.database.close()
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from trimtab.engine.report import Report
+from trimtab.engine.vectors import Vectors
 from trimtab.errors import ConfigError
 from trimtab.intake.counting import Calibration, Count
 from trimtab.intake.models import model_limits
@@ -16,6 +17,7 @@ from trimtab.memory.long_term import Memory
 from trimtab.policy import Policy
 from trimtab.routing.skills import Router
 from trimtab.store.log import Log
+from trimtab.text.meaning import Meaning
 from trimtab.text.redaction import Redact
 from trimtab.window.budget import Limits
 
@@ -51,6 +53,14 @@ class Config:
     def policy_body(self) -> tuple[str, bytes]:
         data = encode(compact(self.policy.model_dump(mode="json")))
         return digest(data), data
+
+    @cached_property
+    def vectors(self) -> Vectors | None:
+        return Vectors(self.embedder, self.log.database, self.redact) if self.embedder else None
+
+    def meaning(self, warnings: list[str]) -> Meaning | None:
+        """For a search. If it has to go by words alone, it says so in `warnings`."""
+        return partial(self.vectors.likeness, warnings=warnings) if self.vectors else None
 
     def limits(
         self, window: int | None, model: str | None, output_reserve: int | None = None, *, needed: bool = True

@@ -1,6 +1,6 @@
 """Migration 2."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, LargeBinary
 
 _STATEMENTS = (
     "ALTER TABLE trimtab_calls ADD COLUMN ending TEXT",
@@ -9,10 +9,14 @@ _STATEMENTS = (
         conversation TEXT NOT NULL, cycle TEXT NOT NULL, last INTEGER NOT NULL, tip TEXT NOT NULL,
         started {double} NOT NULL, text TEXT, warning TEXT NOT NULL, tokens BIGINT NOT NULL,
         cached_tokens BIGINT NOT NULL, reported INTEGER NOT NULL, PRIMARY KEY (conversation, cycle))""",
+    'CREATE TABLE trimtab_vectors ("key" TEXT NOT NULL PRIMARY KEY, conversation TEXT NOT NULL,'
+    " vector {bytes} NOT NULL)",
+    "CREATE INDEX ix_trimtab_vectors_conversation ON trimtab_vectors (conversation)",
 )
 
 
 def upgrade(connection: Connection) -> None:
     double = "DOUBLE" if connection.dialect.name == "sqlite" else "DOUBLE PRECISION"
+    binary = LargeBinary().compile(dialect=connection.dialect)
     for statement in _STATEMENTS:
-        connection.exec_driver_sql(statement.format(double=double))
+        connection.exec_driver_sql(statement.format(double=double, bytes=binary))

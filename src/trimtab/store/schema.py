@@ -54,6 +54,15 @@ calls = Table(
     Column("ending", Text, index=True),
 )
 
+vectors = Table(
+    "trimtab_vectors",
+    metadata,
+    # A digest of the embedder's name and the text.
+    Column("key", Text, primary_key=True),
+    Column("conversation", Text, nullable=False, index=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+
 events = Table(
     "trimtab_events",
     metadata,

@@ -1,7 +1,8 @@
 """Matching by meaning: how like a query some vectors are, and the one way in which that joins a ranking by words."""
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,6 +38,19 @@ class Likeness(NamedTuple):
         total[: len(self.cosines)] += _standardised(self.cosines)
         chosen = np.arange(entries) if among is None else np.array(sorted(set(among)), int)
         return {int(entry): float(total[entry]) for entry in chosen[np.argsort(-total[chosen], kind="stable")[:limit]]}
+
+
+class Texts:
+    """A list that only grows, with the vectors that have been made for it. An empty text gets none."""
+
+    def __init__(self, texts: list[str]) -> None:
+        self.texts = texts
+        self.embedded: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
+        """What each embedder's owner keeps about them."""
+
+
+Meaning: TypeAlias = Callable[[Texts, int, str], Likeness | None]
+"""How like a query the texts before some position are. None if the embedder fails, and then words alone serve."""
 
 
 def _standardised(scores: Floats) -> Floats:

@@ -6,9 +6,12 @@ from trimtab.history.rules import LONGEST_SENTENCE
 from trimtab.history.search._words import SharedWords
 from trimtab.history.transcript import NAMED_CHARS, Source, Transcript
 from trimtab.text.identifiers import lines, names
+from trimtab.text.meaning import Texts
 from trimtab.text.passages import passage_spans
 
 _EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
+# Excerpts. Each costs milliseconds, so a tool's output and the rest of a pasted book are left to their words.
+_EMBEDDED_OF_PROSE = 8
 
 
 class Passage:
@@ -61,13 +64,24 @@ class Index:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._by_name: dict[str, list[Passage]] = defaultdict(list)
-        self._named = 0
+        self._named = self._listed = 0
+        self._texts = Texts([])
         self.words = SharedWords(transcript, _excerpts)
 
     def between(self, first_seq: int, end_seq: int) -> list[Passage]:
         """The passages of these messages, in order."""
         records = self._transcript.records[first_seq:end_seq]
         return [passage for record in records for source in record.sources for passage in passages_of(source)]
+
+    def texts(self) -> Texts:
+        """What to embed for each excerpt of `words`."""
+        for record in self._transcript.records[self._listed :]:
+            for source in record.sources:
+                most = _EMBEDDED_OF_PROSE if source.kind in ("user", "assistant") else 1
+                spans = enumerate(_excerpts(source))
+                self._texts.texts += [source.text[start:end] if at < most else "" for at, (start, end) in spans]
+        self._listed = len(self._transcript)
+        return self._texts
 
     def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
         """Each identifier's places, in order. It covers at least the messages before `end_seq`."""

@@ -8,6 +8,7 @@ from trimtab.history.archive import Archive
 from trimtab.history.search._words import Words
 from trimtab.history.search.index import Passage
 from trimtab.lazy import lazy
+from trimtab.text.meaning import Likeness, Meaning
 from trimtab.text.queries import query_terms
 from trimtab.text.ranking import Query, summed
 
@@ -28,6 +29,7 @@ _TERSE_BYTES, _SAMPLE = 100, 200  # About a sentence in either language, as the 
 _FADE = 0.85  # In an exchange, a term counts this much less with each message.
 _EXCHANGES, _AS_GOOD = 3, 0.9  # More than one is given only where each might as well be the one meant.
 _LATELY = 2  # Messages: the last exchange sets the present subject.
+_BY_MEANING_ALONE = 0.5  # The score of a match that just passes the gate by its words.
 GAP_BYTES = 2**40
 """The size of a message that stands for a gap in the dialogue. No score carries across it."""
 
@@ -45,10 +47,16 @@ class Run(NamedTuple):
 class Search:
     """A search for some words, one sentence a line, among the messages before `end_seq`, except those in `skipped`."""
 
-    def __init__(self, archive: Archive, text: str, end_seq: int, skipped: Container[int] = ()) -> None:
+    def __init__(
+        self, archive: Archive, text: str, end_seq: int, skipped: Container[int] = (), meaning: Meaning | None = None
+    ) -> None:
         self._transcript, self._words = archive.transcript, archive.index.words.covering(end_seq)
         query = self._words.ranker.query(query_terms(text), self._words.firsts[end_seq])
-        self._matcher = Matcher(self._words, query, "\n" not in text, end_seq, skipped)
+        # The last exchange has only just arrived. If it is in view, no search need wait for its vectors.
+        lately = range(max(end_seq - _LATELY, 0), end_seq)
+        end = self._words.firsts[lately.start if all(seq in skipped for seq in lately) else end_seq]
+        likeness = meaning(archive.index.texts(), end, text) if meaning and end else None
+        self._matcher = Matcher(self._words, query, "\n" not in text, end_seq, skipped, likeness)
 
     def strong_matches(self) -> Iterable[Match] | None:
         runs = self._matcher.strong_matches()
@@ -66,8 +74,15 @@ class Matcher:
     """Ranks and gates numbered excerpts, whether of this conversation or of earlier ones."""
 
     def __init__(
-        self, words: Words, query: Query, one_sentence: bool, end_seq: int, skipped: Container[int] = ()
+        self,
+        words: Words,
+        query: Query,
+        one_sentence: bool,
+        end_seq: int,
+        skipped: Container[int] = (),
+        likeness: Likeness | None = None,
     ) -> None:
+        self._likeness = likeness
         self._words, self._query, self._one_sentence = words, query, one_sentence
         self._end_seq, self._end, self._skipped = end_seq, words.firsts[end_seq], skipped
 
@@ -75,11 +90,20 @@ class Matcher:
         """The matches, best first, if they explain enough that the latest messages do not."""
         terse = self._is_terse()
         if self._gain(rare_only=terse) < (_GAIN_OF_ONE_SENTENCE if self._one_sentence and not terse else _GAIN):
-            return None
+            if (nearest := self._nearest()) is None:
+                return None
+            return [Run(1.0, range(nearest, self._answered(nearest) + 1))] if terse else self.matches()
         if not terse:
             return self.matches()
         best = self._exchanges()[:_EXCHANGES]
         return [match for match in best if match.score >= best[0].score * _AS_GOOD]
+
+    def _nearest(self) -> int | None:
+        """The excerpt most like the query in meaning, if it is strongly so and is not in view already."""
+        if not self._likeness or not (strong := self._likeness.strong()):
+            return None
+        nearest = max(reversed(strong), key=self._likeness.cosines.item)
+        return None if self._words.spans[nearest].seq in self._skipped else nearest
 
     def _is_terse(self) -> bool:
         """Messages too short to be understood alone. They repeat their formulas, so only a rare word points back."""
@@ -99,7 +123,21 @@ class Matcher:
         return max((query.share(t for t in held if t in new) for held in around if query.is_strong(held)), default=0.0)
 
     def matches(self) -> Iterator[Run]:
-        """Single excerpts, the best first. Each term counts once: as the excerpt has it, or as its neighbours do."""
+        """Single excerpts, the best first."""
+        scores = self._by_words()
+        if self._likeness:
+            near = (at for at in self._likeness.strong() if self._words.spans[at].seq not in self._skipped)
+            fused = self._likeness.fused(scores, self._end, among=[*scores, *near])
+            # Callers weigh these against scores by words, so the best keeps about the score that words would give it.
+            scale = max([_BY_MEANING_ALONE, *scores.values()]) / max([1.0, *fused.values()])
+            return (Run(max(score, 0.0) * scale, range(at, at + 1)) for at, score in fused.items())
+        return (
+            Run(score, range(at, at + 1))
+            for score, at in sorted(zip(scores.values(), scores, strict=True), reverse=True)
+        )
+
+    def _by_words(self) -> dict[int, float]:
+        """Each term counts once: as the excerpt has it, or as its neighbours do."""
         spans, firsts = self._words.spans, self._words.firsts
         nearby = [self._around(scores) for scores in self._term_scores]
         by_message = summed(nearby)
@@ -110,12 +148,12 @@ class Matcher:
         for seq in by_message:
             if seq not in self._skipped and self._is_talk(seq):
                 beyond.setdefault(firsts[seq], 0.0)
-        leaders, ranked = self._best(_LEADERS), []
+        leaders, ranked = self._best(_LEADERS), {}
         for at, score in beyond.items():
             seq = spans[at].seq
             shares = 1 if at in leaders else min(firsts[seq + 1] - firsts[seq], _MOST_SHARES)
-            ranked.append(((score + by_message.get(seq, 0.0)) / shares, at))
-        return (Run(score, range(at, at + 1)) for score, at in sorted(ranked, reverse=True))
+            ranked[at] = (score + by_message.get(seq, 0.0)) / shares
+        return ranked
 
     def _is_talk(self, seq: int) -> bool:
         """Only prose is found through its neighbours alone: a tool's text names its own subject."""
@@ -139,8 +177,11 @@ class Matcher:
             seen.update(new)
             score += query.share(new) * _FADE ** (at - first)
             last = at if any(len(term) > 1 for term in new) else last
-        asks = self._words.kinds[self._words.spans[last].seq] == "user"
-        return min(last + asks, self._end - 1), score
+        return self._answered(last), score
+
+    def _answered(self, last: int) -> int:
+        """A run that ends in the user's words goes on to the answer."""
+        return min(last + (self._words.kinds[self._words.spans[last].seq] == "user"), self._end - 1)
 
     def _best(self, many: int) -> list[int]:
         return nlargest(many, self._own_scores, key=lambda at: (self._own_scores[at], at))
