@@ -6,6 +6,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+TOOL_SCHEMAS = "tool schemas"
+"""The name of that part in a `BudgetError`."""
+
 
 class TrimtabError(Exception):
     """The root of all Trimtab errors."""
@@ -29,9 +32,11 @@ class BudgetError(TrimtabError):
     def __init__(self, limit: int, parts: Mapping[str, int], what: str = "the input limit") -> None:
         self.limit, self.parts, self.what = limit, dict(parts), what
         sizes = ", ".join(f"{name} {size:,}" for name, size in parts.items() if size)
+        advice = "Shorten one of these, or allow more room."
+        if parts.get(TOOL_SCHEMAS, 0) > min(limit, sum(parts.values())) / 2:
+            advice += " With tools_on_demand = true in the policy, only the tools that a request needs are declared."
         super().__init__(
-            f"What cannot be cut takes {sum(parts.values()):,} tokens, but {what} is {limit:,}: {sizes}. "
-            "Shorten one of these, or allow more room."
+            f"What cannot be cut takes {sum(parts.values()):,} tokens, but {what} is {limit:,}: {sizes}. {advice}"
         )
 
     def __reduce__(self) -> tuple[type["BudgetError"], tuple[int, dict[str, int], str]]:

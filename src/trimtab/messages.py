@@ -88,6 +88,8 @@ class Patch:
     """It precedes a provider's compaction block, so it is sent but not counted."""
     for_code: tuple[str, ...] = ()
     """The ids of calls whose results go to a program. These are neither edited nor counted."""
+    references: Mapping[int, list[str]] = field(default_factory=dict)
+    """For results by index, the deferred tools to load in place of their text."""
 
 
 @dataclass(frozen=True, slots=True)

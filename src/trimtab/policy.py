@@ -70,6 +70,8 @@ class ToolPolicy(_Settings):
     """A JMESPath expression that is true of a JSON result that reports a failure."""
     fails_with: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Words that occur in a result only when it reports a failure."""
+    always_declared: bool = False
+    """Neither skills nor `tools_on_demand` hide it."""
     confidence: str | None = None
     """A label shown with each result, such as "unverified"."""
 
@@ -144,6 +146,10 @@ class Policy(_Settings):
     capture_rules: bool = True
     auto_recall: bool = True
     dense_json: bool = True
+    tools_on_demand: bool = False
+    """Declare only the tools that are needed, and one with which the model finds the rest."""
+    deferred_loading: bool = True
+    """Load what the model finds in the provider's own way, where it has one, which keeps the cache."""
     keep_after_compaction: Annotated[float, Field(ge=0.2, le=0.8)] = 0.6
     """The share of the free room that a compaction leaves filled."""
     max_request_bytes: Count = 30_000_000

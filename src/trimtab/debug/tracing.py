@@ -228,12 +228,13 @@ def _lost_prompts(version: Version, needle: Needle) -> Iterator[Loss]:
     since, excerpt = None, ""
     for number, manifest in zip(version.branch, manifests, strict=True):
         own = [(name, found[key]) for name, key in indexes[manifest.envelope].items() if found.get(key)]
-        hidden = manifest.routed.hidden_tools
-        if own and own[0][0] == "tools" and hidden and number == version.number:
+        routed = manifest.routed
+        if own and own[0][0] == "tools" and routed.hides_any and number == version.number:
             tools = values[indexes[manifest.envelope]["tools"]]
             for name in (version.wire.tool_name(tool) for tool in tools if needle.find(compact(tool))):
-                if name in hidden:
-                    yield Loss("routed away", number, "its skill is not loaded", f"the tool {name}", since, own[0][1])
+                if routed.hides(name):
+                    why = "its skill is not loaded" if routed.declared is None else "nothing has matched or found it"
+                    yield Loss("routed away", number, why, f"the tool {name}", since, own[0][1])
         if now := own[0][1] if own else needle.find(manifest.routed.prompt):
             since, excerpt = since or number, now
         elif since:

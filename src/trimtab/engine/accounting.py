@@ -53,7 +53,7 @@ def report_on(
     if branch.unsent_reason == WITHHELD:
         report.warnings.append(f"{WITHHELD.capitalize()}.")
     # Once is enough. A request without tools says nothing of the agent's.
-    declared = envelope.tool_names
+    declared = envelope.tools.positions
     if declared and not branch.row.calls and (names := branch.transcript.policy.unmatched(declared)):
         report.warnings.append(f"The policy names tools that this request does not declare: {', '.join(names)}.")
     if report.dead_handles:

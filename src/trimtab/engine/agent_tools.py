@@ -8,11 +8,13 @@ from typing import Any
 from trimtab.blocks import Block
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.errors import InputError, NotFoundError
+from trimtab.jsonio import mend
 from trimtab.messages import Json
+from trimtab.routing.finder import FIND_TOOL
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 from trimtab.wire import wire_named
 
-TOOL_NAMES = (RECALL_TOOL, EXPAND_TOOL)
+TOOL_NAMES = (RECALL_TOOL, EXPAND_TOOL, FIND_TOOL)
 _DEFINITIONS: dict[str, tuple[str, Json]] = {
     RECALL_TOOL: (
         "Search earlier parts of this conversation that are no longer in view. Returns passages with their handles.",
@@ -41,7 +43,11 @@ def recall_tools(wire: str = "chat") -> list[Json]:
 
 
 def dispatch(
-    name: str, arguments: Any, recall: Callable[[str], list[Recalled]], expand: Callable[[str, int], Page]
+    name: str,
+    arguments: Any,
+    recall: Callable[[str], list[Recalled]],
+    expand: Callable[[str, int], Page],
+    find: Callable[[str], str],
 ) -> str:
     """A mistake by the model comes back as text for it to read; an unknown name is the program's, and is raised."""
     if name not in TOOL_NAMES:
@@ -50,10 +56,12 @@ def dispatch(
         given = json.loads(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         given = None
-    needed = next(iter(_DEFINITIONS[name][1]))
+    needed = "handle" if name == EXPAND_TOOL else "query"
     if not isinstance(given, dict) or not isinstance(given.get(needed), str):
         return f"Error: invalid arguments. {name} needs a string named {needed}."
     try:
+        if name == FIND_TOOL:
+            return find(mend(given[needed]))
         if name == RECALL_TOOL:
             blocks = [Block("recall", hit.text, _label(hit)) for hit in recall(given[needed])]
             return render("recall", blocks, chinese=False).text if blocks else "Nothing earlier matches."

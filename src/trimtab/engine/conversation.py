@@ -20,6 +20,7 @@ from trimtab.history.transcript import Transcript
 from trimtab.jsonio import mend, plain
 from trimtab.messages import Json
 from trimtab.policy import Policy, Scope
+from trimtab.routing import finder
 from trimtab.routing.scopes import slices
 from trimtab.store.codec import to_stored
 from trimtab.store.erasure import erase_conversation
@@ -165,7 +166,12 @@ class Conversation:
             raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
         with self._reference.borrowed() as branch:
             return lookup.search(
-                branch.archive, self._config.count, mend(query[:10_000]), limit, agent_tools.TOOL_NAMES
+                branch.archive,
+                self._config.count,
+                mend(query[:10_000]),
+                limit,
+                agent_tools.TOOL_NAMES,
+                self._config.meaning([]),
             )
 
     def expand(self, handle: str, offset: int = 0, *, max_tokens: int | None = None) -> Page:
@@ -196,8 +202,13 @@ class Conversation:
         return copy
 
     def dispatch(self, name: str, arguments: Any) -> str:
-        """Run a call to one of `recall_tools()`. The arguments are a dict or its JSON text."""
-        return agent_tools.dispatch(name, arguments, lambda query: self.recall(query, 5), self.expand)
+        """Run a call to one of `recall_tools()` or `trimtab_find_tools`. The arguments are a dict or its JSON."""
+        return agent_tools.dispatch(name, arguments, lambda query: self.recall(query, 5), self.expand, self._find_tools)
+
+    def _find_tools(self, query: str) -> str:
+        with self._reference.borrowed() as branch:
+            envelope = branch.envelope or branch.logged_envelope or self._reference.call().envelope()
+            return finder.answer(envelope.tools.catalogue, query[:10_000], self._config.meaning([]))
 
     def compact(self, *, preview: bool = False) -> Fitted:
         """Compact now; the next call extends the result. A preview changes nothing and calls no model."""

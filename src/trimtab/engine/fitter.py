@@ -18,7 +18,7 @@ from trimtab.engine.incoming import Incoming
 from trimtab.engine.receiving import Receiver
 from trimtab.engine.report import Report
 from trimtab.engine.resume import Resumer
-from trimtab.engine.routing import NOT_ROUTED, apply_skills
+from trimtab.engine.routing import NOT_ROUTED, route_call
 from trimtab.errors import InputError, NotFoundError
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json, Request
@@ -59,7 +59,7 @@ class Fitter:
                 # If this attempt loses, its branch holds messages that the log does not.
                 outdated = branch
                 branch.extend(incoming, known, now)
-                envelope = Envelope.of(request, wire, branch.envelope)
+                envelope = Envelope.of(request, wire, branch.envelope, branch.routed)
                 return self.advance(branch, envelope, spec, now, io, request, history if whole else None)
             except (ConflictError, NotFoundError):
                 if attempt == ATTEMPTS - 1:
@@ -79,9 +79,14 @@ class Fitter:
     ) -> FinishedCall:
         """Plan and commit a call on a branch that holds its messages, and give the branch back."""
         config, state = self.config, branch.row.state
-        routed, memo, routing = apply_skills(config, branch, envelope)
-        arrivals = [branch.editor.entry(record) for record in branch.transcript.records[branch.view.length :]]
-        previous, arrivals = mark_unread(branch.view, arrivals, envelope.wire)
+        meaning = config.meaning(io.warnings)
+        routing = route_call(config, branch, envelope, spec, meaning)
+        # A tool that now comes into view may have been edited in place while it was hidden.
+        rechosen = routing.routed.finder and routing.routed != branch.routed
+        if request and rechosen and (checked := Envelope.of(request, envelope.wire, envelope)) is not envelope:
+            envelope, routing = checked, route_call(config, branch, checked, spec, meaning)
+        routed, memo = routing.routed, routing.memo
+        previous, arrivals = mark_unread(routing.previous, routing.arrivals, envelope.wire)
         fixed = envelope.sizes(routed, config.count, chain(previous.entries, arrivals))
         calibration = self._calibration(branch, spec.model)
         budget = budget_for(spec.limits, calibration, fixed, spec.max_tokens, config.policy.caps)
@@ -101,7 +106,8 @@ class Fitter:
             memories=memories,
             expandable=envelope.can_expand(routed),
             demand=spec.demand,
-            prompt_changed=branch.routed not in (None, routed),
+            prompt_changed=routing.change_from(branch),
+            meaning=meaning,
         )
         planned = plan(situation)
         if planned.evicted and config.before_compaction and not spec.preview:
@@ -109,7 +115,7 @@ class Fitter:
         if not spec.preview and (summarised := io.summarising.revised(branch.row.id, situation, planned)):
             planned = plan(summarised)
         report = report_on(branch, envelope, planned, budget, calibration, spec)
-        report.decisions[:0] = routing
+        report.decisions[:0] = routing.decisions
         report.warnings += io.warnings
         report.summarizer_tokens = io.summarising.tokens
         report.summarizer_cached_tokens = io.summarising.same_model.cached_tokens
@@ -121,6 +127,10 @@ class Fitter:
         else:
             commit(config, branch, envelope, routed, planned, report, spec, now, lowered)
             io.remember(branch)
+            if config.vectors:
+                config.vectors.prepare(branch.archive.index.texts(), branch.row)
+                if routed.finder:
+                    config.vectors.prepare(envelope.tools.catalogue.headlines, branch.row)
         ours = planned.tokens + sum(budget.fixed.values())
         finished = FinishedCall(
             body,

@@ -10,6 +10,7 @@ from trimtab.history.search.index import Passage
 from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.counting import Count
+from trimtab.text.meaning import Meaning
 from trimtab.text.terms import find_whole
 from trimtab.window.offers.quoting import Quoter
 
@@ -49,7 +50,9 @@ class Page:
         return self.text
 
 
-def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools: tuple[str, ...]) -> list[Recalled]:
+def search(
+    archive: Archive, count: Count, query: str, limit: int, skipped_tools: tuple[str, ...], meaning: Meaning | None
+) -> list[Recalled]:
     """The best passages of the branch, each with any correction. Exact matches lead; outdated ones trail their like."""
     transcript, holds = archive.transcript, archive.freshness.holds
 
@@ -61,7 +64,7 @@ def search(archive: Archive, count: Count, query: str, limit: int, skipped_tools
         return [(score + _LITERAL_BONUS, run) for score, run in found if eligible(run[0])]
 
     runs = exact(find_whole) or exact(str.find)
-    matches = Search(archive, query, len(transcript)).matches()
+    matches = Search(archive, query, len(transcript), meaning=meaning).matches()
     runs += islice((match for match in matches if eligible(match.run[0])), limit * _SPARE)
     runs.sort(
         key=lambda run: (run[0] < _LITERAL_BONUS, not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 
 from trimtab.engine.conversation import Fitted
+from trimtab.engine.envelope import RELAYED
 from trimtab.messages import Json
 from trimtab.wire.content import blocks_of
 
@@ -51,7 +52,11 @@ class Crossing:
         self._lead = next((at for at, reading in enumerate(readings) if reading.role != "system"), len(readings))
         # Positions count from the end of the system prompt, which may change without making this another history.
         self._messages = [_message(reading, at - self._lead) for at, reading in enumerate(readings)]
-        self.body: Json = {"messages": self._messages, **{key: value for key, value in fields.items() if value}}
+        self.body: Json = {
+            "messages": self._messages,
+            RELAYED: True,
+            **{key: value for key, value in fields.items() if value},
+        }
 
     def back(self, fitted: Fitted) -> Iterator[Sent]:
         for message in fitted.messages:
@@ -69,7 +74,7 @@ class Crossing:
         return str(fitted.request.get("system", "")).removeprefix(self.body.get("system", "")).strip()
 
     def hidden_tools(self, fitted: Fitted) -> set[str]:
-        """The tools of skills that are not loaded."""
+        """The tools that routing leaves out."""
         declared, kept = (
             {tool.get("name") for tool in tools or ()} for tools in (self.body.get("tools"), fitted.tools)
         )

@@ -66,12 +66,8 @@ def _has(keyword: str, terms: frozenset[str], lowered: str) -> bool:
     )
 
 
-def hidden_tools(skills: Mapping[str, Skill], loaded: Collection[str], declared: Collection[str]) -> list[str]:
-    """Tools that belong only to skills that are not loaded. A tool of no skill is always declared."""
-
-    def tools_of(names: Collection[str]) -> set[str]:
-        listed = {tool for name in names for tool in skills[name].tools}
-        globs = [tool for tool in listed if is_glob(tool)]
-        return listed.difference(globs).union(tool for tool in declared if globs and names_tool(globs, tool))
-
-    return sorted(tools_of(skills) - tools_of(loaded))
+def tools_of(skills: Mapping[str, Skill], names: Iterable[str], declared: Collection[str]) -> set[str]:
+    """The tools that these skills list, by name or by glob."""
+    listed = {tool for name in names for tool in skills[name].tools}
+    globs = [tool for tool in listed if is_glob(tool)]
+    return listed.difference(globs).union(tool for tool in (declared if globs else ()) if names_tool(globs, tool))

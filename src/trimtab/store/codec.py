@@ -73,6 +73,7 @@ FORMAT: dict[type, Json] = {
         "suffix": "",
         "unread": False,
         "for_code": [],
+        "references": {},
     },
     Insert: {"fence": ALWAYS, "pieces": ALWAYS},
     Block: {
@@ -108,7 +109,7 @@ FORMAT: dict[type, Json] = {
     },
     Decision: {"action": ALWAYS, "reason": ALWAYS, "seqs": [], "handle": "", "tool": "", "text": ""},
     Limits: {"window": ALWAYS, "input_limit": ALWAYS, "output_reserve": ALWAYS, "watermark": ALWAYS},
-    Routed: {"prompt": "", "hidden_tools": []},
+    Routed: {"prompt": "", "hidden_tools": [], "declared": None, "finder": "", "deferred": False},
     Respelling: {"seq": ALWAYS, "body": ALWAYS},
     LoggedOutcome: {
         "input_tokens": None,

@@ -9,6 +9,7 @@ from trimtab.blocks import Action, Block, Decision, Document
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
+from trimtab.text.meaning import Meaning
 from trimtab.text.terms import is_chinese
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
@@ -40,8 +41,9 @@ class Situation:
     """The agent has the tool that reads a handle."""
     demand: str = ""
     """A reason to compact now, whatever the size."""
-    prompt_changed: bool = False
-    """Routing changed the system prompt or the tools."""
+    prompt_changed: str = ""
+    """How routing changed the system prompt or the tools."""
+    meaning: Meaning | None = None
     summary: Segment | None = None
     """A model's account of the conversation from its start, which a compaction takes in."""
     descriptions: Mapping[str, str] = field(default_factory=dict)

@@ -51,7 +51,7 @@ def plan(situation: Situation) -> Plan:
     previous = situation.previous.entries
     unchanged = common_length(previous, draft.entries)
     promises.check(draft, unchanged)
-    reasons = ["the skills changed"] if situation.prompt_changed else []
+    reasons = [situation.prompt_changed] if situation.prompt_changed else []
     reasons += ["the client replaced its history with a summary"] if replaced else []
     reasons += draft.causes[:1] if evicted or unchanged < len(previous) else []
     view = View(draft.entries, len(draft.transcript), draft.memo)
@@ -62,7 +62,7 @@ def plan(situation: Situation) -> Plan:
         unchanged,
         reason,
         evicted,
-        situation.prompt_changed,
+        bool(situation.prompt_changed),
         draft.stretch,
         draft.decisions,
         draft.warnings,

@@ -87,10 +87,23 @@ class Entry(EntryForm):
 
 @dataclass(frozen=True, slots=True)
 class Routed:
-    """What the loaded skills change."""
+    """What the loaded skills and `tools_on_demand` change."""
 
     prompt: str = ""
     hidden_tools: tuple[str, ...] = ()
+    declared: tuple[str, ...] | None = None
+    """With tools on demand, the only ones that are not hidden, the most wanted first."""
+    finder: str = ""
+    """The description of the tool that finds the others."""
+    deferred: bool = False
+    """Hidden tools are sent all the same, marked for the provider to keep from the model."""
+
+    @property
+    def hides_any(self) -> bool:
+        return bool(self.hidden_tools) or self.declared is not None
+
+    def hides(self, tool: str) -> bool:
+        return tool in self.hidden_tools if self.declared is None else tool not in self.declared
 
 
 @dataclass(frozen=True, slots=True)

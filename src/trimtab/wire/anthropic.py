@@ -8,6 +8,7 @@ from typing import Any
 
 from trimtab.errors import InputError
 from trimtab.jsonio import compact
+from trimtab.lazy import lazy_pattern
 from trimtab.messages import Call, Json, Message, Patch, Result, Role
 from trimtab.wire.base import Wire, field, listed
 from trimtab.wire.content import GAP, blocks_of, patch_content, string
@@ -18,6 +19,8 @@ from trimtab.wire.thinking import THINKING_MISSING, THINKING_TYPES, hidden_token
 from trimtab.wire.thinking_budget import thinking_within, without_thinking
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+# From Claude 4.5 on. Bedrock's names have a prefix, and need a header that only the caller can send.
+_DEFERRING_MODEL = lazy_pattern(r"claude-[a-z]+-(?:4-[5-9]|[5-9])\b")
 _MESSAGE_KEYS = frozenset({"clear_at", "model", "usage", "stop_reason", "stop_sequence"})
 # Anthropic's limits on images: by the model's window, and where any is longer than `_LARGE_IMAGE_PIXELS`.
 _STANDARD_WINDOW, _MOST_IMAGES, _MOST_IMAGES_IN_LONG_WINDOW = 200_000, 100, 600
@@ -73,6 +76,9 @@ class Anthropic(Wire):
 
     def tools_read(self, tools: Sequence[Json], found: Container[str]) -> list[Json]:
         return [tool for tool in tools if not tool.get("defer_loading") or self.tool_name(tool) in found]
+
+    def can_defer(self, model: str) -> bool:
+        return bool(_DEFERRING_MODEL.match(model))
 
     def most_images(self, window: int, any_large: bool) -> int:
         if any_large:
@@ -216,10 +222,14 @@ def _read_result(block: Json, reading: Reading) -> Result:
 def _patch_blocks(blocks: list[Json], patch: Patch) -> list[Json]:
     results = [block for block in blocks if block["type"] == "tool_result"]
     rest = [block for block in blocks if block["type"] != "tool_result"]
+    for index, names in patch.references.items():
+        results[index] = {**results[index], "content": [{"type": "tool_reference", "tool_name": n} for n in names]}
     kept = [index for index in range(len(results)) if patch.results.get(index, "") is not None]
     # While a server tool is pending the message may hold results only, so the suffix goes inside the last.
     results = [
-        _patch_result(results[index], patch.results.get(index), patch, patch.suffix if index == kept[-1] else "")
+        results[index]
+        if index in patch.references
+        else _patch_result(results[index], patch.results.get(index), patch, patch.suffix if index == kept[-1] else "")
         for index in kept
     ]
     if patch.dropped_calls:

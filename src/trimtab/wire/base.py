@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from trimtab.errors import InputError
 from trimtab.messages import Call, Json, Message, Patch, Request
-from trimtab.wire.content import simplest, without_noise
+from trimtab.wire.content import simplest, without_markers, without_noise
 
 if TYPE_CHECKING:
     from trimtab.wire.replies.base import Reply
@@ -126,6 +126,18 @@ class Wire(ABC):
 
     def tool_name(self, tool: Json) -> str:
         return str(tool.get("name") or tool.get("type") or "")
+
+    def function_of(self, tool: Json) -> Json | None:
+        """What holds the name, description and schema of a tool that the caller wrote. None for a provider's own."""
+        return tool if tool.get("name") and tool.get("type") in (None, "function", "custom") else None
+
+    def can_defer(self, model: str) -> bool:
+        """Whether this model loads a deferred tool from `Patch.references`."""
+        return False
+
+    def deferring(self, tool: Json) -> Json:
+        """The tool, kept from the model until it is referred to. It is no part of what is cached."""
+        return {**without_markers(tool), "defer_loading": True}
 
     @abstractmethod
     def read(self, raw: Json) -> Message:

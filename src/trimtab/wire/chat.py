@@ -103,6 +103,10 @@ class Chat(Wire):
         inner = tool.get("function") or tool.get("custom")
         return super().tool_name(inner if isinstance(inner, dict) else tool)
 
+    def function_of(self, tool: Json) -> Json | None:
+        inner = tool.get("function") or tool.get("custom")
+        return super().function_of(inner if isinstance(inner, dict) else tool)
+
     def tool_definition(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 

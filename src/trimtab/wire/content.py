@@ -40,6 +40,10 @@ def without_markers(raw: Json) -> Json:
     }
 
 
+def markers_of(raw: Json) -> Json:
+    return {key: raw[key] for key in CACHE_MARKERS if raw.get(key)}
+
+
 def simplest(content: list[Any]) -> Any:
     """Content blocks without noise, and as a string where they are one plain text."""
     blocks = [without_noise(block) if isinstance(block, dict) else block for block in content]

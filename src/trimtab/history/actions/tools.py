@@ -47,6 +47,11 @@ def name_words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2]))
 
 
+def is_verb(word: str) -> bool:
+    """Whether this word of a tool's name says what it does, and not to what."""
+    return word in _LOOKS or word in _ACTS
+
+
 def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
     """`raw` is the input of a tool that takes free text."""
     words = frozenset(name_words(tool))

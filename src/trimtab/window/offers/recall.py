@@ -43,12 +43,14 @@ def recall(draft: Draft, room: int) -> None:
     step = [source for record in transcript.records[newest.step : newest.seq + 1] for source in record.sources]
     # A call made of words rather than identifiers, such as a search, asks something just as the user does.
     words = " ".join(s.text if s.kind == "call" and not s.names else s.own_words for s in step).strip()
-    worded = Search(draft.archive, words, newest.step, sight.whole).strong_matches() if words else None
+    by_user = newest.message.role == "user"
+    # Embedding the query takes longer than all the rest of a tool's step, whose words come from the view anyway.
+    meaning = draft.situation.meaning if by_user else None
+    worded = Search(draft.archive, words, newest.step, sight.whole, meaning).strong_matches() if words else None
     named = mentions(draft.archive, step, end, sight.names)
     if not (worded or named):
         return
 
-    by_user = newest.message.role == "user"
     # What stood beside an identifier is as wanted as the identifier, where the user names it.
     share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named and by_user else 1)
     if worded and by_user and _asks(words):

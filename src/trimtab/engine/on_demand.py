@@ -1,0 +1,76 @@
+"""Choosing the few tools that a call declares. Any change forfeits the cache, so they change seldom and in batches."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from trimtab.engine.tool_list import ToolList
+from trimtab.history.transcript import Record
+from trimtab.intake.counting import Count
+from trimtab.routing.catalogue import Hit
+from trimtab.routing.finder import FIND_TOOL, found_in
+from trimtab.text.meaning import Meaning
+from trimtab.window.view import Entry
+
+BATCH = 20
+"""The tools declared for a request. A list no longer than this is not worth a search."""
+_LEADERS = 5  # Of a batch. They take room before the tools that earlier steps called.
+_MOST = 48  # Models choose worse among many, and some providers take only 128.
+
+
+@dataclass(frozen=True, slots=True)
+class Chooser:
+    tools: ToolList
+    count: Count
+    room: int
+    """The tokens for tools besides those that are `kept`."""
+    kept: Collection[str]
+    unoffered: Collection[str]
+    """Tools that no request brings in, though the model may find or call them."""
+    meaning: Meaning | None
+    guesses: bool = True
+    """Whether a request brings in the tools that match it."""
+
+    def all_fit(self) -> bool:
+        names = self.tools.catalogue
+        return len(names) <= BATCH and self._size(names) <= self.room
+
+    def choose(self, declared: Sequence[str] | None, new: Sequence[Record], shown: Sequence[Entry]) -> list[str]:
+        """The most wanted first. They are those `declared` already, unless one that is needed now is not among them."""
+        held, needed = self._optional(declared or ()), self._optional(_used(new))
+        hits = self._matches(new) if self.guesses else []
+        # Where a later turn matches only faintly, the model's own search costs less than a wrong guess.
+        is_new_subject = declared is None or any(h.is_strong and h.name not in (*held, *self.kept) for h in hits[:1])
+        batch = [hit.name for hit in hits] if is_new_subject else []
+        if not batch and set(needed) <= set(held) and (len(held) < 2 or self._size(held) <= self.room):
+            return held
+        in_use = (call.name for entry in reversed(shown) for call in entry.message.calls)
+        latest, earlier = self._optional(_used(new[-1:] if batch else new)), [*needed, *in_use]
+        return self._within_room(self._optional([*latest, *batch[:_LEADERS], *earlier, *batch, *held]))
+
+    def _matches(self, new: Sequence[Record]) -> list[Hit]:
+        said = next((r.prose for r in reversed(new) if r.message.role == "user" and r.prose), None)
+        words = said and (said.own_words or said.text)
+        hits = self.tools.catalogue.search(words, BATCH + len(self.unoffered), self.meaning) if words else []
+        return [hit for hit in hits if hit.name not in self.unoffered][:BATCH]
+
+    def _optional(self, names: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(names) if name in self.tools.catalogue and name not in self.kept]
+
+    def _size(self, names: Iterable[str]) -> int:
+        return sum(self.tools.size(name, self.count) for name in names)
+
+    def _within_room(self, wanted: list[str]) -> list[str]:
+        """The first comes whatever its size, or a large tool could never be used."""
+        chosen, left = wanted[:1], self.room - self._size(wanted[:1])
+        for name in wanted[1:]:
+            if len(chosen) < _MOST and (size := self._size([name])) <= left:
+                chosen.append(name)
+                left -= size
+        return chosen
+
+
+def _used(records: Sequence[Record]) -> Iterator[str]:
+    """The tools that were called or found, the latest first."""
+    for record in reversed(records):
+        yield from (call.name for call in record.message.calls)
+        yield from (name for result in record.results if result.tool == FIND_TOOL for name in found_in(result.original))
