@@ -65,6 +65,10 @@ class Message:
     """A system message that the provider stops showing once a user message follows it."""
     aside: bool = False
     """A change of settings, which may stand between a call and its result."""
+    sender: str = ""
+    """The other agent that wrote it."""
+    brief: bool = False
+    """Its sender started this agent, so it is the task. It may be encrypted, and then no note can quote it."""
 
 
 @dataclass(frozen=True, slots=True)

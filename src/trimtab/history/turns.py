@@ -1,5 +1,6 @@
 """A turn: what the user asked, the calls made for it, and the reply that closed it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from trimtab.history.transcript import Record, Source, Transcript
 _UNANSWERED_KEPT = 4
 _BRIEF_KEYS = ("prompt", "task", "instructions", "message", "question")
 _BRIEF_CHARS, _REPORT_CHARS = 60, 200
+_JSON = re.compile(r'\{|\[\s*[{\["]')
+_INDENTED = re.compile(r"\[[^\n]*:\n((?:  [^\n]*+\n|\n)++)")
 
 
 class Turn(NamedTuple):
@@ -20,8 +23,8 @@ class Turn(NamedTuple):
     def reply(self) -> Source | None:
         """The assistant's last words, if no call follows them."""
         last = next((record for record in reversed(self.records) if record.message.role != "system"), None)
-        if last and last.message.role == "assistant" and last.message.text and not last.message.calls:
-            return last.prose
+        if last and last.message.role == "assistant" and last.message.text:
+            return None if last.message.calls or last.message.sender else last.prose
         return None
 
 
@@ -55,6 +58,10 @@ def unanswered(transcript: Transcript) -> list[Source]:
     return found[::-1]
 
 
+def is_the_harnesses(record: Record) -> bool:
+    return all(span.voice == "harness" and span.purpose != "summary" for s in record.sources for span in voices(s))
+
+
 def _is_summary(record: Record) -> bool:
     said = voices(record.prose) if record.prose and record.message.role == "user" else ()
     return record.message.anchored or any(span.purpose == "summary" for span in said)
@@ -82,4 +89,9 @@ def is_report(result: Source) -> bool:
     if result.kind != "result" or action.shell or action.uses or len(result.original) < _REPORT_CHARS:
         return False
     briefs = (result.arguments.get(key) for key in _BRIEF_KEYS)
-    return result.original[0] not in "[{" and any(isinstance(b, str) and len(b) >= _BRIEF_CHARS for b in briefs)
+    return not _JSON.match(result.original) and any(isinstance(b, str) and len(b) >= _BRIEF_CHARS for b in briefs)
+
+
+def report_span(result: Source) -> tuple[int, int]:
+    """The other agent's own words. A harness may introduce them in a line, indent them, and add its figures."""
+    return found.span(1) if (found := _INDENTED.match(result.text)) else (0, len(result.text))

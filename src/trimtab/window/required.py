@@ -41,6 +41,8 @@ def required_steps(draft: Draft) -> dict[int, str]:
     turns = [entry for entry in asked if entry.seq in transcript.requests[-1:]]
     last_turn = turns[-1].step if turns else -1
     required |= {entry.step: "the live request" for entry in turns[-1:] + [e for e in own[-1:] if e.step > last_turn]}
+    briefs = [entry for entry in spoken if entry.message.brief]
+    required = {entry.step: "the agent's brief" for entry in briefs[:1] + briefs[-1:]} | required
     system = {entry.step: _LATER_SYSTEM for entry in entries if entry.message.role == "system"}
     return system | needed_steps(draft, required) | _attachments(draft) | required
 

@@ -100,6 +100,11 @@ class Responses(Wire):
         defines = tuple(_tools_defined(raw)) if kind in ("tool_search_output", "additional_tools") else ()
         if call_id := _answered_id(raw, kind):
             return reading.message("tool", results=(_read_result(raw, kind, call_id, reading),), defines=defines)
+        if kind == "agent_message" and isinstance(sender := raw.get("author"), str):
+            is_brief = str(raw.get("recipient")).startswith(f"{sender}/")
+            return reading.message(
+                "assistant", _read_content(raw.get("content"), reading), sender=sender, brief=is_brief
+            )
         reading.add_other(raw)
         glued = kind in ("program_output", "compaction_trigger") or bool(raw.get("approval_request_id"))
         if kind in _SETTINGS:
@@ -108,7 +113,7 @@ class Responses(Wire):
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         kind = _kind(raw)
-        if kind == "message":
+        if kind == "message" or (kind == "agent_message" and patch.text):
             return _patch_message(raw, patch)
         if call := _call(raw, kind):
             return None if call.id in patch.dropped_calls else dict(raw)
@@ -236,12 +241,12 @@ def _failed(chunk: Json) -> bool:
 def _patch_message(raw: Json, patch: Patch) -> Json | None:
     if patch.text is None and not (patch.prefix or patch.suffix or patch.media_marker):
         return dict(raw)
-    text_type = "output_text" if raw["role"] == "assistant" else "input_text"
+    text_type = "output_text" if raw.get("role") == "assistant" else "input_text"
     content = patch_content(raw.get("content"), patch.text, patch, _is_media, text_type)
     if isinstance(content, list) and patch.text is not None:
         content = [{**block, "annotations": []} if block.get("type") == "output_text" else block for block in content]
     # An emptied assistant item stays, since the reasoning before it needs an item to follow.
-    return {**raw, "content": content or ""} if content or raw["role"] == "assistant" else None
+    return {**raw, "content": content or ""} if content or raw.get("role") == "assistant" else None
 
 
 def _patch_shell(chunks: list[Json], text: str | None, suffix: str) -> list[Json]:

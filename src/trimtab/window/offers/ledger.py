@@ -14,7 +14,7 @@ from trimtab.blocks import Block, Offer, Span
 from trimtab.history.outcomes import may_change
 from trimtab.history.plans import only_announces
 from trimtab.history.transcript import Source
-from trimtab.history.turns import Turn, calls_of, turns_backwards, unanswered
+from trimtab.history.turns import Turn, calls_of, is_the_harnesses, turns_backwards, unanswered
 from trimtab.jsonio import encode
 from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
@@ -33,7 +33,7 @@ _CONSIDERED = 1.5
 _SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 2
 _REFERENTS = 8
 _FEWEST_READS_COUNTED = 3
-_POINTER_CHARS = 200
+_POINTER_CHARS, _SENDER_CHARS = 200, 60
 _TELLING_BYTES = 120
 """A remark shorter than this seldom holds a finding."""
 _SENTENCES_CONSIDERED = 1000
@@ -135,6 +135,9 @@ class _Exchange:
         if said.kind == "user":
             lead, rest = request_parts(scene, said)
             yield from self._scored(lead + rest, _REST_OF_REQUEST * scene.freshness(said.seq))
+        elif sender := scene.transcript[said.seq].message.sender:
+            parts = paragraphs(scene, said, f"from the agent {clip(sender, _SENDER_CHARS)}")
+            yield from self._scored(parts, _REST_OF_REPLY * scene.freshness(said.seq))
         elif said.kind == "assistant" and said not in scene.archive.lessons.by_source:
             worth = _ANNOUNCEMENT if said.derived(only_announces) else _REMARK
             worth *= min(len(encode(said.text[:_TELLING_BYTES])) / _TELLING_BYTES, 1) ** 0.5
@@ -177,7 +180,8 @@ def in_order(scene: Scene, blocks: list[Block], horizon: int) -> list[Block]:
         times = start if start == end else f"{start} to {end[11:] if start[:10] == end[:10] else end}"
         laid.insert(0, Block("progress", f"{horizon} messages, {times} UTC", transcript.range_handle(0, horizon - 1)))
     lines = sorted(((b.span, b) for b in blocks if b.span), key=lambda pair: (*pair[0][:3], -pair[0].end))
-    previous = -1
+    # A harness's opening messages are no turn.
+    previous = next((seq for seq in transcript.requests if not is_the_harnesses(transcript[seq])), 0) - 1
     for span, block in lines:
         if span.seq - previous > 1 and (between := _between(scene, previous + 1, span.seq)):
             laid.append(Block("progress", f"[{between}]"))

@@ -9,6 +9,7 @@ from trimtab.blocks import Offer
 from trimtab.history.authors import Voice, voices
 from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source
+from trimtab.history.turns import report_span
 from trimtab.text.sentences import LETTER_OR_DIGIT, sentences_between
 from trimtab.text.structure import Unit, units
 from trimtab.text.terms import term_set
@@ -118,7 +119,9 @@ def _worth_of(statement: Statement) -> float:
 
 def paragraphs(scene: Scene, source: Source, label: str) -> list[Offer]:
     """What the assistant or another agent wrote, in order, without the sentences that have gone out of date."""
-    return _paragraphs(scene, source, label, 0, len(source.text))
+    return _paragraphs(
+        scene, source, label, *(report_span(source) if source.kind == "result" else (0, len(source.text)))
+    )
 
 
 def _paragraphs(scene: Scene, source: Source, label: str, start: int, end: int) -> list[Offer]:
