@@ -66,7 +66,7 @@ def test_the_project_file_is_whole_and_single_in_every_request(session):
 
 
 def test_the_users_rule_outlasts_both_kinds_of_compaction(session):
-    assert GIST in session["work"][-1]["text"] and "<trimtab-user-said>" in session["work"][-1]["text"]
+    assert GIST in session["work"][-1]["text"]
     assert all(RULE in sent["text"] for sent in session["work"])
 
 

@@ -183,14 +183,15 @@ def test_files_that_cannot_fit_are_refused_by_name():
         Client().send([*listing(1, 2000), user("Fix the rate.")])
 
 
-def test_a_search_hit_inside_a_scripts_output_goes_out_of_date():
-    def script(name, code, output):
-        parts = [{"type": "input_text", "text": text} for text in ("Script completed\nOutput:\n", output)]
-        return [
-            {"type": "custom_tool_call", "call_id": name, "name": "exec", "input": code},
-            {"type": "custom_tool_call_output", "call_id": name, "output": parts},
-        ]
+def script(name, code, output):
+    parts = [{"type": "input_text", "text": text} for text in ("Script completed\nOutput:\n", output)]
+    return [
+        {"type": "custom_tool_call", "call_id": name, "name": "exec", "input": code},
+        {"type": "custom_tool_call_output", "call_id": name, "output": parts},
+    ]
 
+
+def test_a_search_hit_inside_a_scripts_output_goes_out_of_date():
     found = json.dumps({"exit_code": 0, "output": "ship/rates.py:2:BASE_FEE = 4\n"})
     patch = json.dumps(
         "*** Begin Patch\n*** Update File: ship/rates.py\n@@\n-BASE_FEE = 4\n+BASE_FEE = 9\n*** End Patch"

@@ -1,7 +1,7 @@
 """What a call asks for, read from its name and arguments alone: the files that it uses, and whether it only looks."""
 
 from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, word_set
-from trimtab.history.actions.scripts import files_written_by
+from trimtab.history.actions.scripts import command_in, files_written_by
 from trimtab.history.actions.shell import within
 from trimtab.history.actions.tools import is_verb, name_words, read_call
 from trimtab.history.transcript import Source
@@ -12,6 +12,7 @@ __all__ = [
     "Replacement",
     "Touch",
     "action_of",
+    "command_in",
     "files_written_by",
     "is_verb",
     "name_words",

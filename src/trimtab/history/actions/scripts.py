@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from trimtab.lazy import lazy_pattern
@@ -39,6 +40,13 @@ def tool_calls(code: str) -> Iterator[tuple[str, dict[str, Any] | str]]:
             yield found["tool"], {key: _value(value or key, constants) for key, value in _FIELD.findall(given)}
         elif found["tool"]:
             yield found["tool"], str(_value(given, constants) or "")
+
+
+def command_in(code: str) -> str | None:
+    """The shell command that a script runs, if that is written out and is its only call."""
+    calls = [given for _, given in islice(tool_calls(code), 2)]
+    command = calls[0].get("cmd") or calls[0].get("command") if len(calls) == 1 and isinstance(calls[0], dict) else None
+    return command if isinstance(command, str) and "${" not in command else None
 
 
 def _value(written: str, constants: dict[str, Any]) -> Any:

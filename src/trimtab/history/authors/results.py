@@ -68,7 +68,7 @@ def _skill_read(result: "Source", asked: str) -> str:
         return ""
     return (
         paths[0]
-        if re.search(rf"---\s.{{0,400}}?\bname: \W?{re.escape(paths[0])}\b", result.original[:800], re.S)
+        if re.search(rf"---.{{0,400}}?(?:\b|\\n)name: \W?{re.escape(paths[0])}\b", result.original[:800], re.S)
         else ""
     )
 

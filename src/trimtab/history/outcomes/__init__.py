@@ -3,11 +3,11 @@
 from trimtab.history.actions import action_of
 from trimtab.history.outcomes.frames import Frame, frame_of
 from trimtab.history.outcomes.model import Ending, Status
-from trimtab.history.outcomes.reading import read_ending
+from trimtab.history.outcomes.reading import printed_in, read_ending
 from trimtab.history.outcomes.slips import Slip, slip_in
 from trimtab.history.transcript import Source
 
-__all__ = ["Ending", "Frame", "Slip", "Status", "ending_of", "frame_of", "may_change", "slip_in"]
+__all__ = ["Ending", "Frame", "Slip", "Status", "ending_of", "frame_of", "may_change", "printed_in", "slip_in"]
 
 
 def ending_of(source: Source) -> Ending:

@@ -48,6 +48,13 @@ def _asked(result: Source) -> str:
     return f"{result.tool} {result.call.arguments[:_LONGEST_ASKED]}".lower() if result.call else ""
 
 
+def printed_in(result: Source) -> str | None:
+    """What a command printed, where all of that came as one field of a JSON object."""
+    frame = frame_of(result)
+    value = _parsed(result.original[frame.start : frame.end].strip()) if action_of(result).shell else None
+    return output_in(value) if isinstance(value, dict) and not (value.get("stderr") or value.get("error")) else None
+
+
 def _parsed(output: str) -> Any:
     """JSON, or a small dict as Python prints it."""
     try:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from heapq import nlargest
 
 from trimtab.history.archive import Archive
+from trimtab.history.authors import voices
 from trimtab.history.search.index import Passage
 from trimtab.history.search.matching import Match
 from trimtab.history.transcript import Source
@@ -21,8 +22,8 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
     An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
     """
     step = [source for source in step if source.kind != "result" or len(source.names) <= _LISTING]
-    weights = {name: _WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in source.names}
-    asked = {name for source in step if source.kind == "user" for name in source.names}
+    weights = {name: _WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in _brought_up(source)}
+    asked = {name for source in step if source.kind == "user" for name in _brought_up(source)}
     scores: dict[Passage, float] = {}
     for name in sorted(name for name in weights if name in asked or name not in in_view):
         places = [p for p in archive.index.by_name(end_seq).get(name, [])[: _COMMON + 1] if p.source.seq < end_seq]
@@ -33,3 +34,11 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
                 scores[passage] = scores.get(passage, 0.0) + worth
     best = nlargest(_MOST, scores, key=lambda passage: (scores[passage], passage.place))
     return [Match(scores[passage], [passage]) for passage in best if scores[passage] >= 1]
+
+
+def _brought_up(source: Source) -> tuple[str, ...]:
+    """A harness's reminders list files and tools that nobody has asked about."""
+    if source.kind != "user" or all(span.voice != "harness" for span in voices(source)):
+        return source.names
+    said = "\n".join(source.original[span.start : span.end] for span in voices(source) if span.voice != "harness")
+    return tuple(name for name in source.names if name in said)

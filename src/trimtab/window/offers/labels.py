@@ -1,10 +1,11 @@
 """The labels of quotations, and how a call and its outcome are put in one line."""
 
 import re
+from typing import Any
 
-from trimtab.history.actions import Replacement, action_of
+from trimtab.history.actions import Replacement, action_of, command_in
 from trimtab.history.archive import Archive
-from trimtab.history.outcomes import Status, ending_of, frame_of
+from trimtab.history.outcomes import Status, ending_of, frame_of, printed_in
 from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.reducers import describe
@@ -30,7 +31,7 @@ LABEL_CHARS = 48
 def call_label(source: Source, chars: int = 80) -> str:
     """A call as `tool(value, value)`."""
     if action_of(source).shell and not _is_patch(source):
-        command = max(map(as_text, source.arguments.values()), key=len, default=_unparsed(source, _COMMAND_READ))
+        command = max(map(as_text, _given(source).values()), key=len, default=_unparsed(source, _COMMAND_READ))
         return f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(command[:_COMMAND_READ])), chars)})"
     given = _written_paths(source) or source.arguments.values() or [_unparsed(source, chars)]
     values = ", ".join(str(value)[: chars * 2] for value in given)
@@ -42,7 +43,7 @@ def call_label(source: Source, chars: int = 80) -> str:
 def call_in_full(source: Source, chars: int) -> str:
     """A call with its arguments' names. Short values stay whole. What it writes to a file is left out."""
     action = action_of(source)
-    texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in source.arguments.items()}
+    texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in _given(source).items()}
     if action.shell and not _is_patch(source):
         texts = {key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items()}
     elif paths := _written_paths(source):
@@ -53,6 +54,13 @@ def call_in_full(source: Source, chars: int) -> str:
     if action.shell and len(texts) == 1:
         return f"{source.tool}({texts.popitem()[1]})"
     return f"{source.tool}({', '.join(f'{key}={text}' for key, text in texts.items()) or _unparsed(source, chars)})"
+
+
+def _given(source: Source) -> dict[str, Any]:
+    """Its arguments. A script that only wraps a command is named by that."""
+    if source.arguments or not (source.call and action_of(source).shell):
+        return source.arguments
+    return {"command": command} if (command := command_in(source.call.arguments[:_COMMAND_READ])) else {}
 
 
 def _is_patch(source: Source) -> bool:
@@ -128,6 +136,8 @@ def output_of(source: Source) -> str:
     """A result without the frame that the harness put round it."""
     if source.kind != "result":
         return ""
+    if (printed := source.derived(printed_in)) is not None:
+        return printed.strip()
     frame = frame_of(source)
     return (source.original[frame.start : frame.end] if source.text is source.original else source.text).strip()
 

@@ -5,6 +5,7 @@ from heapq import nlargest
 from itertools import islice
 
 from trimtab.blocks import Offer
+from trimtab.history.outcomes import frame_of
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.search.matching import Match, Search
 from trimtab.history.search.mentions import mentions
@@ -150,7 +151,8 @@ class _Offers:
             return [passage]
         if (result := result_of(self._transcript, passage.source)) is None:
             return []
-        opening = passages_of(result)[:1]
+        framed = frame_of(result).start if result.text is result.original else 0
+        opening = list(islice((part for part in passages_of(result) if part.end > framed), 1))
         if not all(map(self._quoter.holds, opening)):
             return []
         is_label = opening and len(passage.source.text) <= LABEL_CHARS
