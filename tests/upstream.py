@@ -155,6 +155,7 @@ def _events(events):
 
 def chat_reply(text, size):
     usage = {"prompt_tokens": size, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": size // 2}}
+    usage["total_tokens"] = size + 2
     base = {"id": "c1", "created": 1, "model": "m", "object": "chat.completion.chunk"}
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     deltas = [{"role": "assistant", "content": text[:3]}, {"content": text[3:]}]

@@ -10,19 +10,29 @@ from typing import Any, TypeVar, cast
 
 from trimtab.context import CallOptions, Context
 from trimtab.engine.conversation import Fitted
+from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing, jsonable
 from trimtab.messages import Json, Outcome
+from trimtab.wire.aside import Answer, plain_settings
 from trimtab.wire.base import field
 from trimtab.wire.content import GAP
 from trimtab.wire.replies.base import finish, join_reply
+from trimtab.wire.server_side import adds_input
 from trimtab.wire.thinking_budget import reserve_for
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain.agents.structured_output import ToolStrategy
     from langchain_core.language_models import BaseChatModel, LanguageModelInput
-    from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, convert_to_messages
+    from langchain_core.messages import (
+        AIMessage,
+        AnyMessage,
+        BaseMessage,
+        HumanMessage,
+        SystemMessage,
+        convert_to_messages,
+    )
     from langchain_core.prompt_values import PromptValue
     from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
     from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -75,14 +85,11 @@ def fitted_model(
         messages = convert_to_messages([given] if isinstance(given, str) else given)
         return _Call(context, _call_options(options, config), model, messages, tools, settings)
 
-    def bound(tools: list[Any], settings: Json) -> Runnable[LanguageModelInput, AIMessage]:
-        return model.bind_tools(tools, **settings) if tools else model.bind(**settings)
-
     def invoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
-        return call(given, config).run(lambda messages, *rest: bound(*rest).invoke(messages, config))
+        return call(given, config).run(lambda messages, *rest: _bound(model, *rest).invoke(messages, config))
 
     async def ainvoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
-        return await call(given, config).arun(lambda messages, *rest: bound(*rest).ainvoke(messages, config))
+        return await call(given, config).arun(lambda messages, *rest: _bound(model, *rest).ainvoke(messages, config))
 
     return RunnableLambda(invoke, ainvoke, name="trimtab")
 
@@ -101,6 +108,8 @@ class _Call:
         schema: Any = None,
     ) -> None:
         self._context, self._options, self._messages, self._settings = context, options, messages, settings
+        self._model = model
+        context.attach_client()
         self._tools = [(tool, _definition(tool)) for tool in tools]
         limits = ((key, field(holder, key)) for holder in (settings, model) for key in _LIMIT_KEYS)
         limit: tuple[str, int | None] = next((pair for pair in limits if pair[1]), ("", None))
@@ -126,6 +135,8 @@ class _Call:
                 return self.run(send, retry=False)
             raise
         _record(fitted, reply, started)
+        if job := fitted.summary_job:
+            job.start(lambda: _answer(self._asking(job, *request).invoke(job.question)))
         return reply
 
     async def arun(
@@ -140,7 +151,25 @@ class _Call:
                 return await self.arun(send, retry=False)
             raise
         await asyncio.to_thread(_record, fitted, reply, started)
+        if job := fitted.summary_job:
+
+            async def ask() -> Answer:
+                return _answer(await self._asking(job, *request).ainvoke(job.question))
+
+            job.start(ask, asyncio.get_running_loop())
         return reply
+
+    def _asking(
+        self, job: SummaryJob, messages: list[BaseMessage], tools: list[Any], settings: Json
+    ) -> Runnable[str, AIMessage]:
+        """The model, set to answer a question after this request, without the hosted tools that would run."""
+        own = [tool for tool in tools if not (isinstance(tool, dict) and adds_input({"tools": [tool]}))]
+        given = {key: value for key, value in vars(self._model).items() if value}
+        kept = plain_settings(given)
+        model = self._model.model_copy(update={key: kept.get(key) for key in given})
+        limit = {self._limit_key: job.max_tokens} if job.max_tokens else {}
+        extended = RunnableLambda[str, list[BaseMessage]](lambda question: [*messages, HumanMessage(question)])
+        return extended | _bound(model, own, plain_settings(settings) | limit)
 
     def _request(self, fitted: Fitted) -> tuple[list[BaseMessage], list[Any], Json]:
         messages = [write(sent, self._messages) for sent in self._crossing.back(fitted)]
@@ -150,6 +179,10 @@ class _Call:
         tools = [tool for tool, definition in self._tools if definition.get("name") not in hidden]
         lowered = {self._limit_key: fitted.max_tokens} if fitted.max_tokens not in (None, self._limit) else {}
         return messages, tools, {**self._settings, **lowered}
+
+
+def _bound(model: BaseChatModel, tools: list[Any], settings: Json) -> Runnable[LanguageModelInput, AIMessage]:
+    return model.bind_tools(tools, **settings) if tools else model.bind(**settings)
 
 
 def _call_options(options: Options | None, config: RunnableConfig) -> CallOptions:
@@ -187,6 +220,10 @@ def _overridden(
 
 def _record(fitted: Fitted, reply: AIMessage | ModelResponse[Any], started: float) -> None:
     message = reply if isinstance(reply, AIMessage) else reply.result[0]
+    fitted.record(_answer(message).outcome, latency_ms=(time.perf_counter() - started) * 1000)
+
+
+def _answer(message: BaseMessage) -> Answer:
     usage = field(message, "usage_metadata")
     cached = field(field(usage, "input_token_details"), "cache_read")
     calls = [(call["name"], call["args"]) for call in field(message, "tool_calls") or ()]
@@ -195,4 +232,4 @@ def _record(fitted: Fitted, reply: AIMessage | ModelResponse[Any], started: floa
         join_reply(str(message.text), calls),
         next(filter(None, map(message.response_metadata.get, _STOP_KEYS)), None),
     )
-    fitted.record(outcome, latency_ms=(time.perf_counter() - started) * 1000)
+    return Answer(outcome, bool(calls))

@@ -8,19 +8,21 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from trimtab.context import CallOptions, Context
 from trimtab.engine.conversation import Fitted
+from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import needs_extra
 from trimtab.integrations.bridge import WIRE, Crossing
 from trimtab.messages import Outcome
+from trimtab.wire.aside import Answer, plain_settings
 from trimtab.wire.content import GAP
 from trimtab.wire.replies.base import finish, join_reply
 from trimtab.wire.thinking_budget import reserve_for
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import ModelResponse, RetryModelRequest, RunContext
+    from pydantic_ai import ModelRequest, ModelResponse, ModelSettings, RetryModelRequest, RunContext
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.messages import InstructionPart
     from pydantic_ai.models import ModelRequestContext
@@ -43,6 +45,7 @@ class TrimtabHistory(AbstractCapability[Any]):
         return None
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
+        self.context.attach_client()
         return replace(self)
 
     async def prepare_model_request(
@@ -82,11 +85,11 @@ class TrimtabHistory(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        usage = Outcome(
-            response.usage.input_tokens or None, response.usage.cache_read_tokens, response.usage.output_tokens
-        )
-        calls = [(call.tool_name, call.args) for call in response.tool_calls]
-        await self._record(finish(usage, join_reply(response.text or "", calls), response.finish_reason))
+        job = self._pending[0].summary_job if self._pending else None
+        await self._record(_answer(response).outcome)
+        if job:
+            request = replace(request_context, messages=list(request_context.messages))
+            job.start(lambda: _ask(job, request), asyncio.get_running_loop())
         return response
 
     async def on_model_request_error(
@@ -102,3 +105,19 @@ class TrimtabHistory(AbstractCapability[Any]):
             return Outcome()
         (fitted, started), self._pending = self._pending, None
         return await asyncio.to_thread(fitted.record, result, latency_ms=(time.perf_counter() - started) * 1000)
+
+
+async def _ask(job: SummaryJob, request: ModelRequestContext) -> Answer:
+    """Native tools are left out, since they would run. Output tools stay for the cache's sake, but are not forced."""
+    given = request.model_request_parameters
+    parameters = replace(given, native_tools=[], allow_text_output=True, output_object=None)
+    parameters.output_mode = "tool" if given.output_tools and given.output_mode in ("tool", "auto") else "text"
+    settings = plain_settings(request.model_settings or {}) | ({"max_tokens": job.max_tokens} if job.max_tokens else {})
+    messages = [*request.messages, ModelRequest.user_text_prompt(job.question)]
+    return _answer(await request.model.request(messages, cast(ModelSettings, settings), parameters))
+
+
+def _answer(response: ModelResponse) -> Answer:
+    usage = Outcome(response.usage.input_tokens or None, response.usage.cache_read_tokens, response.usage.output_tokens)
+    calls = [(call.tool_name, call.args) for call in response.tool_calls]
+    return Answer(finish(usage, join_reply(response.text or "", calls), response.finish_reason), bool(calls))

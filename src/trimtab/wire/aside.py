@@ -1,5 +1,6 @@
 """A question put to the model after a request, on that request's cached prefix, and its answer."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from trimtab.messages import Json, Outcome
@@ -13,6 +14,7 @@ REPLAY_HEADERS = ("idempotency-key", "x-idempotency-key")
 # These would cut, multiply or defer the answer, or force it into the shape of the agent's own.
 _SHAPING = ("stop", "stop_sequences", "n", "background", "prediction", "response_format", "output_format")
 _FORMAT_HOLDERS = ("text", "output_config")
+_SETTINGS_HOLDERS = ("extra_body", "extra_args", "model_kwargs")
 
 
 class Answer(NamedTuple):
@@ -35,6 +37,16 @@ def with_question(wire: Wire, body: Json, question: str, max_tokens: int | None)
         asking = {key: value for key, value in asking.items() if key not in SERVER_TOOL_FIELDS or key == "mcp_servers"}
         asking = wire.forbidding_tools(asking) if asking.get("tools") or asking.get("mcp_servers") else asking
     return wire.build(asking, [*messages[:at], wire.user_message(question), *messages[at:]], max_tokens)
+
+
+def plain_settings(settings: Mapping[str, Any]) -> Json:
+    """A framework's settings for the question: none that shapes the answer, forces a call or runs a hosted tool."""
+    unwanted = (*_SHAPING, *SERVER_TOOL_FIELDS, "tools", "tool_choice", "timeout")
+    return {
+        key: plain_settings(value) if key in _SETTINGS_HOLDERS and value else value
+        for key, value in settings.items()
+        if key not in unwanted
+    }
 
 
 def read_answer(reply: Any, status: int = 200) -> Answer:
