@@ -1,10 +1,10 @@
-"""`trimtab eval`: replay, pollute, compare and stress. Each exits with 1 where its result fails."""
+"""`trimtab eval`: replay, pollute, compare and stress, which exit with 1 where their result fails; and suggest."""
 
 import io
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -35,6 +35,7 @@ app = typer.Typer(help="Measure what a policy lets a model see, and what it cost
 
 _STRATEGY = "A preset, a TOML file, or one of the baselines full, keep-last and mask."
 _FILES = "Transcripts, cases or agents' session logs, or folders of them."
+_FILES_OR_STORE = "Name either files or a store. --session, --user and --tenant pick from a store."
 _FAILURES_SHOWN = 20
 """About a screenful. --json has them all."""
 
@@ -127,7 +128,7 @@ def replay(
 
     models = {"upstream": upstream.endpoint(), "summarizer": summarizer.endpoint()}
     if files and (store or session or user or tenant):
-        raise ConfigError("Name either files or a store. --session, --user and --tenant pick from a store.")
+        raise ConfigError(_FILES_OR_STORE)
     if files:
         return output.run(replay, files, policy, window=window, require=require or (), **models)
     owner = {"session": session, "user": user, "tenant": tenant}
@@ -194,6 +195,33 @@ def stress(
 
     story = {"tasks": tasks, "language": language, "seed": seed}
     output.run(stress, policy, window=window, summarizer=summarizer.endpoint(), require=require or (), **story)
+
+
+@app.command()
+def suggest(
+    files: Files = None,
+    store: Annotated[str | None, typer.Option(metavar="PATH|URL", help="Read a store's conversations.")] = None,
+    session: Session = None,
+    user: User = None,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a policy that declares `fields` and `read_only`, from how the agent used each tool."""
+    from trimtab.evaluation import logged, suggest
+
+    if files and (store or session or user or tenant):
+        raise ConfigError(_FILES_OR_STORE)
+    if files:
+        found = suggest(files)
+    else:
+        with Context(store=existing_store(store or os.environ.get("TRIMTAB_STORE"))) as context:
+            found = suggest(logged.stored_cases(context.log, session=session, user=user, tenant=tenant))
+    if as_json:
+        print_json({"tools": list(map(asdict, found))})
+        return
+    opening = "Check these against what each tool does, then try them with `trimtab eval compare`."
+    toml = "\n\n".join([f"# {opening if found else 'Nothing to suggest.'}", *(each.to_toml() for each in found)])
+    typer.echo(toml.encode())  # TOML is UTF-8, whatever the terminal's encoding.
 
 
 def _endpoint(url: str | None, model: str | None, options: str, key_variable: str) -> Endpoint | None:

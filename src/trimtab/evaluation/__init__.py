@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from trimtab.evaluation.pollution import pollute
     from trimtab.evaluation.replay_run import replay
     from trimtab.evaluation.stress_run import stress
+    from trimtab.evaluation.suggestions import suggest
 
 _HOMES = {
     "Case": "cases",
@@ -23,6 +24,7 @@ _HOMES = {
     "replay": "replay_run",
     "replay_store": "logged",
     "stress": "stress_run",
+    "suggest": "suggestions",
 }
 __all__ = [
     "Case",
@@ -35,6 +37,7 @@ __all__ = [
     "replay",
     "replay_store",
     "stress",
+    "suggest",
 ]
 
 

@@ -1,5 +1,6 @@
 """Everything that is derived from a transcript, each part brought up to date only when it is asked for."""
 
+from trimtab.history.fields import FieldUse
 from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
@@ -17,6 +18,7 @@ class Archive:
         self._freshness = Freshness(transcript)
         self._lessons = Lessons(transcript)
         self._rules = Rules(transcript)
+        self._fields, self._fields_read = FieldUse(), 0
 
     @property
     def freshness(self) -> Freshness:
@@ -26,6 +28,12 @@ class Archive:
     @property
     def files(self) -> Files:
         return self.freshness.files
+
+    @property
+    def fields(self) -> FieldUse:
+        self._fields.read(self.transcript.records[self._fields_read :])
+        self._fields_read = len(self.transcript)
+        return self._fields
 
     @property
     def lessons(self) -> Lessons:

@@ -173,6 +173,7 @@ def shorten(draft: Draft, at: int, source: Source, tokens: int) -> None:
         handle=source.handle,
         query=query,
         verbatim=action_of(source).is_on_files or source.kind != "result",
+        unused=draft.archive.fields.unused(source),
     )
     if draft.count(f"{header}\n{body}") < draft.count(draft.shown(at, source)):
         draft.show(at, source, f"{header}\n{body}")

@@ -16,6 +16,7 @@ from trimtab.intake.reducers.tree import MAX_DEPTH, Raw, TooDeepError
 _SMALLEST_CUT = 3 * MARKER_CHARS
 _RARE_SHARE = 0.05
 _SAMPLE = 200
+_FEW = 5
 _SUMMARY_SHARE = 0.15  # The most of a list's room that its ranges may take.
 _SUMMARISED_FROM = 12  # A shorter list is not a table.
 
@@ -26,7 +27,7 @@ class ItemExcerpts:
     def __init__(self, tree: Any, needles: list[str], handle: str, unused: Collection[str] = ()) -> None:
         self._needles, self._handle = needles, handle
         dropped: dict[str, None] = {}
-        self._tree = _without(tree, unused, dropped, 0) if unused else tree
+        self._tree = _without(tree, unused, dropped, 0, False) if unused else tree
         self._notice = marker(f"unused fields {', '.join(map(write, dropped))}", handle) + "\n" if dropped else ""
         self._columns: dict[int, list[columns.Column]] = {}
         self._sizes: dict[int, tuple[Any, int, int]] = {}
@@ -136,20 +137,24 @@ class ItemExcerpts:
         return self._columns[id(node)]
 
 
-def _without(node: Any, keys: Collection[str], dropped: dict[str, None], depth: int) -> Any:
-    """The tree less these fields, which are noted in `dropped`. A record keeps its first, which says what it is."""
+def _without(node: Any, keys: Collection[str], dropped: dict[str, None], depth: int, is_listed: bool) -> Any:
+    """The tree less these fields, which are noted in `dropped`.
+
+    Only the members of long lists and maps lose any: a log that makes one record too big is what was asked for.
+    """
     if depth > MAX_DEPTH:
         raise TooDeepError
     if type(node) is list:
-        return [_without(item, keys, dropped, depth + 1) for item in node]
+        return [_without(item, keys, dropped, depth + 1, is_listed or len(node) > _FEW) for item in node]
     if type(node) is not dict:
         return node
     kept: dict[str, Any] = {}
+    holds_listed = is_listed or (len(node) > _FEW and _is_map(node))
     for key, value in node.items():
-        if kept and key in keys:
+        if is_listed and kept and key in keys:
             dropped[key] = None
         else:
-            kept[key] = value if isinstance(value, str) else _without(value, keys, dropped, depth + 1)
+            kept[key] = value if isinstance(value, str) else _without(value, keys, dropped, depth + 1, holds_listed)
     return kept
 
 

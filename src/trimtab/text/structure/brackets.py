@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-_JSON_MARK = re.compile(r'(?<![^\[{,:\s])"(?:[^"\\\n]|\\.)*+"|[\[\]{},\n]')
+_JSON_MARK = re.compile(r'(?<![^\[{,:\s])"(?:[^"\\\n]|\\.)*+"(?=\s*+[,:\]}]|\r?\n)|[\[\]{},\n]')
 _KEY = re.compile(r'\s*+(?:"((?:[^"\\]|\\.)*+)"|([^:,"\[{]++)):')
+_NULL = re.compile(r"null[,}]")
 _TABLE = re.compile(r"\d+ (?:rows|pairs)\b")
 
 
@@ -18,6 +19,8 @@ class Field(NamedTuple):
     """Its key, or the steps of its column's dotted name."""
     start: int
     end: int
+    is_null: bool = False
+    """Never said of a cell, which cannot go without its column."""
 
 
 @dataclass(slots=True)
@@ -49,8 +52,13 @@ def containers(text: str) -> Container | None:
     return stack[0] if stack else None
 
 
-def fields(text: str) -> Iterator[Field]:
-    """Every field but the first of its record, which says what the record is. A header's names are cells too."""
+def fields(text: str, within: int) -> Iterator[Field]:
+    """The fields in about the first `within` characters. A header's names are cells too.
+
+    The first of each record is left out, since it says what the record is.
+    """
+    if len(text) > within:
+        text = text[: text.find("\n", within, 2 * within) + 1 or within]
     pending = [root] if text[:1] in ("[", "{") and (root := containers(text)) else []
     while pending:
         node = pending.pop()
@@ -60,18 +68,19 @@ def fields(text: str) -> Iterator[Field]:
         elif text[node.start] == "{":
             for start, end in pairwise([*node.commas, node.end]):
                 if key := _KEY.match(text, start, end):
-                    yield Field((key[1] or key[2] or "",), start - 1, end - 1)
+                    yield Field((key[1] or key[2] or "",), start - 1, end - 1, bool(_NULL.match(text, key.end())))
 
 
-def _cells(text: str, table: Container) -> Iterator[Field]:
-    columns: list[tuple[str, ...]] = []
-    column, breaks = 0, set(table.breaks)
+def _cells(text: str, table: Container) -> list[Field]:
+    rows: list[list[tuple[int, int]]] = [[]]
+    breaks = set(table.breaks)
     for start, end in pairwise([*sorted(table.commas + table.breaks), table.end]):
-        if start in breaks:
-            column = 0
-            continue
-        if start < table.breaks[0]:
-            columns.append(tuple(text[start : end - 1].split(".")))
-        if column < len(columns):
-            yield Field(columns[column], start - 1, end - 1)
-        column += 1
+        if start not in breaks:
+            rows[-1].append((start - 1, end - 1))
+        elif start < end:
+            rows.append([])
+    columns = [tuple(text[start + 1 : end].split(".")) for start, end in rows[0]]
+    # A stray quote in a bare string can hide a comma, and a cell must never be taken for its neighbour.
+    if any(len(row) != len(columns) for row in rows):
+        return []
+    return [Field(keys, *span) for row in rows for keys, span in zip(columns, row, strict=True)]

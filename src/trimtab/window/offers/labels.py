@@ -109,27 +109,33 @@ def verdict(archive: Archive, source: Source) -> str:
     if fate and fate.kind != "repeated":
         return f"{word}, but out of date since {fate.by.handle}"
     output = output_of(source)
-    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded" and (fields := source.derived(_plain_fields)):
+    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded" and (fields := _in_use(archive, source)):
         return f"{word}: {fields}{confidence_label(source)}"
     said = output if len(output) <= SHORT_OUTPUT_CHARS and ending.status != "refused" and output else ending.evidence
     return f"{word}: {said}{confidence_label(source)}" if said else word
 
 
-def _plain_fields(result: Source) -> str:
+def _in_use(archive: Archive, result: Source) -> str:
+    fields = result.derived(_plain_fields)
+    unused = archive.fields.unused(result) if fields else ()
+    return clip(", ".join(f"{key}: {value}" for key, value in fields.items() if key not in unused), SHORT_OUTPUT_CHARS)
+
+
+def _plain_fields(result: Source) -> dict[str, object]:
     """A record's short values that its call did not give, and the sizes of its lists."""
     record = (
         parse(result.original) if result.original.startswith("{") and len(result.original) < _COMMAND_READ else None
     )
     if not isinstance(record, dict) or action_of(result).shell or action_of(result).uses:
-        return ""
+        return {}
     given = set(map(str, result.arguments.values()))
-    shown = [
-        f"{key}: [{len(value)}]" if isinstance(value, list) else f"{key}: {value}"
+    shown = {
+        key: [len(value)] if isinstance(value, list) else value
         for key, value in record.items()
         if value and not isinstance(value, dict) and (isinstance(value, list) or len(str(value)) <= _SHORTEST_VALUE * 2)
         if str(value) not in given
-    ]
-    return clip(", ".join(shown), SHORT_OUTPUT_CHARS) if len(shown) > 2 and "data" not in record else ""
+    }
+    return shown if len(shown) > 2 and "data" not in record else {}
 
 
 def output_of(source: Source) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of
+from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
 from trimtab.history.plans import is_planning
 from trimtab.history.transcript import NAMED_CHARS, Source
@@ -44,7 +45,6 @@ _JUST_WRITTEN = 6
 _ROWS_OF_A_KIND = 24
 """More parts than this from one result are filler: the agent can ask again."""
 _TOKENS_A_CALL = 50
-_NULL_FIELD = re.compile(r'("(?:[^"\\]|\\.)*")|(?:,|^)\w+:null(?=[,}])')
 _LINE_RANGE = re.compile(r"\d+,\d+p")
 _LONGEST_RECORD = 20_000
 _FILES_NAMED = 12
@@ -160,7 +160,8 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
             if (identity := source.derived(_record_identity)) and records.setdefault(identity, source) is not source:
                 continue
             budget -= min(len(source.text), NAMED_CHARS)
-            offer = cache(partial(_excerpt, scene, source))
+            thinned = scene.archive.fields.thinned(source)
+            offer = cache(partial(_excerpt, scene, source, thinned))
             nearness = _nearness(scene, source.seq) * (len(source.text) <= 2 * files.UNIT_CHARS)
             if action_of(source).shell and may_change(source):
                 # A failure's details are still to be acted on. Of a long run that passed, the ledger says enough.
@@ -168,7 +169,7 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
                 nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS / 2, 1) / next(commands_since)
             found = [
                 _candidate(scene, part, nearness, offer)
-                for whole in _without_idle_rows(scene, source.derived(_parts))
+                for whole in _without_idle_rows(scene, _in_use(source.derived(_parts), thinned))
                 for part in ([whole] if freshness.holds(source, *whole.unit[:2]) else _holding(scene, source, whole))
                 if not scene.shows(source, *part.unit[:2])
             ]
@@ -212,11 +213,21 @@ def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
             yield Part(part.unit._replace(start=start, end=end, heads=()), names)
 
 
-def _excerpt(scene: Scene, source: Source, start: int, end: int, score: float) -> Offer:
-    label, text = result_label(scene.archive, source), source.text[start:end]
-    if source.text is not source.original and source.text.count(":null") > 1:
-        label, text = f"{label} (null fields omitted)", _NULL_FIELD.sub(lambda found: found[1] or "", text)
-    return scene.quote("passage", source, start, end, label, score, text)
+def _in_use(parts: list[Part], thinned: Thinned) -> list[Part]:
+    """Without what only the unused fields hold."""
+    if not thinned.cuts:
+        return parts
+    left = ((part, thinned.text(*part.unit[:2])) for part in parts)
+    return [
+        Part(part.unit, tuple(name for name in part.names if name in text))
+        for part, text in left
+        if text.strip(",]}\n ")
+    ]
+
+
+def _excerpt(scene: Scene, source: Source, thinned: Thinned, start: int, end: int, score: float) -> Offer:
+    label = result_label(scene.archive, source) + thinned.note
+    return scene.quote("passage", source, start, end, label, score, thinned.text(start, end))
 
 
 def _file_lists(scene: Scene) -> Iterator[Block]:
