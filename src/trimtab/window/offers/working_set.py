@@ -214,15 +214,7 @@ def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
 
 
 def _in_use(parts: list[Part], thinned: Thinned) -> list[Part]:
-    """Without what only the unused fields hold."""
-    if not thinned.cuts:
-        return parts
-    left = ((part, thinned.text(*part.unit[:2])) for part in parts)
-    return [
-        Part(part.unit, tuple(name for name in part.names if name in text))
-        for part, text in left
-        if text.strip(",]}\n ")
-    ]
+    return [part for part in parts if thinned.text(*part.unit[:2]).strip(",\n ")] if thinned.cuts else parts
 
 
 def _excerpt(scene: Scene, source: Source, thinned: Thinned, start: int, end: int, score: float) -> Offer:
