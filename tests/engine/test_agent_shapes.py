@@ -3,7 +3,9 @@
 import json
 import re
 
-from tests.engine.test_client_compaction import SUMMARY, TASK, Client, reads, said, script, step, user
+import pytest
+
+from tests.engine.test_client_compaction import RULE, SUMMARY, TASK, Client, reads, said, script, step, user
 
 FINDING = "No module retries, except the label printer."
 
@@ -65,3 +67,27 @@ def test_files_that_only_a_reminder_names_are_not_recalled():
     reminder = "<system-reminder>part3.py was read earlier, for weight_3_7.</system-reminder>\n"
     assert "trimtab-recall" not in client.send([said("Ready."), user(reminder + "Thanks.")])
     assert "weight_3_7 = 21" in client.send([said("Ready."), user("What is weight_3_7?")])
+
+
+@pytest.mark.parametrize("session", ["s", None])
+@pytest.mark.parametrize("place", ["system", "user"])
+def test_a_reminder_that_is_taken_back_costs_no_compaction(place, session):
+    client, talk, compactions = Client(session=session), [], 0
+    for turn in range(60):
+        asked = f"How is route {turn}?" if turn else TASK
+        ending = [user(asked), {"role": "system", "content": "Answer with edits."}]
+        before = client.fitted.messages[:-1] if turn else []
+        shown = client.replace(*talk, *(ending if place == "system" else [user(f"{asked}\n\nAnswer with edits.")]))
+        compactions += client.fitted.messages[: len(before)] != before
+        assert RULE in shown and shown.count("Answer with edits.") == 1
+        talk += [user(asked), said(" ".join(f"Stop {turn}-{n} keeps to its weight." for n in range(25)))]
+    assert 2 <= compactions <= 8
+    assert client.fitted.conversation.recall("Stop 3-17")
+
+
+def test_words_that_the_user_edits_away_are_not_kept():
+    client = Client()
+    client.work()
+    talk = [*client.history, said("Read.")]
+    client.replace(*talk, user("Go on.\nAlways use the vault key."))
+    assert "vault" not in client.replace(*talk, user("Go on."), said("Going."), user("Thanks."))

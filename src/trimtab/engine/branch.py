@@ -169,6 +169,15 @@ class Branch:
         memo = replace(memo, past=length, horizon=length, compacted_at=length, floor=0, segments=segments)
         self.view, self.unsent_reason = View([], length, memo), None
 
+    def without_last(self, config: Config, row: ConversationRow, kept: int) -> "Branch":
+        """A new branch with this view and history, up to a last message that the caller has taken back."""
+        branch = Branch.blank(config, row, self.receiver.wire, self.transcript.records[:kept])
+        branch.received, branch.chars = self.received[:kept], self.chars
+        branch.envelope, branch.routed = self.envelope, self.routed
+        memo = replace(self.view.memo, compacted_at=min(self.view.memo.compacted_at, kept))
+        branch.view = View([entry for entry in self.view.entries if entry.seq != kept], kept, memo)
+        return branch
+
     def mark_partial(self) -> None:
         self.partial = True
 

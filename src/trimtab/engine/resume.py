@@ -16,6 +16,7 @@ from trimtab.engine.config import Config
 from trimtab.engine.incoming import LOOKED_PAST, Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.past import past_of
+from trimtab.engine.provisional import lasting_length
 from trimtab.jsonio import compact, digest
 from trimtab.store.log import ConversationRow, Match, Owner
 from trimtab.store.relatives import is_lone, was_repeated
@@ -53,15 +54,20 @@ class Resumer:
 
         `partial` allows the request to show only a part of its branch.
         """
-        donor, session = outdated, incoming.owner.session
+        donor, session, passed = outdated, incoming.owner.session, list[Branch]()
         for branch in () if outdated else self._candidates(incoming):
             resumed = self._follow(branch, incoming, partial)
             if resumed and (session or self._is_sole_heir(resumed, incoming)):
                 return resumed
             self._cache.put(branch)
             donor = donor or branch
+            passed.append(branch)
         if not donor and not session:
             donor = self._cache.latest_of(_family(incoming))
+            passed += [donor] if donor else []
+        for branch in passed:
+            if (session or not branch.holds_private) and (kept := lasting_length(branch, incoming)):
+                return self._without_reminder(branch, kept, incoming, now)
         return self._from_log(incoming, now, donor, partial, may_take=donor is outdated)
 
     def _candidates(self, incoming: Incoming) -> Iterator[Branch]:
@@ -91,6 +97,12 @@ class Resumer:
         if partial and branch.partial and (found := overlap.find_in_memory(self._config, branch, incoming)):
             return Resumed(branch, found.end, whole=False)
         return None
+
+    def _without_reminder(self, earlier: Branch, kept: int, incoming: Incoming, now: float) -> Resumed:
+        row = earlier.row if incoming.owner.session else new_row(incoming.owner, earlier.row.family, now)
+        branch, past = earlier.without_last(self._config, row, kept), earlier.view.memo.past
+        branch.match_history(incoming, 0, kept - past, past)
+        return Resumed(branch, kept - past, whole=not past)
 
     def _is_sole_heir(self, resumed: Resumed, incoming: Incoming) -> bool:
         """Whether a request without a session may go on in the branch's conversation, with all that this holds."""

@@ -36,6 +36,9 @@ class Tally:
         for number, call in calls.items():
             manifest, (length, size, before, past_before) = manifests[number], known[call.parent]
             past = manifest.memo.past if manifest.memo else past_before
+            if call.parent is None and manifest.reused_tokens:
+                # It went on from an earlier call, less that one's closing reminder.
+                before = max(known[earlier][2] for earlier in list(known)[-2:])
             added = (
                 wire_named(manifest.wire).read(bodies[one[:DIGEST_CHARS]])
                 for one in call.added[max(past - length, 0) :]
