@@ -13,6 +13,8 @@ from trimtab.engine.call import CallSpec
 from trimtab.engine.config import Config, Hook
 from trimtab.engine.conversation import Conversation, Fitted
 from trimtab.engine.fitter import MAX_MESSAGES, Fitter
+from trimtab.engine.hidden_steps import ClientHistory
+from trimtab.engine.receiving import Receiver
 from trimtab.engine.reference import Reference
 from trimtab.engine.resume import session_id
 from trimtab.engine.workers import Workers
@@ -24,6 +26,7 @@ from trimtab.llm.embeddings import Embedder, EmbedderSource
 from trimtab.llm.summarizer import Summarizer, SummarizerSource
 from trimtab.memory.knowledge import Knowledge
 from trimtab.memory.long_term import Memory
+from trimtab.messages import Request
 from trimtab.policy import Policy, PolicySource
 from trimtab.routing.skills import Router
 from trimtab.store.database import Database, StoreLocation
@@ -50,6 +53,8 @@ class CallOptions(TypedDict, total=False):
     """The request's format: "chat" (the default), "anthropic" or "responses"."""
     observe: bool
     """Log the call as one whose original request was sent instead."""
+    served: int
+    """For the ways in that answer Trimtab's tools: the call's number, from 1, among those made for one reply."""
     preview: bool
     """Only show what would be sent: nothing is logged, and no model is called."""
 
@@ -182,7 +187,16 @@ class Context:
         if self._retention and self._config.clock() >= self._next_sweep:
             self.cleanup()
         observed, preview = options.get("observe", False), options.get("preview", False)
-        spec = CallSpec(limits, model, request.max_tokens, documents, preview=preview, observed=observed, loop=loop)
+        spec = CallSpec(
+            limits,
+            model,
+            request.max_tokens,
+            documents,
+            preview=preview,
+            observed=observed,
+            served=options.get("served", 0),
+            loop=loop,
+        )
         return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, spec))
 
     def attach_client(self) -> None:
@@ -201,6 +215,12 @@ class Context:
         tools = reader.tools_read(plain(request.tools or []), ())
         size += sum(value_tokens(part, count) for part in (*reader.prompt_texts(body), tools))
         return size <= self._config.limits(window, request.model).input_limit
+
+    def client_history(self, request: Request, options: CallOptions) -> ClientHistory:
+        """For the ways in that answer Trimtab's tools, and keep those steps from their client."""
+        owner = self._owned(options.get("tenant"), options.get("user"), options.get("session"))
+        receiver = Receiver(wire_named(options.get("wire", "chat")), self._config.redact)
+        return ClientHistory(self.log.database, owner, receiver, request)
 
     def conversation(
         self, session: str | None = None, *, user: str | None = None, tenant: str | None = None

@@ -17,11 +17,12 @@ from trimtab.engine.conversation import Fitted
 from trimtab.engine.workers import Workers
 from trimtab.errors import BudgetError, ConfigError, InputError, TrimtabError
 from trimtab.jsonio import MAX_DEPTH, compact, plain
-from trimtab.messages import Json, Outcome
+from trimtab.messages import Json, Outcome, Patch
 from trimtab.wire import wire_named
 from trimtab.wire.aside import Answer, with_question
 from trimtab.wire.outcome import read_outcome
 from trimtab.wire.stream import StreamReader
+from trimtab.wire.thinking import THINKING_UNBOUND
 
 T = TypeVar("T")
 Ask = Callable[[Json], Answer | Awaitable[Answer]]
@@ -36,11 +37,14 @@ _MOST_HELD_BYTES = 1 << 20
 class Recovery:
     """What all the calls of one client or server share."""
 
-    def __init__(self, context: Context, *, observe: bool = False, on_error: str = "pass") -> None:
+    def __init__(
+        self, context: Context, *, observe: bool = False, on_error: str = "pass", serve_tools: bool = False
+    ) -> None:
         if on_error not in ("pass", "raise"):
             raise ConfigError(f'on_error is "pass" or "raise", not {on_error!r}.')
         self.context, self.observe, self.on_error = context, observe, on_error
         context.attach_client()
+        self.serve_tools = (serve_tools or context.policy.tools_on_demand) and not observe
         self.counts: Counter[str] = Counter()
         self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()
@@ -49,6 +53,10 @@ class Recovery:
         with self._lock:
             for name, amount in amounts.items():
                 self.counts[name] += amount or 0
+
+    def log_failure(self, consequence: str, error: Exception) -> None:
+        self.count(failures=1)
+        logger.error("%s: %s", consequence, error, exc_info=None if isinstance(error, TrimtabError) else error)
 
     def off_loop(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
         return self._workers.run(work, *arguments)
@@ -92,7 +100,7 @@ class Exchange:
             if self._must_fit or not self._may_pass(error):
                 recovery.count(refusals=1)
                 raise
-            self._log_failure("The request passes through unfitted", error)
+            self._recovery.log_failure("The request passes through unfitted", error)
             return self._send(self.body)
         changed = self.fitted.request != self.body
         if changed and recovery.observe:
@@ -105,7 +113,10 @@ class Exchange:
         """Record a whole reply or an exception. A body comes back if the call deserves a second attempt."""
         outcome = reply if isinstance(reply, Outcome) else read_outcome(reply, status)
         self._record(outcome)
-        if status == 400 and isinstance(reply, bytes) and not outcome.overflow and self._sent is not self.body:
+        is_refused = status == 400 and isinstance(reply, bytes) and not outcome.overflow
+        if is_refused and self._options.get("served") and THINKING_UNBOUND.search(reply):
+            return self._retry(self._unsigned)
+        if is_refused and self._sent is not self.body:
             return self._retry(lambda: wire_named(self._wire).repaired(self._sent, reply))
         return self._retry(self._smaller) if outcome.overflow else None
 
@@ -121,11 +132,11 @@ class Exchange:
             try:
                 self.fitted.record(self.outcome)
             except Exception as error:  # The reply has been paid for, so the caller gets it whatever `on_error` says.
-                self._log_failure("The reply was not recorded", error)
+                self._recovery.log_failure("The reply was not recorded", error)
             try:
                 self._start_summary(self.fitted)
             except Exception as error:
-                self._log_failure("No summary was started", error)
+                self._recovery.log_failure("No summary was started", error)
 
     def _start_summary(self, fitted: Fitted) -> None:
         """Once the reply has come, the provider has the request in its cache."""
@@ -186,13 +197,19 @@ class Exchange:
             logger.warning("The provider's refusal stands. %s", error)
             return None
         except Exception as error:
-            self._log_failure("The provider's refusal stands", error)
+            self._recovery.log_failure("The provider's refusal stands", error)
             return None
         if body is None:
             return None
         self.retried = True
         self._recovery.count(retries=1)
         return self._send(body)
+
+    def _unsigned(self) -> Json:
+        """The client's thinking is void where the hidden steps before it were erased or withheld."""
+        wire = wire_named(self._wire)
+        patched = (wire.patch(raw, Patch(drop_reasoning=True)) for raw in plain(wire.messages_of(self._sent)))
+        return wire.build(self._sent, list(filter(None, patched)))
 
     def _smaller(self) -> Json | None:
         assert self.fitted
@@ -231,10 +248,6 @@ class Exchange:
             return self._recovery.context.has_room_for(self.body, wire=self._wire, window=self._options.get("window"))
         except Exception:
             return True
-
-    def _log_failure(self, consequence: str, error: Exception) -> None:
-        self._recovery.count(failures=1)
-        logger.error("%s: %s", consequence, error, exc_info=None if isinstance(error, TrimtabError) else error)
 
 
 def _too_deep(value: Any) -> bool:

@@ -42,6 +42,9 @@ def serve(
     retention_days: Annotated[
         int | None, typer.Option(min=1, max=36500, help="Erase conversations that are idle for this long.")
     ] = None,
+    serve_tools: Annotated[
+        bool, typer.Option("--serve-tools", help="Let the model search and read what has left its view.")
+    ] = False,
     observe: Annotated[
         bool, typer.Option("--observe", help="Send the originals; log what would have changed.")
     ] = False,
@@ -72,5 +75,13 @@ def serve(
         embedder=embedder,
         retention=retention,
     ) as context:
-        app = App(upstream, context, model=model, upstream_key=upstream_key, observe=observe, on_error=on_error)
+        app = App(
+            upstream,
+            context,
+            model=model,
+            upstream_key=upstream_key,
+            observe=observe,
+            on_error=on_error,
+            serve_tools=serve_tools,
+        )
         access.run(app, host, port, token, OPEN_PATHS)

@@ -28,6 +28,7 @@ class CallSpec:
     preview: bool = False
     observed: bool = False
     """The caller will send its own request, and only wants the log to show what would have changed."""
+    served: int = 0
     loop: asyncio.AbstractEventLoop | None = None
 
 

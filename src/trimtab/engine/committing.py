@@ -56,6 +56,7 @@ def commit(
         model=spec.model or None,
         unsent=bool(spec.demand),
         observed=spec.observed,
+        served=spec.served,
         respelled=tuple(Respelling(seq, arrival.body) for seq, arrival in respelled.items()),
         times=tuple(record.time for record in records) if branch.row.forked_at and branch.number is None else (),
         call=report.call,

@@ -3,11 +3,12 @@
 import logging
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from trimtab.engine.calibrating import after_overflow, after_usage
 from trimtab.engine.call import FinishedCall
 from trimtab.engine.fitter import Fitter
+from trimtab.engine.incoming import LOOKED_PAST
 from trimtab.engine.reference import Reference
 from trimtab.engine.report import Report
 from trimtab.errors import NotFoundError
@@ -16,12 +17,21 @@ from trimtab.messages import Json, Outcome
 from trimtab.store.codec import from_stored, to_stored
 from trimtab.store.log import ConversationRow
 from trimtab.store.manifest import LoggedOutcome
+from trimtab.store.relatives import is_lone
 from trimtab.wire.base import Wire
 from trimtab.wire.outcome import read_outcome
 
 logger = logging.getLogger("trimtab")
 _REPLY_CHARS = 20_000
 """Enough to inspect a reply. The whole of it comes back in the next history."""
+
+
+class Exposure(NamedTuple):
+    """How far what comes of a call might reach another caller."""
+
+    tip: str = ""
+    """The hash of its history, if another caller may send the same."""
+    holds_private: bool = False
 
 
 class FittedRequest:
@@ -75,7 +85,18 @@ class FittedRequest:
 
     def teaches(self, outcome: Outcome) -> bool:
         """Whether recording this outcome may change the next fit. It does not touch the store."""
+        if self._finished.row is None:
+            return False
         return bool(outcome.overflow) or self._after_usage(outcome)[0] != self._finished.calibration
+
+    def exposure(self) -> Exposure:
+        if (reference := self._reference()).owner.session:
+            return Exposure()
+        with reference.borrowed() as branch:
+            links = [record.link for record in branch.transcript.records[-LOOKED_PAST:]]
+            holds_private, tip = branch.holds_private, self._finished.tip
+        earlier = links[: links.index(tip)] if tip in links else []
+        return Exposure() if is_lone(self._fitter.config.log.database, earlier) else Exposure(tip, holds_private)
 
     def _after_usage(self, outcome: Outcome) -> tuple[Calibration, str | None]:
         finished = self._finished

@@ -81,12 +81,14 @@ def wrap(
     tenant: str | None = None,
     observe: bool = False,
     on_error: Literal["pass", "raise"] = "pass",
+    serve_tools: bool = False,
     **settings: Any,
 ) -> Client:
     """A copy of the client that fits each request, records each reply, and retries once after an overflow.
 
     `settings` go to a new `Context`, unless `context` is one to share. Its `create`, `parse` and `stream` also take
-    `session=`, `user=` and `documents=`.
+    `session=`, `user=` and `documents=`. With `serve_tools`, the model can search and read what has left its view, in
+    steps that the caller never sees.
     """
     given: Any = client
     if not wrap_calls.sdk_of(client) or not hasattr(client, "request"):
@@ -101,7 +103,8 @@ def wrap(
     }
     home = None if context else _credentials(client, _lowered(given.default_headers))
     context = context or Context(window, tenant=tenant, **settings)
-    wrapper = Wrapper(type(given).copy(given), Recovery(context, observe=observe, on_error=on_error), defaults, home)
+    recovery = Recovery(context, observe=observe, on_error=on_error, serve_tools=serve_tools)
+    wrapper = Wrapper(type(given).copy(given), recovery, defaults, home)
     wrapper._options({})
     wrapped: Client = wrapper._install()
     return wrapped

@@ -5,15 +5,17 @@ import copy
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from trimtab.context import CallOptions
 from trimtab.engine.same_model import PATIENCE_SECONDS
 from trimtab.errors import BudgetError
 from trimtab.integrations.wrap_body import body_of
+from trimtab.integrations.wrap_serving import Sent, async_served, served
 from trimtab.messages import Json
 from trimtab.recovery import Exchange, Recovery
+from trimtab.serving import Serving, is_served
 from trimtab.wire import wire_at
 from trimtab.wire.aside import REPLAY_HEADERS, Answer, read_answer
 from trimtab.wire.http import SESSION_HEADER, USER_HEADER, error_body
@@ -29,29 +31,33 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
         options, documents = _without_documents(options)
         given = body_of(options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, given, call, must_fit=bool(documents))
 
         def ask(body: Json) -> Answer:
             result = type(client).request(client, cast_to, _aside(client, options, body), **how)
             response = _http_response(result, how)
             return read_answer(result if response is None else response.read())
 
-        exchange.summarise_through(ask)
-        with _refusal_as_400(client):
-            body: Json | None = exchange.begin()
-        while body is not None:
-            try:
-                result = type(client).request(client, cast_to, _with_body(client, options, body), **how)
-            except Exception as error:
-                if (body := exchange.answered(*_failure(error))) is None:
-                    raise
-                continue
-            response = _http_response(result, how)
-            if response is None or response.is_closed or not how.get("stream"):
-                body = exchange.answered(result if response is None else response.read())
-            else:
-                body = _watch(exchange, response)
-        return result
+        def send(exchange: Exchange, own: Any) -> Sent:
+            exchange.summarise_through(ask)
+            with _refusal_as_400(client):
+                body: Json | None = exchange.begin()
+            while body is not None:
+                try:
+                    result = type(client).request(client, cast_to, _with_body(client, own, body), **how)
+                except Exception as error:
+                    if (body := exchange.answered(*_failure(error))) is None:
+                        raise
+                    continue
+                response = _http_response(result, how)
+                if response is None or response.is_closed or not how.get("stream"):
+                    body = exchange.answered(result if response is None else response.read())
+                else:
+                    body = _watch(exchange, response)
+            return result, response
+
+        if is_served(recovery, given, wire):
+            return served(Serving(recovery, given, call, must_fit=bool(documents)), send, options, how)
+        return send(Exchange(recovery, given, call, must_fit=bool(documents)), options)[0]
 
     return fitted_request
 
@@ -63,31 +69,37 @@ def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> C
         options, documents = _without_documents(options)
         given = await recovery.off_loop(body_of, options, sdk_of(client).__name__)
         call: CallOptions = {**options_for(options.headers or {}), "wire": wire, "documents": documents}
-        exchange = Exchange(recovery, given, call, asyncio.get_running_loop(), must_fit=bool(documents))
+        loop = asyncio.get_running_loop()
 
         async def ask(body: Json) -> Answer:
             result = await type(client).request(client, cast_to, _aside(client, options, body), **how)
             response = _http_response(result, how)
             return read_answer(result if response is None else await response.aread())
 
-        exchange.summarise_through(ask, asyncio.get_running_loop())
-        with _refusal_as_400(client):
-            body: Json | None = await recovery.off_loop(exchange.begin)
-        while body is not None:
-            try:
-                result = await type(client).request(client, cast_to, _with_body(client, options, body), **how)
-            except Exception as error:
-                if (body := await recovery.off_loop(exchange.answered, *_failure(error))) is None:
-                    raise
-                continue
-            response = _http_response(result, how)
-            if response is None or response.is_closed or not how.get("stream"):
-                body = await recovery.off_loop(
-                    exchange.answered, result if response is None else await response.aread()
-                )
-            else:
-                body = await _async_watch(recovery, exchange, response)
-        return result
+        async def send(exchange: Exchange, own: Any) -> Sent:
+            exchange.summarise_through(ask, loop)
+            with _refusal_as_400(client):
+                body: Json | None = await recovery.off_loop(exchange.begin)
+            while body is not None:
+                try:
+                    result = await type(client).request(client, cast_to, _with_body(client, own, body), **how)
+                except Exception as error:
+                    if (body := await recovery.off_loop(exchange.answered, *_failure(error))) is None:
+                        raise
+                    continue
+                response = _http_response(result, how)
+                if response is None or response.is_closed or not how.get("stream"):
+                    body = await recovery.off_loop(
+                        exchange.answered, result if response is None else await response.aread()
+                    )
+                else:
+                    body = await _async_watch(recovery, exchange, response)
+            return result, response
+
+        if is_served(recovery, given, wire):
+            serving = await recovery.off_loop(partial(Serving, recovery, given, call, loop, must_fit=bool(documents)))
+            return await async_served(recovery, serving, send, options, how)
+        return (await send(Exchange(recovery, given, call, loop, must_fit=bool(documents)), options))[0]
 
     return fitted_request
 

@@ -42,8 +42,9 @@ class App:
         upstream_key: str | None = None,
         observe: bool = False,
         on_error: str = "pass",
+        serve_tools: bool = False,
     ) -> None:
-        self._recovery = Recovery(context, observe=observe, on_error=on_error)
+        self._recovery = Recovery(context, observe=observe, on_error=on_error, serve_tools=serve_tools)
         self._gateway = Gateway(self._recovery, Upstream(upstream, upstream_key), model)
         self._api = create_api(self._gateway, lambda api: self.running())
         self._stop_exporting = start_exporting()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,6 +18,9 @@ from trimtab.server.caller import Caller
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
 from trimtab.server.responses import HttpError, json_response, refusal, to_bytes
+from trimtab.server.served import served
+from trimtab.serving import Serving
+from trimtab.wire.content import GAP
 from trimtab.wire.stream import StreamReader
 
 _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -71,10 +75,19 @@ class Turn(Response):
         chosen = message.model or dialogue.model
         body = _request(message, dialogue, system, chosen or gateway.model or await gateway.models.only_model(caller))
         options = await gateway.options(caller, self._conversation.session, "chat", body)
+        options["documents"] = message.documents
+        url, headers = (
+            gateway.upstream.url("/v1/chat/completions"),
+            [*caller.credentials, ("content-type", "application/json")],
+        )
         # The log is this client's only history, so nothing may be sent without it.
-        exchange = Exchange(recovery, body, {**options, "documents": message.documents}, must_fit=True)
-        headers = [*caller.credentials, ("content-type", "application/json")]
-        async with gateway.call(exchange, caller, gateway.upstream.url("/v1/chat/completions"), headers) as reply:
+        exchange, serving = Exchange(recovery, body, options, must_fit=True), None
+        if recovery.serve_tools:
+            serving = await recovery.off_loop(partial(Serving, recovery, body, options, must_fit=True, from_log=True))
+        call = (
+            served(gateway, serving, caller, url, headers) if serving else gateway.call(exchange, caller, url, headers)
+        )
+        async with call as reply:
             if not isinstance(reply.content, bytes):
                 await self._relay_text(reply.content)
             elif reply.response.status >= 400:
@@ -82,13 +95,16 @@ class Turn(Response):
                 return Response(reply.content, reply.response.status, waits, reply.response.content_type)
             elif reply.response.status >= 300:
                 raise HttpError(502, f"The upstream answered {reply.response.status}, a redirect. Check --upstream.")
+        exchange = serving.exchange if serving else exchange
         outcome, fitted = exchange.outcome, exchange.fitted
-        assert outcome and fitted
-        if outcome.error or not outcome.reply:
+        if not (outcome and fitted):
+            raise HttpError(502, "The call after a hidden step could not be made. The server's log has the cause.")
+        texts = serving.texts if serving else [outcome.reply]
+        if outcome.error or not (texts and texts[-1]):
             raise HttpError(502, f"The upstream gave no whole reply: {outcome.error or 'it was empty'}.")
-        await recovery.off_loop(dialogue.extend, fitted.report.call, outcome.reply, system, chosen)
+        await recovery.off_loop(dialogue.extend, fitted.report.call, texts[-1], system, chosen)
         told = {"call": fitted.report.call, "tokens": fitted.tokens, "truncated": outcome.truncated}
-        return json_response({"reply": outcome.reply, **told})
+        return json_response({"reply": GAP.join(filter(None, texts)), **told})
 
     async def _relay_text(self, chunks: AsyncIterator[bytes]) -> None:
         reader = StreamReader()

@@ -17,6 +17,7 @@ _COUNTS = {
     "compactions": "Compactions.",
     "overflows": "Requests that the upstream refused as too big.",
     "retries": "Second attempts.",
+    "served_calls": "Calls to Trimtab's own tools that it answered.",
     "failures": "Failures of the store or the engine that a call survived.",
     "refusals": "Calls that were refused without being sent.",
     "provider_errors": "Errors from the upstream, and streams that ended early.",

@@ -7,7 +7,9 @@ from trimtab.recovery import Exchange
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
+from trimtab.server.served import served
 from trimtab.server.side_calls import side_call
+from trimtab.serving import Serving, is_served
 from trimtab.wire import split_side_call, wire_at, wire_of_body, wire_of_client
 
 
@@ -29,7 +31,13 @@ async def proxy(gateway: Gateway, scope: Scope, content: bytes, send: Send) -> N
     if action:
         await _relay(await side_call(gateway, caller, url, wire, body, compacts=action == "compact"), [], send)
         return
-    exchange = Exchange(gateway.recovery, body, await gateway.options(caller, caller.session, wire, body))
+    options = await gateway.options(caller, caller.session, wire, body)
+    if is_served(gateway.recovery, body, wire):
+        serving = await gateway.recovery.off_loop(Serving, gateway.recovery, body, options)
+        async with served(gateway, serving, caller, url, caller.forwarded) as reply:
+            await _relay(reply, _fit_headers(serving.exchange), send)
+        return
+    exchange = Exchange(gateway.recovery, body, options)
     async with gateway.call(exchange, caller, url, caller.forwarded, content) as reply:
         await _relay(reply, _fit_headers(exchange), send)
 

@@ -10,6 +10,7 @@ from trimtab.messages import Json, Patch
 from trimtab.server.caller import Caller
 from trimtab.server.gateway import Gateway, Reply
 from trimtab.server.responses import to_bytes
+from trimtab.serving import Serving, is_served
 from trimtab.window.render import without_fences
 from trimtab.wire import wire_named
 from trimtab.wire.base import Wire, listed
@@ -22,6 +23,8 @@ async def side_call(gateway: Gateway, caller: Caller, url: URL, wire: str, body:
         # Clients count a single message to measure a file or a prompt, and must get its true size.
         if not recovery.observe and (compacts or len(reader.parse(body).history) > 1):
             options = await gateway.options(caller, caller.session, wire, body)
+            if is_served(recovery, body, wire):
+                body = (await recovery.off_loop(Serving, recovery, body, options)).exchange.body
             options["preview"] = not compacts
             body = (await recovery.context.afit_request(body, **options)).request
     headers = [pair for pair in caller.forwarded if pair[0] != "content-encoding"]

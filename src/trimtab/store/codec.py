@@ -37,6 +37,7 @@ FORMAT: dict[type, Json] = {
         "model": None,
         "unsent": False,
         "observed": False,
+        "served": 0,
         "respelled": [],
         "times": [],
         "call": ALWAYS,

@@ -18,7 +18,7 @@ from trimtab.store.database import Database
 from trimtab.store.log import Owner, batches, stored_bytes
 from trimtab.store.manifest import Manifest
 from trimtab.store.relatives import copies_of, shows
-from trimtab.store.schema import bodies, calls, conversations, events, summaries, vectors
+from trimtab.store.schema import bodies, calls, conversations, events, hidden_steps, summaries, vectors
 
 ERASED = "[erased]"
 
@@ -82,6 +82,7 @@ def _erase(connection: Connection, *conditions: Any) -> int:
         connection.execute(delete(events).where(events.c.conversation.in_(batch)))
         connection.execute(delete(summaries).where(summaries.c.conversation.in_(batch)))
         connection.execute(delete(vectors).where(vectors.c.conversation.in_(batch)))
+        connection.execute(delete(hidden_steps).where(hidden_steps.c.conversation.in_(batch)))
         memories.erase_conversation(connection, *batch)
     for family in {row.family for row in gone}:
         erase_unowned_bodies(connection, family)

@@ -3,6 +3,12 @@
 from sqlalchemy import Connection, LargeBinary
 
 _STATEMENTS = (
+    """CREATE TABLE trimtab_hidden_steps (
+        reply TEXT NOT NULL, place INTEGER NOT NULL, follows TEXT NOT NULL, conversation TEXT NOT NULL,
+        scope TEXT NOT NULL, opening TEXT NOT NULL, heir TEXT, json {bytes} NOT NULL,
+        PRIMARY KEY (reply, place, follows))""",
+    "CREATE INDEX ix_trimtab_hidden_steps_conversation ON trimtab_hidden_steps (conversation)",
+    "CREATE INDEX ix_trimtab_hidden_steps_scope ON trimtab_hidden_steps (scope)",
     "ALTER TABLE trimtab_calls ADD COLUMN ending TEXT",
     "CREATE INDEX ix_trimtab_calls_ending ON trimtab_calls (ending)",
     """CREATE TABLE trimtab_summaries (

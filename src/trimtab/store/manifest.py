@@ -43,6 +43,8 @@ class Manifest:
     """It was made by `compact()` or a rollback."""
     observed: bool = False
     """The caller sent its own request instead."""
+    served: int = 0
+    """Where Trimtab answers its own tools: the call's number, from 1, among those made for one reply."""
     respelled: Sequence[Respelling] = ()
     times: Sequence[float] = ()
     """For a fork's first call: when each message that it repeats first arrived."""

@@ -63,6 +63,20 @@ vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
+hidden_steps = Table(
+    "trimtab_hidden_steps",
+    metadata,
+    Column("reply", Text, primary_key=True),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("follows", Text, primary_key=True),
+    Column("conversation", Text, nullable=False, index=True),
+    # Digests of the session, or else of the owner and the first message; and of the first few messages.
+    Column("scope", Text, nullable=False, index=True),
+    Column("opening", Text, nullable=False),
+    Column("heir", Text),
+    Column("json", LargeBinary, nullable=False),
+)
+
 events = Table(
     "trimtab_events",
     metadata,

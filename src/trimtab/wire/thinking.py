@@ -13,6 +13,8 @@ GATEWAY_KEYS = ("reasoning_details", "thinking_blocks")
 PLAIN_KEYS = ("reasoning_content", "reasoning")
 THINKING_MISSING = re.compile(rb"must start with a thinking block|Expected `thinking` or `redacted_thinking`")
 """Claude's refusal of an open tool round whose thinking was removed."""
+THINKING_UNBOUND = re.compile(rb"bound to a different conversation|Invalid `signature` in `thinking`")
+"""Its refusal of thinking that came after something which the request lacks."""
 _ID = re.compile(r"[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){6,}")  # A UUID or a hex digest. Claude's signatures are base64.
 _CHARS_A_TOKEN = 4  # Of English prose.
 

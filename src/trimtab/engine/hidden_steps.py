@@ -1,0 +1,174 @@
+"""Keeping the steps that a client never saw, and putting them back into the histories that it sends later.
+
+A reply is known by its words and the ids of its calls, which survive however a client rebuilds it. In a session, the
+message before it must match too. Without one, all that came before must, since callers are told apart by nothing else.
+Steps may also repeat a system prompt or a document. So a request that was not given the same gets them only if it is
+the first to go on from a history that was sent once.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from trimtab.engine.fitted_request import Exposure
+from trimtab.engine.incoming import Incoming, chain_of
+from trimtab.engine.receiving import Receiver
+from trimtab.jsonio import compact, digest, plain
+from trimtab.messages import Json, Message, Patch, Request
+from trimtab.store import hidden_steps
+from trimtab.store.database import Database
+from trimtab.store.hidden_steps import Steps
+from trimtab.store.log import Owner
+from trimtab.store.relatives import was_repeated
+from trimtab.wire.splicing.base import with_markers_of
+
+_OPENING_MESSAGES = 5
+"""One more than the longest head that a client keeps when it drops old messages, so these show that it has."""
+
+
+class ClientHistory:
+    """The history of one request, as the client sent it."""
+
+    def __init__(self, database: Database, owner: Owner, receiver: Receiver, request: Request) -> None:
+        self._database, self._receiver, self._request = database, receiver, request
+        self._messages = messages = request.history
+        self._incoming = Incoming(owner, Receiver(receiver.wire, None), messages, 0)
+        self._session = owner.session
+
+    def restored(self) -> list[Any]:
+        """The messages with each reply that had hidden steps replaced by what the model really said and was told."""
+        restored: list[Any] = []
+        done = 0
+        for at, steps in sorted(self._found().items()):
+            if at >= done:
+                shown = self._messages[at : at + len(self._reply_at(at))]
+                restored += [*self._messages[done:at], *self._whole(steps.kept, plain(shown))]
+                done = at + len(shown)
+        return restored + self._messages[done:] if done else self._messages
+
+    def keep(self, conversation: str, shown: list[Json], steps: list[Json], last: list[Json], risk: Exposure) -> None:
+        """The client got `shown` for `steps`, which `safe` made, and then `last`."""
+        wire, place = self._receiver.wire, len(self._messages)
+        kept = {"steps": steps, "last": self._receiver.redacted(last)}
+        if risk.tip:
+            kept |= {"tip": risk.tip, "prompt": "" if risk.holds_private else self._prompt}
+        if kept["last"] != last:
+            kept["identities"] = list(map(self._receiver.identity, last))
+        found = Steps(self._key(place, map(wire.read, shown)), place, self._incoming.identity(place - 1), kept)
+        hidden_steps.add(self._database, conversation, self._scope, self._opening(place), found)
+
+    def link(self, conversation: str, shown: str, real: str, answers: list[Json]) -> None:
+        """The client knows a reply that the provider keeps by another id, or has not seen all of its calls."""
+        found = Steps(digest(self._incoming.seed + shown), 0, "", {"id": real, "answers": self.safe(answers)})
+        hidden_steps.add(self._database, conversation, "", "", found)
+
+    def linked(self, shown: str) -> tuple[str, list[Json]]:
+        """The id to go on from, and the answers that the provider still waits for."""
+        found = hidden_steps.behind(self._database, [digest(self._incoming.seed + shown)])
+        return (found[0].kept["id"], found[0].kept["answers"]) if found else (shown, [])
+
+    def safe(self, messages: list[Json]) -> list[Json]:
+        """A step as it may be stored. The model must get it like that from the start, or the cache would not hold."""
+        redacted = self._receiver.redacted(messages)
+        return [one for old, new in zip(messages, redacted, strict=True) if (one := self._unsigned(new, new == old))]
+
+    def _unsigned(self, message: Json, is_exact: bool) -> Json | None:
+        return message if is_exact else self._receiver.wire.patch(message, Patch(drop_reasoning=True))
+
+    def _found(self) -> dict[int, Steps]:
+        known = hidden_steps.places(self._database, self._scope)
+        length = len(self._messages)
+        fixed = {place for opening, place in known if place < length and opening == self._opening(place)}
+        # A client that drops its old messages moves the rest forward.
+        moved = bool(self._session) and any(opening != self._opening(place) for opening, place in known)
+        replies = {at: reply for at in (range(length) if moved else sorted(fixed)) if (reply := self._reply_at(at))}
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for at, reply in replies.items():
+            places[self._key(at, reply)].append(at)
+        found, first = {}, min(replies, default=0)
+        for steps in sorted(hidden_steps.behind(self._database, places) if places else (), key=lambda one: one.place):
+            for at in reversed(places[steps.reply]):
+                follows = at and self._incoming.identity(at - 1) == steps.follows
+                has_moved = moved and at < steps.place and at not in found
+                if (follows and at == steps.place) or (has_moved and (follows or at == first)):
+                    if self._may_have(steps, at + len(replies[at])):
+                        found[at] = steps
+                    break
+        return found
+
+    def _may_have(self, steps: Steps, after: int) -> bool:
+        if "tip" not in steps.kept or steps.kept["prompt"] == self._prompt:
+            return True
+        if after == len(self._messages) or was_repeated(self._database, steps.kept["tip"]):
+            return False
+        heir = self._incoming.identity(after)
+        return steps.heir == heir if steps.heir else hidden_steps.inherit(self._database, steps, heir)
+
+    @cached_property
+    def _prompt(self) -> str:
+        wire, request = self._receiver.wire, self._request
+        tools = list(map(wire.tool_name, request.tools or ()))
+        return digest(compact(plain([request.lead, wire.prompt_texts(request.body), tools])))
+
+    def _reply_at(self, at: int) -> list[Message]:
+        """The reply that begins here, which some formats spread over several messages."""
+        wire = self._receiver.wire
+        if at and wire.itemised and self._read(at - 1).role == "assistant":
+            return []
+        following = map(self._read, range(at, len(self._messages) if wire.itemised else at + 1))
+        return list(takewhile(lambda message: message.role == "assistant", following))
+
+    def _read(self, at: int) -> Message:
+        return self._receiver.wire.read(plain(self._messages[at]))
+
+    def _key(self, place: int, reply: Iterable[Message]) -> str:
+        said = list(reply)
+        words = "".join(word for message in said for word in message.text.split())
+        calls = [call.id for message in said for call in message.calls]
+        return digest(compact([self._scope if self._session else self._chain[place - 1], words, calls]))
+
+    @cached_property
+    def _scope(self) -> str:
+        return digest(self._incoming.seed + ("" if self._session else self._incoming.identity(0)))
+
+    @cached_property
+    def _chain(self) -> list[str]:
+        return chain_of(self._scope, list(map(self._identity, range(len(self._messages)))))
+
+    def _identity(self, at: int) -> str:
+        return self._receiver.identity(plain(self._messages[at]))
+
+    def _opening(self, place: int) -> str:
+        return digest("".join(map(self._incoming.identity, range(min(place, _OPENING_MESSAGES, len(self._messages))))))
+
+    def _whole(self, kept: Json, shown: list[Json]) -> list[Json]:
+        last = kept["last"]
+        if "identities" in kept:
+            # The client's copy has what redaction took out of the last reply.
+            originals: defaultdict[str, deque[str]] = defaultdict(deque)
+            _pair(self._receiver.redacted(shown), shown, originals)
+            mended = zip(_unredacted(last, originals), kept["identities"], strict=True)
+            last = [one for raw, was in mended if (one := self._unsigned(raw, self._receiver.identity(raw) == was))]
+        whole = [*kept["steps"], *last]
+        return [*whole[:-1], with_markers_of(shown, whole[-1])]
+
+
+def _pair(redacted: Any, original: Any, originals: defaultdict[str, deque[Any]]) -> None:
+    """Note what each redacted text stood for, in order."""
+    if isinstance(original, dict | list):
+        values = (held.values() if isinstance(held, dict) else held for held in (redacted, original))
+        for safe, whole in zip(*values, strict=True):
+            _pair(safe, whole, originals)
+    elif redacted != original:
+        originals[redacted].append(original)
+
+
+def _unredacted(value: Any, originals: defaultdict[str, deque[Any]]) -> Any:
+    """From the end, since the client's copy begins with what the earlier replies said."""
+    if isinstance(value, list):
+        return [_unredacted(item, originals) for item in reversed(value)][::-1]
+    if isinstance(value, dict):
+        return dict(zip(value, _unredacted(list(value.values()), originals), strict=True))
+    return originals[value].pop() if originals.get(value) else value
