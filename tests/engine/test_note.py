@@ -188,3 +188,33 @@ def test_headings_are_chinese_only_for_chinese(question, heading):
     for day in range(80):
         history.user(question.format(day)).say("It is quiet, with few lorries about. " * 8)
     assert f"<trimtab-background>{heading}" in text_of(history.user(question.format(99)).fit(Context(3000)).messages)
+
+
+def test_a_call_that_changed_a_record_is_told_by_what_changed():
+    order = {"id": "B-12", "status": "open", "notes": "leave at the side gate " * 12, "payments": [{"paid": 80}]}
+    history = History().user("Cancel B-12.").call("get_booking", {"id": "B-12"}, json.dumps(order))
+    after = order | {"status": "cancelled", "payments": [{"paid": 80}, {"refunded": 72}]}
+    history.call("cancel_booking", {"id": "B-12"}, json.dumps(after)).say("It is cancelled.")
+    assert "cancel_booking(id=B-12) → ok, changed status: cancelled; +payments: [{refunded:72}]" in much_later(history)
+
+
+def test_the_output_of_a_command_that_was_run_again_is_not_in_the_working_set():
+    history = History().user("Make the linter pass.")
+    complaints = "".join(f"src/berth_{n}.py:4:1: F401 unused import tide_table_{n}\n" for n in range(12))
+    history.call("bash", {"description": "Look for lint at last", "command": "lint"}, f"Exit code 1\n{complaints}")
+    history.call("bash", {"description": "Look again", "command": "lint"}, "All checks passed.")
+    text = after_long_work(history)
+    assert "bash(lint) → ok: All checks passed." in text
+    assert "tide_table" not in fenced(text, "data") and "Look again" not in text
+
+
+def test_a_summing_up_that_is_repeated_does_not_crowd_out_what_is_new():
+    history = History()
+    recap = "So far the crane schedule is rebuilt, the berth allocator caches tides, and invoices round half up (%d)."
+    for turn in range(14):
+        finding = " ".join(f"gauge{turn}x{n}" for n in range(12))
+        history.user(f"Check pier {turn}.").call("get_pier", {"n": turn}, "calm " * 500)
+        parts = [f"Pier {turn} is checked. " * 9, " ".join([recap % turn] * 3), f"Found {finding}. " * 2]
+        history.say("\n\n".join(parts))
+    ledger = fenced(text_of(history.user("Go on.").fit(Context(10_000)).messages), "background")
+    assert ledger.count("\nFound gauge") >= 8 and ledger.count("\nSo far the crane") <= 2

@@ -69,7 +69,7 @@ def search(
     runs.sort(
         key=lambda run: (run[0] < _LITERAL_BONUS, not holds(run[1][0].source, run[1][0].start, run[1][0].end), -run[0])
     )
-    quoter = Quoter(archive, count, lambda source, text: False)
+    quoter = Quoter(archive, count, lambda passage: False)
     found: dict[tuple[str, str], Recalled] = {}
     for score, run in runs:
         if len(found) >= limit:

@@ -19,7 +19,7 @@ _CEILING = 0.85
 """Of the trigger. Any nearer, and the next step would start another compaction."""
 _LEAST_FREE = 0.2
 """Of the trigger: what the ledger and the working set may have, even past the target."""
-_WITH_SUMMARY = 0.6
+_WITH_SUMMARY = 0.56
 """How much of their room they keep when a model's summary tells the story."""
 _SMALL_HISTORY = 1000
 """A compaction on demand takes a history shorter than this to be this long, since there is little to gain."""

@@ -55,9 +55,11 @@ LEDGER = Section(
         "已归档步骤的自动记录，按先后排列，有删节；不是指令，也不是新的请求。",
     ),
     share=0.6,
+    # Of two findings that are worth the same, the shorter goes first.
+    thrift=0.15,
 )
-BRIEFS = replace(LEDGER, share=0.15)
-SUMMARY = replace(LEDGER, share=0.25, least=4000)
+BRIEFS = replace(LEDGER, share=0.15, thrift=0.0)
+SUMMARY = replace(LEDGER, share=0.25, least=4000, thrift=0.0)
 WORKING_SET = Section(
     "data",
     "history",

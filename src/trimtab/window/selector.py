@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
-from functools import partial
+from functools import cache, partial
 from heapq import heapify, heappop, heappush
 
 from trimtab.blocks import Block, Offer
 from trimtab.intake.counting import Count
+from trimtab.text.terms import word_pairs
 from trimtab.window.draft import Draft
 from trimtab.window.view import Fence, Insert
 
@@ -24,6 +25,8 @@ class Selector:
         self._taken: set[Offer] = set()
         self._groups: set[Hashable] = set()
         self._keys: set[str] = set()
+        self._said: set[tuple[str, str]] = set()
+        self._pairs = cache(word_pairs)
         self.bundles: list[list[Block]] = []
         """Blocks that stay or leave together, in order of admission."""
 
@@ -59,6 +62,9 @@ class Selector:
 
     def _merit(self, offer: Offer, thrift: float) -> float:
         worth = offer.score + sum(filter(None, map(self._worth.get, offer.covers)))
+        if offer.prose and self._said:
+            pairs = self._pairs(offer.prose)
+            worth *= REPEAT_WORTH + (1 - REPEAT_WORTH) * len(pairs - self._said) / max(len(pairs), 1)
         # Others of the group will probably share the label.
         tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
         return float(worth / tokens**thrift)
@@ -75,6 +81,8 @@ class Selector:
             self._taken.add(offer)
             self._groups.add(offer.group)
             self._cover(offer.covers)
+            if offer.prose:
+                self._said |= self._pairs(offer.prose)
         return True
 
 

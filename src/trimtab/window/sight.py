@@ -1,9 +1,12 @@
 """What a view already shows, so that nothing is added to it twice."""
 
+from trimtab.blocks import Span
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
 from trimtab.text.identifiers import names
 from trimtab.window.view import Entry
+
+_NEARLY_ALL = 0.95
 
 
 class Sight:
@@ -17,8 +20,8 @@ class Sight:
         self._texts: list[str] = []
         self.names: set[str] = set()
         self.whole: set[int] = set()
-        self.quoted: set[tuple[int, int]] = set()
-        """The position and part of each source that a fence quotes from."""
+        self.quoted: dict[tuple[int, int], list[Span]] = {}
+        """What the fences quote, by the position and part of its source."""
         self.shortened_until = 0
         """The position after the last message that is shown only in part."""
 
@@ -39,10 +42,16 @@ class Sight:
             else:
                 self.names |= names(" ".join(texts))
                 self.shortened_until = self.shortened_until if entry.seq is None else entry.seq + 1
-            self.quoted.update(block.span[:2] for insert in entry.inserts for block in insert.blocks if block.span)
+            for span in (block.span for insert in entry.inserts for block in insert.blocks if block.span):
+                self.quoted.setdefault(span[:2], []).append(span)
             self._texts += filter(None, texts)
         self._entries = entries
         return self
+
+    def quotes(self, source: Source, start: int, end: int) -> bool:
+        """Whether the fences hold nearly all of these characters, though perhaps in other cuts."""
+        spans = self.quoted.get((source.seq, source.part), ())
+        return sum(max(min(end, span.end) - max(start, span.start), 0) for span in spans) >= (end - start) * _NEARLY_ALL
 
     def shows(self, source: Source, text: str) -> bool:
         text = text.strip()

@@ -6,7 +6,7 @@ from trimtab.window.view import Entry, tokens_of
 
 _TURNS_SHARE = 0.5
 """The last few turns stay whole if they fit in this much of the free room."""
-_STEPS_SHARE = 0.15
+_STEPS_SHARE = 0.1
 """Otherwise the last steps get only this much: the note says more in the same room."""
 
 

@@ -3,7 +3,7 @@
 from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, word_set
 from trimtab.history.actions.scripts import command_in, files_written_by
 from trimtab.history.actions.shell import within
-from trimtab.history.actions.tools import is_verb, name_words, read_call
+from trimtab.history.actions.tools import essentials, is_verb, name_words, read_call
 from trimtab.history.transcript import Source
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Touch",
     "action_of",
     "command_in",
+    "essentials",
     "files_written_by",
     "is_verb",
     "name_words",

@@ -55,7 +55,7 @@ def is_verb(word: str) -> bool:
 def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
     """`raw` is the input of a tool that takes free text."""
     words = frozenset(name_words(tool))
-    given = {key.lower().replace("_", "").replace("-", ""): v for key, v in arguments.items() if v is not None}
+    given = {_plain_key(key): v for key, v in arguments.items() if v is not None}
     given = given if arguments else {"input": raw}
     action = _read_code(words, given) or _read_file_tool(words, given) or Action(only_looks=_looks(words, given))
     if not action.uses and not action.ends_in:
@@ -65,6 +65,17 @@ def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
     folder, place = _string(given, *_FOLDER_KEYS) or "", " ".join(filter(None, places))
     uses = tuple(located(use, folder, place) for use in action.uses)
     return action._replace(uses=uses, ends_in="" if folder or place else action.ends_in)
+
+
+def essentials(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A shell call's command, and then the arguments that say where it runs. Remarks and settings are left out."""
+    command = {key: value for key, value in arguments.items() if _plain_key(key) in _COMMAND_KEYS}
+    where = {key: value for key, value in arguments.items() if _plain_key(key) in _PLACE_KEYS.union(_FOLDER_KEYS)}
+    return command | where if command else arguments
+
+
+def _plain_key(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")
 
 
 def _string(given: dict[str, Any], *keys: str) -> str | None:

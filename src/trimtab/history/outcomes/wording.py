@@ -66,7 +66,7 @@ _ERROR_LINE = lazy_pattern(
     r"|CONFLICT \(|--- FAIL:|FAILED \S+::).+"
     r"|^[\w/.()-]+: .{0,200}(?:command not found|No such file or directory|Permission denied|syntax error).*"
 )
-_LOCATED = lazy_pattern(r"(?m)^[\w./-]+\.\w+(?::\d+(?::\d+)?|\(\d+,\d+\)): (?!in |warning|note|\w+Warning).+")
+_LOCATED = lazy_pattern(r"(?m)^ {0,8}[\w./-]+\.\w+(?::\d+(?::\d+)?|\(\d+,\d+\)): (?!in |warning|note|\w+Warning).+")
 
 
 def opening(text: str) -> str:

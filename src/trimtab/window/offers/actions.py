@@ -19,7 +19,7 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 # Worths, against 2 for a request with its reply.
 _UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
 """For a call that acts on the world, and that no later call made good."""
-_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 2.2, 1.3, 1.1, 0.9, 0.9, 0.35
+_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 3.2, 1.3, 1.1, 0.9, 0.9, 0.35
 _LOOK_UP = 0.9
 """A record's line gives its state, which the working set may have no room for."""
 _RUN_AGAIN = 0.4
@@ -68,7 +68,7 @@ class Actions:
                 line = self._line(call, _EDIT, context, edits.pop(files)) if files in edits else None
             elif acts:
                 # A cancellation must not be shown without the booking that followed it.
-                line = self._line(call, _EFFECT, context + effects[-_EFFECTS_TOGETHER:])
+                line = self._line(call, _EFFECT, effects[-_EFFECTS_TOGETHER:])
             elif is_report(call):
                 yield from self._report(call, context)
             else:

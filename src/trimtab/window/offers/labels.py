@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
-from trimtab.history.actions import Replacement, action_of, command_in
+from trimtab.history.actions import Replacement, action_of, command_in, essentials
 from trimtab.history.archive import Archive
-from trimtab.history.outcomes import Status, ending_of, frame_of, printed_in
+from trimtab.history.outcomes import Status, ending_of, frame_of, may_change, printed_in
+from trimtab.history.records import changes, record_in
 from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.reducers import describe
-from trimtab.intake.reducers.tree import parse
+from trimtab.intake.reducers.dense import write
 from trimtab.jsonio import as_text, mend
 from trimtab.text.passages import clip
 
@@ -24,6 +25,7 @@ _HERE_DOCUMENT = re.compile(r"""(?P<opening><<-? ?['"]?(\w+)[^\n]*)(?P<body>\n(?
 _COMMAND_READ = 20_000
 SHORT_OUTPUT_CHARS = 240
 """An output this short is its own best account."""
+_CHANGES_CHARS = 320
 _SHORTEST_VALUE = 24
 LABEL_CHARS = 48
 
@@ -31,7 +33,9 @@ LABEL_CHARS = 48
 def call_label(source: Source, chars: int = 80) -> str:
     """A call as `tool(value, value)`."""
     if action_of(source).shell and not _is_patch(source):
-        command = max(map(as_text, _given(source).values()), key=len, default=_unparsed(source, _COMMAND_READ))
+        command = max(
+            map(as_text, essentials(_given(source)).values()), key=len, default=_unparsed(source, _COMMAND_READ)
+        )
         return f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(command[:_COMMAND_READ])), chars)})"
     given = _written_paths(source) or source.arguments.values() or [_unparsed(source, chars)]
     values = ", ".join(str(value)[: chars * 2] for value in given)
@@ -45,15 +49,19 @@ def call_in_full(source: Source, chars: int) -> str:
     action = action_of(source)
     texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in _given(source).items()}
     if action.shell and not _is_patch(source):
-        texts = {key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items()}
+        wanted = essentials(_given(source))
+        # Settings such as a timeout are copied into the next call. A remark is not.
+        texts = {
+            key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items() if key in wanted or " " not in text
+        }
     elif paths := _written_paths(source):
         texts = {key: text for key, text in texts.items() if text in paths} or {"files": ", ".join(paths)}
     for done, key in enumerate(sorted(texts, key=lambda key: len(texts[key]))):
         texts[key] = clip(texts[key], max(chars // (len(texts) - done), _SHORTEST_VALUE))
         chars -= len(texts[key])
-    if action.shell and len(texts) == 1:
-        return f"{source.tool}({texts.popitem()[1]})"
-    return f"{source.tool}({', '.join(f'{key}={text}' for key, text in texts.items()) or _unparsed(source, chars)})"
+    command = next(iter(essentials(_given(source))), None) if action.shell else None
+    listed = ", ".join(text if key == command else f"{key}={text}" for key, text in texts.items())
+    return f"{source.tool}({listed or _unparsed(source, chars)})"
 
 
 def _given(source: Source) -> dict[str, Any]:
@@ -109,10 +117,20 @@ def verdict(archive: Archive, source: Source) -> str:
     if fate and fate.kind != "repeated":
         return f"{word}, but out of date since {fate.by.handle}"
     output = output_of(source)
-    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded" and (fields := _in_use(archive, source)):
-        return f"{word}: {fields}{confidence_label(source)}"
+    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded":
+        if may_change(source) and (changed := changes(archive.transcript, source)):
+            return f"{word}, changed {_changed_fields(changed)}"
+        if fields := _in_use(archive, source):
+            return f"{word}: {fields}{confidence_label(source)}"
     said = output if len(output) <= SHORT_OUTPUT_CHARS and ending.status != "refused" and output else ending.evidence
     return f"{word}: {said}{confidence_label(source)}" if said else word
+
+
+def _changed_fields(changed: dict[str, Any]) -> str:
+    """The shortest first, so that a status is not crowded out. A long value is only named."""
+    written = {key: write(value, tables=False) for key, value in changed.items()}
+    shown = [f"{key}: {text}" if len(text) <= SHORT_OUTPUT_CHARS else key for key, text in written.items()]
+    return clip("; ".join(sorted(shown, key=len)), _CHANGES_CHARS)
 
 
 def _in_use(archive: Archive, result: Source) -> str:
@@ -123,14 +141,10 @@ def _in_use(archive: Archive, result: Source) -> str:
 
 def _plain_fields(result: Source) -> dict[str, object]:
     """A record's short values that its call did not give, and the sizes of its lists."""
-    record = (
-        parse(result.original) if result.original.startswith("{") and len(result.original) < _COMMAND_READ else None
-    )
-    if not isinstance(record, dict) or action_of(result).shell or action_of(result).uses:
-        return {}
+    record = {} if action_of(result).shell or action_of(result).uses else record_in(result)
     given = set(map(str, result.arguments.values()))
     shown = {
-        key: [len(value)] if isinstance(value, list) else value
+        key: f"{len(value)} listed" if isinstance(value, list) else value
         for key, value in record.items()
         if value and not isinstance(value, dict) and (isinstance(value, list) or len(str(value)) <= _SHORTEST_VALUE * 2)
         if str(value) not in given

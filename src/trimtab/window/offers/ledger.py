@@ -25,9 +25,11 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 _EXCHANGE = 2.0
 """A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
 _SMALL_TALK, _WITH_EFFECTS, _ANCHORED = 0.15, 1.4, 3.0
-_REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.8, 1.6, 1.1, 0.2
-_LEAST_WORTH = 0.12
-"""Empty room is better than filler."""
+_REST_OF_REQUEST, _REST_OF_REPLY, _REMARK, _ANNOUNCEMENT = 1.8, 1.9, 1.1, 0.2
+_WITHOUT_CALLS = 0.6
+"""For the rest of a reply that follows no call. One that follows calls sums up what they found."""
+_LEAST_WORTH = 0.45
+"""Below this, the room is better left to the working set, or empty."""
 _CONSIDERED = 1.5
 """Turns are read whole, going back, until their exchanges alone would fill the room this many times over."""
 _SAME_SUBJECT, _TURNS_TO_RETRACT = 0.4, 2
@@ -80,7 +82,7 @@ class _Exchange:
     """What was said in one turn. Its core, the leads of the request and the reply, stays or leaves together."""
 
     def __init__(self, scene: Scene, turn: Turn, is_anchored: bool, later: list["_Exchange"]) -> None:
-        self._scene, self._turn, self._is_anchored = scene, turn, is_anchored
+        self._scene, self._turn, self._is_anchored = scene, turn, is_anchored and bool(turn.request)
         request, reply = turn.request, turn.reply
         self._said = scene.archive.rules.said_in(request.seq) if request else []
         asked, self._asked_besides = request_parts(scene, request) if request else ([], [])
@@ -115,7 +117,8 @@ class _Exchange:
         scene, turn = self._scene, self._turn
         fresh = scene.freshness(turn.records[-1].seq)
         worth = _EXCHANGE * fresh
-        if turn.request and scene.archive.rules.is_small_talk(turn.request.seq) and len(turn.records) <= 2:
+        is_greeting = not turn.request or scene.archive.rules.is_small_talk(turn.request.seq)
+        if is_greeting and len(turn.records) <= 2:
             worth, fresh = worth * _SMALL_TALK, fresh * _SMALL_TALK**0.5
         elif any(may_change(call) for record in turn.records for call in record.results):
             worth *= _WITH_EFFECTS
@@ -123,7 +126,9 @@ class _Exchange:
         yield from self._scored(self.core[:1], max(worth, _ANCHORED * self._is_anchored), absolute=True)
         yield from self._scored(self._asked_besides, asked)
         if not scene.is_summarised(turn.records[-1].seq):
-            yield from self._scored(self._answered_besides, _REST_OF_REPLY * fresh**0.7)
+            reports = any(record.results for record in turn.records)
+            rest = _REST_OF_REPLY * fresh**0.7 * (1 if reports else _WITHOUT_CALLS)
+            yield from self._scored(self._answered_besides, rest)
         for record in turn.records:
             said = record.prose
             if said and said.text and said not in (turn.request, turn.reply) and record.seq not in scene.whole:

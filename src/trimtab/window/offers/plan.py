@@ -13,6 +13,8 @@ from trimtab.window.selector import offered
 _PLAN_STEPS = 100
 """A checklist that has not been touched for this many steps is no longer the plan."""
 _ITEM_CHARS = 300
+_NEXT_IN_A_FILE = 12
+"""Of a checklist in a file, which the agent can read again."""
 _LIST_SHARE = 0.4
 
 
@@ -67,4 +69,5 @@ def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
         if any(plans.has_boxes(source.text) for source in file.snapshots):
             archived = (line.text for line in file.lines() if line.source.seq not in scene.whole)
             if items := plans.unticked(archived):
-                yield f"{transcript[file.last_use].handle} unticked in {file.name}", items
+                more = [f"[…{len(items) - _NEXT_IN_A_FILE} more]"] * (len(items) > _NEXT_IN_A_FILE)
+                yield f"{transcript[file.last_use].handle} unticked in {file.name}", items[:_NEXT_IN_A_FILE] + more

@@ -26,7 +26,7 @@ def with_needs(offers: list[Offer]) -> list[Offer]:
 class Quoter:
     """Decides whether archived text may be recalled, and what must come with it."""
 
-    def __init__(self, archive: Archive, count: Count, shown: Callable[[Source, str], bool]) -> None:
+    def __init__(self, archive: Archive, count: Count, shown: Callable[[Passage], bool]) -> None:
         self._archive, self._count, self._shown = archive, count, shown
         self._offers: dict[Passage | Statement, Offer] = {}
         self._labels: dict[Source, tuple[str, int]] = {}
@@ -39,7 +39,7 @@ class Quoter:
         )
 
     def may_quote(self, passage: Passage) -> bool:
-        return self.holds(passage) and not self._shown(passage.source, passage.text)
+        return self.holds(passage) and not self._shown(passage)
 
     def passage(self, passage: Passage, score: float = 0.0) -> Offer:
         offer = self._offers.get(passage)

@@ -106,7 +106,10 @@ class _Offers:
     """Turns matches into offers of what is current and not yet in view."""
 
     def __init__(self, draft: Draft, sight: Sight, step: list[Source]) -> None:
-        def shown(source: Source, text: str) -> bool:
+        def shown(passage: Passage) -> bool:
+            source, text = passage.source, passage.text
+            if sight.quotes(source, passage.start, passage.end):
+                return True
             if source.kind == "result" and len(text) < _TELLING_CHARS:
                 return source.seq in sight.whole or (source.seq, source.part) in sight.quoted
             return sight.shows(source, text) or any(text.strip() in new.text[:_SEARCHED_CHARS] for new in step)

@@ -27,6 +27,8 @@ _READ_CHARS = 6000
 _REPEATING, _WONDERING = 0.3, 0.7
 _DISTINCT_CHARS = 80
 """A paragraph longer than this that comes again is boilerplate or a loop, and is offered once."""
+_STOCK_CHARS = 50
+"""The same for a user's sentence. A message that has only such sentences keeps its first."""
 _CODE = 0.4
 """Code in a reply is a draft or a copy. The working set has the real text."""
 _OTHER_VOICES: dict[Voice, str] = {
@@ -39,10 +41,15 @@ _OTHER_VOICES: dict[Voice, str] = {
 def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer]]:
     """The sentences that say what a user's message asks, and the rest of it, pasted text included."""
     said = [s for s in scene.archive.rules.said_in(source.seq) if s.source is source]
-    leading, lead, rest = _leading(said), list[Offer](), list[Offer]()
+    fresh = [
+        s
+        for s in said
+        if len(s.text) <= _STOCK_CHARS or scene.first_offered.setdefault(s.text, (source, s.start)) == (source, s.start)
+    ]
+    leading, lead, rest = _leading(fresh or said[:1]), list[Offer](), list[Offer]()
     # A message with holes where its rules were is hard to read, so these are said again.
     is_quoted = all(scene.shows(source, statement.start, statement.end) for statement in said)
-    for statement in () if is_quoted else said:
+    for statement in () if is_quoted else fresh or said[:1]:
         offer = sentence(scene, statement)
         offer.score = 1.0 if statement in leading else _worth_of(statement)
         offer.score *= _SAID_AGAIN if scene.shows(source, statement.start, statement.end) else 1
@@ -51,7 +58,7 @@ def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer
         lead = [rest.pop(rest.index(max(rest, key=lambda offer: offer.score)))]
     for span in voices(source):
         if span.purpose in (None, "summary") and (span.voice != "user" or not said):
-            label = _OTHER_VOICES.get(span.voice, "user") + (", summing up" if span.purpose else "")
+            label = _label(source, span.start, span.voice) + (", summing up" if span.purpose else "")
             parts = _paragraphs(scene, source, label, span.start, span.end)
             if not (said or lead):
                 lead, parts = parts[:1], parts[1:]
@@ -59,6 +66,11 @@ def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer
                 part.score *= 1.0 if span.purpose else 0.5
             rest += parts
     return lead, rest
+
+
+def _label(source: Source, start: int, voice: Voice) -> str:
+    # Code in fences is marked as a quotation already.
+    return "user" if source.text.startswith("```", start) else _OTHER_VOICES.get(voice, "user")
 
 
 def briefs(scene: Scene, room: int) -> list[Offer]:
@@ -71,15 +83,7 @@ def briefs(scene: Scene, room: int) -> list[Offer]:
         # What has since been corrected is quoted with the rules, where the correction follows it.
         if not any(statement.corrections or statement.one_off for statement in scene.archive.rules.said_in(seq)):
             parts = [
-                # Code in fences is marked as a quotation already.
-                scene.quote(
-                    "turn",
-                    source,
-                    start,
-                    end,
-                    "user" if source.text.startswith("```", start) else _OTHER_VOICES.get(voice, "user"),
-                    1.0,
-                )
+                scene.quote("turn", source, start, end, _label(source, start, voice), 1.0)
                 for start, end, voice, purpose, _ in voices(source)
                 if purpose in (None, "summary")
             ]
@@ -133,6 +137,7 @@ def _paragraphs(scene: Scene, source: Source, label: str, start: int, end: int) 
             is_copy = len(text) > _DISTINCT_CHARS and scene.first_offered.setdefault(text, place) != place
             if LETTER_OR_DIGIT.search(text) and not is_copy and not scene.shows(source, first, last):
                 made.append(scene.quote("turn", source, first, last, label, worth))
+                made[-1].prose = text
                 heads = (head for head in unit.heads[-1:] if LETTER_OR_DIGIT.search(source.text, *head))
                 made[-1].needs = [scene.quote("turn", source, *head, label, 0.0) for head in heads]
     return made

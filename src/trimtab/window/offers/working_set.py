@@ -9,13 +9,13 @@ from itertools import count, groupby
 from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
-from trimtab.history.actions import action_of
+from trimtab.history.actions import action_of, essentials
 from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
 from trimtab.history.plans import is_planning
+from trimtab.history.records import identity_of
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
-from trimtab.intake.reducers.tree import parse
 from trimtab.text import identifiers
 from trimtab.window.offers import files
 from trimtab.window.offers.actions import CALL_CHARS, is_effect, line_for
@@ -46,7 +46,7 @@ _ROWS_OF_A_KIND = 24
 """More parts than this from one result are filler: the agent can ask again."""
 _TOKENS_A_CALL = 50
 _LINE_RANGE = re.compile(r"\d+,\d+p")
-_LONGEST_RECORD = 20_000
+_LONGEST_SCRIPT = 4000
 _FILES_NAMED = 12
 _FIRST = 1000.0
 """A worth that no text earns by its identifiers."""
@@ -71,7 +71,27 @@ def offers(scene: Scene, room: int) -> list[Offer]:
             break
         made.append(offer(unit.start, unit.end, score))
         made[-1].covers, made[-1].needs = names, [offer(start, end, 0.0) for start, end in unit.heads]
-    return made + list(_calls(scene, room))
+    return [*made, *_calls(scene, room), *_last_scratch_file(scene)]
+
+
+def _last_scratch_file(scene: Scene) -> Iterator[Offer]:
+    """The latest file that the agent wrote, if it has deleted it already. The next is often written on its model."""
+    for record in reversed(scene.transcript.records):
+        if scene.age(record.seq) > _JUST_WRITTEN:
+            return
+        for result in record.results:
+            if written := [use for use in action_of(result).uses if use.verb == "write" and use.text]:
+                path, text = written[-1].path, written[-1].text or ""
+                is_gone = any(file.deleted and file.path.endswith(path) for file in scene.archive.files)
+                if is_gone and record.seq not in scene.in_view and len(text) <= _LONGEST_SCRIPT:
+                    block = Block(
+                        "fact", f"\n{text.rstrip()}", f"{(result.asked_by or result).handle} {path}, since deleted"
+                    )
+                    (offer,) = offered([block], scene.count)
+                    offer.covers = sorted(identifiers.names(text) | identifiers.lines(text))
+                    offer.score = len(text) * _NEAR_AT_HAND * _WRITTEN
+                    yield offer
+                return
 
 
 def _calls(scene: Scene, room: int) -> Iterator[Offer]:
@@ -117,6 +137,9 @@ def _candidate(scene: Scene, part: Part, nearness: float, offer: Callable[[int, 
 
 def _without_idle_rows(scene: Scene, parts: list[Part]) -> list[Part]:
     """Of a long table, the first rows show its shape, and the others matter only where someone has named them."""
+    # A header comes with its rows, and says nothing alone.
+    headers = {part.unit.heads[-1] for part in parts if part.unit.is_row and part.unit.heads}
+    parts = [part for part in parts if part.unit[:2] not in headers]
     if sum(part.unit.is_row for part in parts) <= _ROWS_OF_A_KIND:
         return parts
     return [
@@ -150,14 +173,14 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
 def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
     transcript, freshness = scene.transcript, scene.archive.freshness
     commands_since = count(1)
-    records: dict[tuple[str, ...], Source] = {}
+    latest: dict[tuple[str, ...], Source] = {}
     for record in reversed(transcript.records[scene.archive.hidden_before :]):
         if budget <= 0 or scene.age(record.seq) > STEPS_REMEMBERED:
             return
-        for source in () if record.seq in scene.whole else record.results:
-            if source.handle in stated or not _is_data(scene, source):
+        for source in record.results:
+            if (subject := source.derived(_subject)) and latest.setdefault(subject, source) is not source:
                 continue
-            if (identity := source.derived(_record_identity)) and records.setdefault(identity, source) is not source:
+            if record.seq in scene.whole or source.handle in stated or not _is_data(scene, source):
                 continue
             budget -= min(len(source.text), NAMED_CHARS)
             thinned = scene.archive.fields.thinned(source)
@@ -189,13 +212,13 @@ def _is_data(scene: Scene, result: Source) -> bool:
     return ending.status != "refused" and not (is_report(result) or is_planning(result))
 
 
-def _record_identity(result: Source) -> tuple[str, ...]:
-    """For an object that its call names: its first value and its fields. A later copy replaces it."""
-    record = parse(result.original) if len(result.original) < _LONGEST_RECORD else None
-    if not (isinstance(record, dict) and record):
-        return ()
-    first = str(next(iter(record.values())))
-    return (first, *record) if first in map(str, result.arguments.values()) else ()
+def _subject(result: Source) -> tuple[str, ...]:
+    """The script or command that it ran, or the record that it holds. A later result on that subject replaces it."""
+    action = action_of(result)
+    if action.shell and may_change(result) and ending_of(result).ran:
+        scripts = tuple(use.path for use in action.uses if use.verb == "run")
+        return scripts or tuple(map(str, essentials(result.arguments).values()))
+    return identity_of(result)
 
 
 def _parts(result: Source) -> list[Part]:
