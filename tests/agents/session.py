@@ -92,8 +92,8 @@ def aider(home, url):
 def aider_turns():
     """It has no tools, and takes many requests on its input. In the second run it summarises the earlier ones."""
     edit = f"fees.py\n```python\n<<<<<<< SEARCH\n{OLD_FEE}\n=======\n{NEW_FEE}\n>>>>>>> REPLACE\n```\n"
-    remarks = [("say", " ".join(f"Route {n}-{k} keeps to its weight." for k in range(45))) for n in range(16)]
-    asked = "".join(f"How is route {n}?\n" for n in range(16))
+    remarks = [("say", " ".join(f"Route {n}-{k} keeps to its weight." for k in range(45))) for n in range(24)]
+    asked = "".join(f"How is route {n}?\n" for n in range(24))
     return [
         (f"{TURNS[0][0]}\n{asked}", [("say", edit), *remarks]),
         (f"{TURNS[1][0]}\n{asked}", [("say", "It was raised."), *remarks]),

@@ -20,13 +20,15 @@ from tests.agents.session import KEY, PROJECT_FILE, RULE
 from trimtab.jsonio import strings_in
 
 ROOT = Path(__file__).parents[2]
+SYSTEM = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def isolation():
     for command in (["unshare", "--net"], ["unshare", "--net", "--map-root-user"]):
-        if shutil.which("unshare") and subprocess.run([*command, "true"], capture_output=True).returncode == 0:
+        trial = [*command, "ip", "link", "set", "lo", "up"]
+        if shutil.which("unshare", path=SYSTEM) and not subprocess.run(trial, env={"PATH": SYSTEM}).returncode:
             return command
-    pytest.skip("no network namespace can be made here")
+    pytest.skip("no network namespace can be made here: it takes unshare, ip and the right to use them")
 
 
 @pytest.fixture(scope="module", params=["claude", "codex", "opencode", "pi", "qwen", "aider"])
@@ -35,7 +37,7 @@ def session(request, tmp_path_factory):
     if not (programs and shutil.which(agent, path=programs)):
         pytest.skip(f"TRIMTAB_TEST_AGENTS names no folder with {agent} in it")
     folder = tmp_path_factory.mktemp(agent)
-    variables = {"PATH": f"{programs}:/usr/sbin:/usr/bin:/sbin:/bin", "PYTHONPATH": Path(trimtab.__file__).parents[1]}
+    variables = {"PATH": f"{programs}:{SYSTEM}", "PYTHONPATH": Path(trimtab.__file__).parents[1]}
     command = [*isolation(), sys.executable, "-m", "tests.agents.session", agent, folder]
     subprocess.run(command, env=variables, cwd=ROOT, check=True)
     seen = json.loads((folder / "seen.json").read_text())
