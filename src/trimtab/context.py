@@ -16,6 +16,7 @@ from trimtab.engine.fitter import MAX_MESSAGES, Fitter
 from trimtab.engine.hidden_steps import ClientHistory
 from trimtab.engine.receiving import Receiver
 from trimtab.engine.reference import Reference
+from trimtab.engine.remembering import index_old_conversations
 from trimtab.engine.resume import session_id
 from trimtab.engine.workers import Workers
 from trimtab.errors import ConfigError, InputError, NotFoundError
@@ -129,6 +130,7 @@ class Context:
             before_compaction=before_compaction,
             after_compaction=after_compaction,
         )
+        index_old_conversations(self._config)
         self._fitter = Fitter(self._config)
         self._workers = Workers("trimtab")
         self._next_sweep = float("-inf")

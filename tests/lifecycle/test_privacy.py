@@ -59,7 +59,7 @@ def test_a_fact_that_is_injected_and_echoed_is_stored_once(store):
         dialogue.user("Where do I live?")
         dialogue.answer("I live in Leeds, you said.")
         dialogue.messages = [*dialogue.fitted.messages, dialogue.messages[-1]]
-    assert dialogue.text.count("<trimtab-memory>") == 1
+    assert dialogue.text.count("user: I live in Leeds.") == 1
     assert [(r.text, r.source) for r in context.memory().list() if r.kind == "fact"] == [("Leeds", "user, turn 1")]
 
 
@@ -96,7 +96,7 @@ def test_memories_and_the_clock_leave_the_prefix_alone(store):
     before, now[0] = dialogue.fitted.messages, 60
     after = dialogue.user("What should I cook for dinner?").messages
     assert after[: len(before)] == before
-    assert "peanuts" in after[-1]["content"]
+    assert "peanuts" in after[1]["content"]
 
 
 @pytest.mark.parametrize("how", ["session", "user", "fact", "retention", "command"])

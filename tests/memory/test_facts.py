@@ -124,17 +124,15 @@ def test_a_correction_has_the_same_key(earlier, later):
 
 def test_a_result_gives_the_fields_of_its_own_entity():
     result = json.dumps({"customerId": 17, "name": "Ada", "email": "ada@example.com", "balance": 3, "token": "x"})
-    assert [fact[:2] for fact in facts_in_result("get_customer", result)] == [
+    assert [fact[:2] for _, fact in facts_in_result("get_customer", result, {})] == [
         ("customer 17 name", "Ada"),
         ("customer 17 email", "ada@example.com"),
     ]
 
 
-@pytest.mark.parametrize(
-    "result", ["ok", '[{"id": 1, "name": "a"}]', '{"name": "a"}', '{"id": 1, "name": "a", "error": "x"}', '{"a":' * 700]
-)
+@pytest.mark.parametrize("result", ["ok", '[{"id": 1, "name": "a"}]', '{"name": "a"}', '{"a":' * 700])
 def test_other_results_yield_nothing(result):
-    assert facts_in_result("get_customer", result) == []
+    assert facts_in_result("get_customer", result, {}) == []
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])

@@ -100,12 +100,14 @@ def test_a_forgotten_user_leaves_nothing_in_the_file(tmp_path):
     assert not any(b"zanzibar" in file.read_bytes().lower() for file in tmp_path.iterdir())
 
 
-def test_documents_and_shared_rules_reach_only_relevant_turns(context):
+def test_shared_rules_reach_every_conversation_and_documents_only_relevant_turns(context):
     context.knowledge().add_text("# 退款\n退款在十四天内原路退回。", source="policy")
     context.memory().add("退款超过500元需要审批。")
     request = sent(context, "退款多久能到账？", session="1")
     assert ("十四天" in request, "500元" in request) == (True, True)
-    assert context.fit(turns("写一首关于春天的诗"), session="2").messages == turns("写一首关于春天的诗")
+    request = sent(context, "写一首关于春天的诗", session="2")
+    assert ("十四天" in request, "500元" in request) == (False, True)
+    assert "500元" not in sent(context, "退款多久能到账？", session="1", tenant="other")
 
 
 def test_the_command_adds_finds_and_forgets(store, tmp_path):

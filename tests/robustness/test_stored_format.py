@@ -30,7 +30,10 @@ def old(request, tmp_path):
 def test_a_store_of_each_format_reads_back_as_it_was_written(old):
     context, expected = old
     assert json.loads(json.dumps(read_calls(context))) == expected["calls"]
-    assert read_rest(context) == expected["rest"]
+    rest, stored = read_rest(context), {record["id"] for record in expected["rest"]["memory"]}
+    # Reading the old conversations again may find more in them.
+    rest["memory"] = [record for record in rest["memory"] if record["id"] in stored]
+    assert rest == expected["rest"]
     assert len(replay_store(context.log).cases) == len(expected["calls"])
 
 

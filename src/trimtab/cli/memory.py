@@ -15,7 +15,8 @@ from trimtab.cli.terminal import one_line
 from trimtab.context import Context
 from trimtab.errors import InputError, NotFoundError
 from trimtab.memory.knowledge import StoredDocument
-from trimtab.memory.long_term import Record
+from trimtab.memory.records import DEVELOPER, Record
+from trimtab.text.dates import day_of
 
 app = typer.Typer(
     help="Inspect, correct and delete a user's memory, or without --user, the rules and documents that all share.",
@@ -47,6 +48,27 @@ def add(
         records = [] if text is None else [context.memory().add(text, key=key)]
         added = [new for path in file or () for new in context.knowledge().add(path, collection=collection, date=date)]
     _show(records, added, as_json)
+
+
+@app.command()
+def profile(user: User = None, tenant: Tenant = None, store: Store = None, as_json: AsJson = False) -> None:
+    """Show what opens each of a user's conversations."""
+    with _opened(existing_store(store), user, tenant) as context:
+        _show(context.memory().profile(), [], as_json)
+
+
+@app.command()
+def correct(
+    name: Annotated[str, typer.Argument(help="A memory's id or key.")],
+    text: Annotated[str, typer.Argument(help="What it should say.")],
+    user: User = None,
+    tenant: Tenant = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a memory, which becomes history."""
+    with _opened(existing_store(store), user, tenant) as context:
+        _show([context.memory().correct(name, text)], [], as_json)
 
 
 @app.command()
@@ -123,7 +145,8 @@ def _show(records: Sequence[Record], documents: Sequence[StoredDocument | Docume
 def _columns(item: Record | StoredDocument | Document) -> list[str]:
     if isinstance(item, Record):
         text = f"{item.key} = {item.text}" if item.kind == "fact" else item.text
-        return [item.id, item.kind, text, f"({item.source})", "" if item.state == "current" else item.state]
+        origin = item.source if item.source == DEVELOPER else f"{item.source}, {day_of(item.time)}"
+        return [item.id, item.kind, text, f"({origin})", "" if item.state == "current" else item.state]
     if isinstance(item, StoredDocument):
         return [item.source, item.collection, f"version {item.version}", item.date, f"chunks: {item.chunks}"]
     return [item.id, item.text, f"({item.source}, {item.date})"]

@@ -73,6 +73,8 @@ class Branch:
     logged: list[Entry] = field(default_factory=list)
     """The entries as the log has them. The view's differ where the caller has since moved a cache marker."""
     logged_length: int = 0
+    remembered: int = 0
+    """Long-term memory is known to have the messages before this position."""
     chars: int = 0
     _links: list[str] = field(default_factory=list)
     _linked: list[Entry] = field(default_factory=list)
@@ -117,6 +119,8 @@ class Branch:
         branch.view, branch.routed, branch.logged_envelope = call.view(branch.editor), call.routed, call.envelope()
         branch.number, branch.root = call.number, call.ancestry[0].number
         branch.logged, branch.logged_length = branch.view.entries, call.length
+        # The process that logged the call may have stopped before it wrote to memory.
+        branch.remembered = call.length - len(call.ancestry[-1].added)
         branch.stored = {entry.body for entry in branch.logged}
         branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
         branch.had_documents = not branch.row.owner.session and has_documents(config.log.database, branch.row.id)
@@ -180,6 +184,9 @@ class Branch:
 
     def mark_partial(self) -> None:
         self.partial = True
+
+    def mark_remembered(self) -> None:
+        self.remembered = len(self.transcript)
 
     def update_row(self, row: ConversationRow) -> None:
         self.earlier_version, self.row = self.row.version, row

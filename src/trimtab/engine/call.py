@@ -1,7 +1,7 @@
 """What goes into a call besides its messages, and what comes out."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,3 +46,4 @@ class FinishedCall(NamedTuple):
     root: int = 0
     """The first call on its branch."""
     summary_job: SummaryJob | None = None
+    remember_reply: Callable[[str], object] | None = None

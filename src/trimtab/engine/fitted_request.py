@@ -77,7 +77,9 @@ class FittedRequest:
             logger.warning(warning)
         reply = config.redact(outcome.reply) if config.redact else outcome.reply
         stored = LoggedOutcome.of(outcome, reply[:_REPLY_CHARS], warning)
-        config.log.set_outcome(finished.row.id, finished.report.call, finished.tip, stored)
+        is_logged = config.log.set_outcome(finished.row.id, finished.report.call, finished.tip, stored)
+        if is_logged and reply and finished.remember_reply:
+            finished.remember_reply(reply)
         if learned != finished.calibration:
             with suppress(NotFoundError):
                 self._reference().update(lambda state: {**state, "calibration": to_stored(learned)}, create=False)

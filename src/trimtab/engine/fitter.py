@@ -123,10 +123,10 @@ class Fitter:
         entries = planned.view.entries
         body = envelope.assemble(branch.outgoing(entries, history), routed, lowered, request)
         if spec.preview:
-            report.call = 0
+            report.call, remember_reply = 0, None
         else:
             commit(config, branch, envelope, routed, planned, report, spec, now, lowered)
-            io.remember(branch)
+            remember_reply = io.remember(report)
             if config.vectors:
                 config.vectors.prepare(branch.archive.index.texts(), branch.row)
                 if routed.finder:
@@ -146,6 +146,7 @@ class Fitter:
             None
             if spec.observed
             else io.summarising.same_model.job(branch.row.id, situation, planned, report, envelope.wire, body),
+            remember_reply,
         )
         # A preview may have taken in messages that the log will not have.
         if len(branch.transcript) == branch.logged_length:

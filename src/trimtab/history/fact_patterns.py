@@ -173,22 +173,3 @@ OPEN_ATTRIBUTES = (
     (r"^(?:favorite|preferred|default|native|最喜欢|最爱|常用|默认|首选|母语)", _SHORT),
     (r"(?:name|language|editor|shell|manager|team|bank|airline|os|database|region|nationality|部门|国籍)$", _PROPER),
 )
-
-_FOOD = r"\b(?:eat|food|dinner|lunch|breakfast|restaurant|recipe|cook|meal|menu|snack|dessert)|吃|餐|菜|饭|食|外卖"
-# Matched against lower-case text. A topic is a key, or the part of one before its colon.
-TOPICS = {
-    "name": r"\bmy name\b|\bwho am i\b|\bcall me\b|我叫|名字|我是谁",
-    "home": r"\b(?:i live|my city|near me|nearby|weather|am i based)\b|我[^，。]{0,2}住|我家|城市|附近|天气",
-    "address": r"\b(?:deliver|ship|i live)|地址|住址|寄|送货",
-    "employer": r"\b(?:i work|my (?:company|job|work|office))\b|公司|上班|哪里?工作",
-    "job": r"\b(?:i work|my (?:job|work)|career|for a living|resume|cv)\b|职业|工作|简历",
-    "email": r"\b(?:e-mail|contact|reach me)\b|邮箱|邮件|联系",
-    "phone": r"\b(?:contact|reach me|call me|mobile)\b|电话|手机|联系",
-    "age": r"\bold am i\b|几岁|多大|年龄",
-    "birthday": r"\bborn\b|生日",
-    "budget": r"\b(?:afford|spend|buy)\b|预算|买",
-    "time zone": r"\b(?:timezone|schedule)\b|时区",
-    "allergy": rf"{_FOOD}|\ballerg|过敏",
-    "diet": _FOOD,
-    "taste": r"\b(?:do i (?:like|love|hate|enjoy|prefer)|my preferences?|recommend|suggest)|我喜欢|偏好|推荐",
-}

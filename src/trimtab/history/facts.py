@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,9 +12,14 @@ from trimtab.text.secrets import has_secret
 _LONGEST_SENTENCE = 400
 _LONGEST_RESULT = 4_000
 _LONGEST_VALUE = 80
-_MOST_RESULT_FACTS = 4
-_IDENTIFYING = ("name", "full_name", "title", "email", "phone", "address", "tier", "plan", "tracking_number")
-_VERBS = frozenset({"get", "fetch", "find", "lookup", "look", "up", "read", "create", "update", "details", "info"})
+# What identifies or limits something, as against its state of the moment, which a later call should read afresh.
+_IDENTIFYING = (
+    *("name", "full_name", "title", "email", "phone", "address", "contact", "owner", "approver", "tier", "plan"),
+    *("account", "account_no", "account_number", "iban", "bank", "tracking_number", "limit", "threshold"),
+)
+_VERBS = frozenset(
+    {"get", "fetch", "find", "lookup", "look", "up", "query", "search", "read", "create", "update", "details", "info"}
+)
 _compiled = cache(lambda pattern: re.compile(pattern, re.IGNORECASE))
 
 
@@ -83,43 +88,48 @@ def _attribute(name: str, value: str) -> Iterator[Fact]:
         yield Fact(name, value, 0.8)
 
 
-def topics(text: str) -> list[str]:
-    """The kinds of fact that bear on a request though it does not name them: an allergy bears on dinner."""
-    text = text.lower()
-    return [topic for topic, cue in _topic_cues() if cue.search(text)]
+def is_one_clause(sentence: str) -> bool:
+    """Then a fact that it states is all that it says."""
+    return not _compiled(patterns.CLAUSE_BREAK).search(sentence.rstrip(".!。！ "))
 
 
-@cache
-def _topic_cues() -> list[tuple[str, re.Pattern[str]]]:
-    return [(topic, re.compile(cue, re.ASCII)) for topic, cue in patterns.TOPICS.items()]
+def facts_in_result(tool: str, text: str, arguments: Mapping[str, Any]) -> list[tuple[str, Fact]]:
+    """The identifying fields of a small JSON object that has an id, keyed like `customer C-17 email`, with its name.
 
-
-def facts_in_result(tool: str, text: str) -> list[Fact]:
-    """The identifying fields of a small JSON object that has an id, keyed like `customer C-17 email`."""
+    The call succeeded, so a field that its arguments set counts too.
+    """
     if len(text) > _LONGEST_RESULT or not text.lstrip().startswith("{"):
         return []
     try:
         record = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         return []
-    if record.get("error"):
-        return []
     noun = " ".join(word for word in _snake(tool).split("_") if word not in _VERBS) or tool
-    if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict):
-        record = inner
-    fields = {_snake(name): value for name, value in record.items() if isinstance(value, str) and value.strip()}
-    if not (entity := _entity(noun, fields)):
-        return []
-    facts = [
-        Fact(f"{entity} {name.replace('_', ' ')}", fields[name], 0.7)
-        for name in _IDENTIFYING
-        if name in fields and len(fields[name]) <= _LONGEST_VALUE and fields[name].isprintable()
-    ]
-    return [fact for fact in facts if not has_secret(f"{fact.key}: {fact.value}")][:_MOST_RESULT_FACTS]
+    given = {**arguments, str(arguments.get("field")): arguments.get("value")}
+    # An envelope, such as {"code": 0, "data": {...}}, holds one object.
+    inner = [value for value in record.values() if isinstance(value, dict)]
+    for candidate in (record, *inner[: len(inner) == 1]):
+        fields = _fields(candidate)
+        if entity := _entity(noun, fields):
+            fields = _fields(given) | fields if _entity(noun, _fields(given)) == entity else fields
+            keyed = zip(fields_of(entity), map(fields.get, _IDENTIFYING), strict=True)
+            return [(entity, Fact(key, value, 0.7)) for key, value in keyed if value and value.isprintable()]
+    return []
+
+
+def fields_of(entity: str) -> list[str]:
+    """The keys of the facts that an entity may have."""
+    return [f"{entity} {name.replace('_', ' ')}" for name in _IDENTIFYING]
+
+
+def _fields(record: Mapping[str, Any]) -> dict[str, str]:
+    values = ((name, str(value).strip()) for name, value in record.items() if type(value) in (str, int))
+    return {_snake(name): value for name, value in values if 0 < len(value) <= _LONGEST_VALUE}
 
 
 def _entity(noun: str, fields: dict[str, Any]) -> str:
     ids = {name.removesuffix("_id"): value for name, value in fields.items() if name.endswith("_id")}
+    ids = {name: value for name, value in ids.items() if name not in ("trace", "request")}
     if "id" in fields:
         ids = {noun: fields["id"]}
     elif len(ids) > 1:

@@ -11,7 +11,9 @@ from trimtab.context import Context
 from trimtab.engine.conversation import Conversation
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.integrations.mcp_caller import Caller
-from trimtab.memory.long_term import Memory, Record
+from trimtab.memory.long_term import Memory
+from trimtab.memory.records import Record
+from trimtab.text.dates import day_of
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 
 with needs_extra("mcp"):
@@ -120,4 +122,4 @@ def _labelled(conversation: Conversation, text: str) -> str:
 
 def _block(record: Record) -> Block:
     text = f"{record.key} = {record.text}" if record.kind == "fact" else record.text
-    return Block("memory", text, f"{record.id} {record.source}")
+    return Block("memory", text, f"{record.id} {record.source}, {day_of(record.time)}")

@@ -1,55 +1,29 @@
-"""Long-term memory: one user's facts and episodes, and the rules that a developer adds."""
+"""Long-term memory: one user's profile, facts and earlier conversations, and the rules that a developer adds."""
 
 import builtins
-import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
-from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
-from trimtab.blocks import Block
 from trimtab.errors import InputError, NotFoundError
-from trimtab.history.facts import facts_in_sentence, topics
-from trimtab.jsonio import compact, digest
+from trimtab.history.facts import facts_in_sentence, fields_of
+from trimtab.history.transcript import Transcript
+from trimtab.jsonio import digest
+from trimtab.memory import writing
+from trimtab.memory.past import Hit, Past
+from trimtab.memory.profile import given, in_order, profile
+from trimtab.memory.records import DEVELOPER, GIVEN, Record, block_key, record_of, slot_of
 from trimtab.store.database import Database
 from trimtab.store.erasure import erase_copies
-from trimtab.store.memories import episode_shelf, index, owner_id
-from trimtab.store.memory_records import MemoryRecords, MemoryRow
-from trimtab.store.search import Hit, stocked, storable
-from trimtab.text.queries import gist, index_terms, query_terms, subject
-from trimtab.text.secrets import has_secret
+from trimtab.store.memories import owner_id
+from trimtab.store.memory_records import MemoryRecords
+from trimtab.store.memory_rows import MemoryRow, episode_shelf, index
+from trimtab.store.search import Shelf, stocked, storable
+from trimtab.text.private import mask_private
+from trimtab.text.queries import query_terms
 
 MAX_MEMORY_CHARACTERS = 4_000
-CHANGE = "changed:"
-"""Starts the key of an episode that changes something which its own conversation did not say."""
-_DEVELOPER = "developer"
-# Bounds the work of a turn. Older changes than these are rarely still news.
-_CHANGES_READ = 200
-
-
-class Observation(NamedTuple):
-    kind: Literal["fact", "episode"]
-    key: str
-    """An episode without one is known by its text."""
-    text: str
-    """A fact's value, or an episode's words."""
-    source: str
-    """Starts with "user," for the user's own words. Anything else ranks below the user and the developer."""
-    confidence: float
-    message: str
-    """The hash of the message that it came from."""
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    id: str
-    kind: Literal["fact", "episode", "rule"]
-    key: str
-    text: str
-    source: str
-    time: float
-    confidence: float
-    state: Literal["current", "superseded"] = "current"
+_NAMES_AN_ENTITY = 0.3  # The share of a query's weight that an entity's id or one of its values must match.
 
 
 class Memory:
@@ -64,214 +38,157 @@ class Memory:
         redact: Callable[[str], str] | None = None,
     ) -> None:
         self._database, self._tenant, self._user, self._clock, self._redact = database, tenant, user, clock, redact
-        self._owner = owner_id(tenant, user)
-        self._shared = owner_id(tenant, "")
-        self.shelves = self._owner, self._shared, episode_shelf(self._owner)
+        self.owner, self.shared = owner_id(tenant, user), owner_id(tenant, "")
+        self.shelves = self.owner, self.shared, episode_shelf(self.owner)
 
     def add(self, text: str, *, key: str | None = None) -> Record:
         """Remember a fact or a rule. A key that is in use corrects its fact, and the old value becomes history."""
-        if not isinstance(text, str) or not text.strip() or not isinstance(key, str | None):
-            raise InputError("A memory needs some text, and its key, if any, is a string.")
-        if len(text) + len(key or "") > MAX_MEMORY_CHARACTERS:
-            raise InputError(f"A memory holds up to {MAX_MEMORY_CHARACTERS:,} characters. Add this as a document.")
+        _check(text, key)
         if not key and self._user and len(facts := facts_in_sentence(text)) == 1:
             key = facts[0].key
-        record = self._record("fact" if key else "rule", key or "", text, _DEVELOPER, self._clock(), 1.0)
-        if record is None:
-            raise InputError("This looks like a credential, or redaction left nothing of it, so it is not remembered.")
-        with self._database.write() as connection:
-            records = MemoryRecords(self._database, connection, self._owner)
-            records.lock()
-            return self._put(records, record, "", "")
+        with self._writing() as records:
+            return self._give(records, MemoryRow("fact" if key else "rule", key or "", text, DEVELOPER, self._clock()))
+
+    def correct(self, id_or_key: str, text: str) -> Record:
+        """Put this text in the place of a record, which becomes history."""
+        _check(text, id_or_key)
+        with self._writing() as records:
+            old = self._named(records, id_or_key)[0]
+            kind = "fact" if old.kind == "fact" else "rule"
+            return self._give(records, MemoryRow(kind, old.key, text, DEVELOPER, self._clock()))  # type: ignore[arg-type]
+
+    def profile(self) -> builtins.list[Record]:
+        """What opens each new conversation: all that the developer added, and then the user's statements in order."""
+        with self._reading() as records:
+            said = in_order(row for bundle in profile(records) for row in bundle)
+            return [record_of(row) for row in (*in_order(given(records)), *said)]
 
     def search(self, query: str, limit: int = 10) -> builtins.list[Record]:
-        """The current records that bear on the query, best first."""
-        return [_record(row) for _, row in self._find(query, limit, self._owner, episode_shelf(self._owner))]
+        """The current facts, rules and excerpts of conversations that bear on the query, best first."""
+        with self._reading() as records:
+            shelves = stocked(records.connection, self.owner)
+            facts = [row for shelf in shelves for bundle in find_facts(records, shelf, query, limit) for row in bundle]
+        excerpts: dict[str, MemoryRow] = {}
+        for row in (row for hit in self.recall(query) for row in hit.rows):
+            excerpts[row.id] = max(excerpts.get(row.id, row), row, key=lambda form: len(form.text))
+        # Excerpts get up to half of the places, and whatever facts leave free.
+        rows = [*facts[: limit - min(len(excerpts), limit // 2)], *excerpts.values()]
+        return [record_of(row) for row in rows[:limit]]
+
+    def recall(self, query: str, outside: str = "") -> builtins.list[Hit]:
+        """Excerpts of the user's conversations, except the one with the id `outside`."""
+        with self._reading() as records:
+            shelves = stocked(records.connection, episode_shelf(self.owner))
+            return Past(records, shelves[0], query, self._clock(), outside, volunteered=False).hits() if shelves else []
+
+    def get(self, id_or_key: str) -> Record:
+        with self._reading() as records:
+            return record_of(self._named(records, id_or_key)[-1])
 
     def list(self, history: bool = False) -> builtins.list[Record]:
-        """The current records, oldest first; with `history`, the superseded ones too."""
-        with self._database.read() as connection:
-            return [_record(row) for row in MemoryRecords(self._database, connection, self._owner).all(history)]
+        """The current records, oldest first; with `history`, the superseded ones too. Excerpts are left out."""
+        with self._reading() as records:
+            rows = records.listed("current", "superseded", "withdrawn") if history else records.listed("current")
+        return [record_of(row) for row in rows]
 
     def forget(self, id_or_key: str) -> int:
         """Erase a record with its history, the episodes that quote it, and its copies. Returns the records erased."""
         with self._database.erasing() as connection:
-            records = MemoryRecords(self._database, connection, self._owner)
+            records = MemoryRecords(self._database, connection, self.owner)
             records.lock()
-            slots = records.slots_named(storable(id_or_key), self._slot(storable(id_or_key)))
-            if not slots:
-                raise NotFoundError(f"No memory has the id or key {id_or_key!r}.")
-            values = records.facts_in(slots)
-            episodes = records.episodes() if values else []
-            slots |= {episode.slot for episode in episodes if any(_quotes(episode, value) for value in values)}
-            count = records.erase(slots)
-            erase_copies(connection, self._tenant, self._user, keys=[_block_key(slot) for slot in sorted(slots)])
+            named = records.in_slots({row.slot for row in self._named(records, id_or_key)})
+            gone = {*named, *writing.quoting(records.learned(), named)}
+            # Another fact that the same sentence states stays, but no longer quotes the sentence.
+            for row in [row for row in gone if row.kind == "fact" and row not in named and row.context]:
+                records.rate(row, row._replace(context=""))
+            slots = {row.slot for row in gone if row.kind != "fact" or row in named or not row.context}
+            records.erase(slots)
+            erase_copies(connection, self._tenant, self._user, keys={block_key(row.slot) for row in gone})
         self._database.scrub()
-        return count
+        return sum(
+            row.slot in slots and row.state != "repeated" and (row.place is None or row in named) for row in gone
+        )
 
-    def observe(self, conversation: str, observations: Sequence[Observation], now: float, live: str = "") -> None:
-        """Remember what a conversation showed, oldest first. Each observation counts once, however often resent.
+    def observe(
+        self, conversation: str, rows: Iterable[MemoryRow], root: str, live: str = "", edited: Transcript | None = None
+    ) -> None:
+        """Remember what a conversation showed, oldest first, on the branch that starts with the message `root`.
 
-        `live` is the hash of the message that the user has just sent. That one is no resent history, even if
-        another conversation opened with the same words.
+        `live` is the hash of a message that the user has just sent. `edited` is the branch, if it is not the one
+        that the conversation's last call had.
         """
-        if not self._user:
-            return
-        fresh: dict[str, tuple[Record, str]] = {}
-        for kind, key, text, source, confidence, message in observations:
-            if record := self._record(kind, key, text, source, now, confidence):
-                fresh[self._mark(message, record)] = record, message
-        if not fresh:
-            return
-        with self._database.write() as connection:
-            records = MemoryRecords(self._database, connection, self._owner)
-            records.lock()
-            here = {digest(seen + conversation): seen for seen in fresh}
-            new = records.mark_observed([*fresh, *here])
-            new |= {seen for local, seen in here.items() if local in new and fresh[seen][1] == live}
-            # What comes before an observation that is already known is older than it, even if it looks new.
-            known = {record.key: at for at, (seen, (record, _)) in enumerate(fresh.items()) if seen not in new}
-            for at, (record, message) in enumerate(fresh.values()):
-                if at > known.get(record.key, -1):
-                    self._put(records, record, conversation, message)
+        safe = [kept._replace(root=root) for row in rows if (kept := self._safe(row))]
+        if self._user and (safe or edited):
+            with self._writing() as records:
+                if edited:
+                    writing.realign(records, conversation, edited)
+                if safe:
+                    writing.observe(records, conversation, safe, live)
 
-    def restated(self, conversation: str, observations: Sequence[Observation], live: str) -> set[str]:
-        """The keys of the offered blocks that `observe` would replace or repeat. Nothing is written."""
-        latest: dict[str, tuple[str, int]] = {}
-        for kind, key, text, source, confidence, message in observations:
-            if record := self._record(kind, key, text, source, 0, confidence):
-                mark = self._mark(message, record)
-                mark = digest(mark + conversation) if message == live else mark
-                latest[self._slot(record.key)] = mark, _rank(source, conversation)
-        with self._database.read() as connection:
-            records = MemoryRecords(self._database, connection, self._owner)
-            known = records.observed_among(mark for mark, _ in latest.values())
-            new = [(records.current(slot), rank) for slot, (mark, rank) in latest.items() if mark not in known]
-        return {_block_key(old.slot) for old, rank in new if old and (rank or not _rank(old.source, old.conversation))}
+    def forgotten(self, rows: Sequence[MemoryRow]) -> builtins.list[MemoryRow]:
+        """Those of the rows that were once observed, and of which nothing is left."""
+        with self._reading() as records:
+            known = records.observed_among(writing.mark_of(self.owner, row) for row in rows)
+            seen = [row for row in rows if writing.mark_of(self.owner, row) in known]
+            left = {row.slot for row in records.in_slots({slot_of(self.owner, row.key) for row in seen})}
+        return [row for row in seen if slot_of(self.owner, row.key) not in left]
 
-    def _mark(self, message: str, record: Record) -> str:
-        return digest(compact([self._owner, message, record.key]))
+    def _give(self, records: MemoryRecords, row: MemoryRow) -> Record:
+        if (safe := self._safe(row._replace(worth=GIVEN))) is None:
+            raise InputError("This looks like a credential, or redaction left nothing of it, so it is not remembered.")
+        return record_of(writing.put(records, [safe])[0])
 
-    def offer(self, query: str, *, conversation: str, new_task: bool, limit: int) -> builtins.list[Block]:
-        """The facts and rules that bear on a turn, and at the start of a task, episodes of other conversations."""
-        episodes = [episode_shelf(self._owner)] if new_task and self._user else []
-        found = self._find(query, limit, self._owner, self._shared, *episodes, outside=conversation)
-        return [
-            Block("memory", _terse(row), _label(row), _block_key(row.slot), score=score, origin=row.conversation)
-            for score, row in self._with_changes(found)
-        ]
+    def _named(self, records: MemoryRecords, id_or_key: str) -> builtins.list[MemoryRow]:
+        if rows := records.named(storable(id_or_key), slot_of(self.owner, storable(id_or_key))):
+            return rows
+        raise NotFoundError(f"No memory has the id or key {id_or_key!r}.")
 
-    def _with_changes(self, found: builtins.list[tuple[float, MemoryRow]]) -> builtins.list[tuple[float, MemoryRow]]:
-        """These, then what the user later changed about them. A change scores higher, so it is admitted first."""
-        found = [(score, row) for score, row in found if not row.key.startswith(CHANGE)]
-        said = [(score, row) for score, row in found if row.source.startswith("user,")]
-        if not said:
-            return found
-        with self._database.read() as connection:
-            rows = MemoryRecords(self._database, connection, self._owner).latest(CHANGE, _CHANGES_READ)
-        changes = [(row, subject(row.text).union(topics(row.text))) for row in rows]
-        needed: dict[int, MemoryRow] = {}
-        for _, old in said:
-            about = subject(_terse(old))
-            later = [
-                (shared, new)
-                for new, terms in changes
-                if (new.time, new.row) > (old.time, old.row) and (shared := len(about & terms))
-            ]
-            if later:
-                needed |= {new.row: new for _, new in (later[0], max(later, key=lambda pair: pair[0]))}
-        top = 2 * max(score for score, _ in said)
-        return found + [(top, row) for row in sorted(needed.values(), key=lambda row: (row.time, row.row))]
-
-    def _find(self, query: str, limit: int, *shelves: str, outside: str = "") -> builtins.list[tuple[float, MemoryRow]]:
-        with self._database.read() as connection:
-            if not (filled := stocked(connection, *shelves)):
-                return []
-            records, terms = MemoryRecords(self._database, connection, self._owner), query_terms(query)
-            with_topics = terms | dict.fromkeys(map(_topic_term, topics(gist(query))), 1.0)
-            facts: builtins.list[Hit] = []
-            episodes: builtins.list[Hit] = []
-            for shelf in filled:
-                if shelf.id == episode_shelf(self._owner):
-                    episodes = index.search(connection, shelf, terms, limit, skip=records.rows_from(outside))
-                else:
-                    facts += index.search(connection, shelf, with_topics, limit, any_word=True)
-            # Episodes get up to a third of the places, and whatever facts leave free.
-            hits = (sorted(facts, reverse=True)[: limit - min(len(episodes), limit // 3)] + episodes)[:limit]
-            rows = records.by_row((hit.entry for hit in hits), self._shared)
-        return [(score, rows[entry]) for score, entry in hits if entry in rows]
-
-    def _record(self, kind: Any, key: str, text: str, source: str, now: float, confidence: float) -> Record | None:
-        """A record that is safe to store, or None."""
-        if self._redact:
-            redacted = self._redact(text)
+    def _safe(self, row: MemoryRow) -> MemoryRow | None:
+        """The row as it may be stored, or None. An excerpt comes redacted and masked."""
+        key, text = row.key, row.text
+        if self._redact and row.place is None:
+            text = self._redact(row.text)
             # A key such as `order:ord-42` repeats its value in a form that the hook may not recognise.
             topic, colon, _ = key.partition(":")
-            key = f"{topic}:{redacted}" if colon and redacted != text else key and self._redact(key)
-            text = redacted
+            key = f"{topic}:{text}" if colon and text != row.text else key and self._redact(key)
+            row = row._replace(context=row.context if text == row.text else "")
         text = storable(text).strip()
-        if not text or has_secret(f"{key}: {text}"):
+        whole = f"{key * (row.kind == 'fact')}: {text}\n{row.context}"
+        if not text or (row.place is None and mask_private(whole) != whole):
             return None
         text = text[:MAX_MEMORY_CHARACTERS]
-        key = storable(key).strip() or f"{kind}:{digest(text)[:12]}"
-        return Record(f"m{secrets.token_hex(5)}", kind, key, text, storable(source), now, confidence)
+        key = storable(key).strip() or f"{row.kind}:{digest(text)[:12]}"
+        return row._replace(key=key, text=text, source=storable(row.source), context=storable(row.context))
 
-    def _put(self, records: MemoryRecords, record: Record, conversation: str, message: str) -> Record:
-        slot = self._slot(record.key)
-        if old := records.current(slot):
-            rank, old_rank = _rank(record.source, conversation), _rank(old.source, old.conversation)
-            if (old_rank and not rank) or (conversation and record.time < old.time):
-                return _record(old)
-            if old.text.casefold() == record.text.casefold():
-                repeated = old._replace(time=record.time)
-                # A repeat belongs to the latest conversation that made it, and so lasts as long as that does.
-                if rank > old_rank or (rank == old_rank and conversation != old.conversation):
-                    repeated = repeated._replace(
-                        source=record.source, confidence=record.confidence, conversation=conversation, message=message
-                    )
-                records.update(repeated)
-                return _record(repeated)
-            records.supersede(old)
-        terms = index_terms(record.text)
-        if record.kind == "fact":
-            terms += [*index_terms(record.key.replace("_", " ")), _topic_term(record.key.partition(":")[0])]
-        row = MemoryRow(**asdict(record), owner=self._owner, slot=slot, conversation=conversation, message=message)
-        records.add(row, terms)
-        return record
+    @contextmanager
+    def _reading(self) -> Iterator[MemoryRecords]:
+        with self._database.read() as connection:
+            yield MemoryRecords(self._database, connection, self.owner)
 
-    def _slot(self, key: str) -> str:
-        return digest(self._owner + key.strip().casefold())
+    @contextmanager
+    def _writing(self) -> Iterator[MemoryRecords]:
+        with self._database.write() as connection:
+            records = MemoryRecords(self._database, connection, self.owner)
+            records.lock()
+            yield records
 
 
-def _record(row: MemoryRow) -> Record:
-    return Record(*(getattr(row, field.name) for field in fields(Record)))
+def find_facts(records: MemoryRecords, shelf: Shelf, query: str, limit: int) -> list[list[MemoryRow]]:
+    """The facts and rules that share a word with the query, best first. An entity comes with all its fields."""
+    records = replace(records, owner=shelf.id)
+    hits = index.search(records.connection, shelf, query_terms(query), limit, any_word=True)
+    rows, found = records.by_row(hit.entry for hit in hits), dict[str, list[MemoryRow]]()
+    for score, row in ((hit.score, rows[hit.entry]) for hit in hits if hit.entry in rows):
+        if row.role != "entity":
+            found[row.id] = [row]
+        elif score >= max(_NAMES_AN_ENTITY, hits[0].score / 2) and row.context not in found:
+            fields = records.current(slot_of(shelf.id, key) for key in fields_of(row.context))
+            found[row.context] = in_order({row, *fields.values()})
+    return list(found.values())
 
 
-def _rank(source: str, conversation: str) -> int:
-    """2 for the developer, 1 for the user, 0 for a tool or a model."""
-    return int(source.startswith("user,")) if conversation else 2
-
-
-def _quotes(episode: MemoryRow, fact: MemoryRow) -> bool:
-    value = (fact.key.partition(":")[2] or fact.text).casefold()
-    # A short value, such as an age, also turns up by chance in other conversations.
-    near = episode.conversation == fact.conversation or len(value.encode()) > 4
-    return bool(episode.message == fact.message or (near and value in episode.text.casefold()))
-
-
-def _topic_term(topic: str) -> str:
-    return f"topic {topic.casefold()}"
-
-
-def _block_key(slot: str) -> str:
-    return f"memory:{slot[:16]}"
-
-
-def _terse(row: MemoryRow) -> str:
-    name = row.key.partition(":")[0]
-    return row.text if row.kind != "fact" or row.text.startswith(f"{name}:") else f"{name}: {row.text}"
-
-
-def _label(row: MemoryRow) -> str:
-    remark = " (a later change)" if row.key.startswith(CHANGE) else ""
-    return f"{row.source}, {datetime.fromtimestamp(row.time, UTC):%Y-%m-%d}{remark}"
+def _check(text: str, key: str | None) -> None:
+    if not isinstance(text, str) or not text.strip() or not isinstance(key, str | None):
+        raise InputError("A memory needs some text, and its key, if any, is a string.")
+    if len(text) + len(key or "") > MAX_MEMORY_CHARACTERS:
+        raise InputError(f"A memory holds up to {MAX_MEMORY_CHARACTERS:,} characters. Add this as a document.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from sqlalchemy import Connection, delete, select, update
 
 from trimtab.store.erasure import erase_unowned_bodies
+from trimtab.store.memories import drop_excerpts
 from trimtab.store.schema import calls, conversations, events, hidden_steps, summaries
 
 # Relatives share their bodies, and finding which of those can go reads the whole family. So go in batches: small
@@ -15,7 +16,7 @@ _BATCHES = 16
 
 
 def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> None:
-    """Drop conversations' logs, the least recently used first. Pins, tasks, chat histories and memories stay."""
+    """Drop conversations' logs, the least recently used first. Pins, tasks, chat histories and profiles stay."""
     columns = conversations.c
     logged = select(columns.id, columns.family, columns.session, columns.state).where(columns.calls > 0)
     droppable = []
@@ -37,3 +38,4 @@ def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> N
             connection.execute((emptied if has_settings else delete(conversations)).where(columns.id == row.id))
         for family in {row.family for row, _ in batch}:
             erase_unowned_bodies(connection, family)
+        drop_excerpts(connection, [row.id for row, _ in batch])

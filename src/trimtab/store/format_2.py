@@ -18,6 +18,27 @@ _STATEMENTS = (
     'CREATE TABLE trimtab_vectors ("key" TEXT NOT NULL PRIMARY KEY, conversation TEXT NOT NULL,'
     " vector {bytes} NOT NULL)",
     "CREATE INDEX ix_trimtab_vectors_conversation ON trimtab_vectors (conversation)",
+    *(
+        f"ALTER TABLE trimtab_memories ADD COLUMN {column}"
+        for column in (
+            "seq INTEGER NOT NULL DEFAULT 0",
+            "turn INTEGER NOT NULL DEFAULT 0",
+            "root TEXT NOT NULL DEFAULT ''",
+            "role TEXT NOT NULL DEFAULT ''",
+            "worth {double} NOT NULL DEFAULT 0",
+            "context TEXT NOT NULL DEFAULT ''",
+            "place BIGINT",
+        )
+    ),
+    "UPDATE trimtab_memories SET worth = 2 WHERE conversation = ''",
+    "CREATE INDEX trimtab_memories_place ON trimtab_memories (place) WHERE place IS NOT NULL",
+    """CREATE INDEX trimtab_memories_worth ON trimtab_memories (owner, worth, "row")
+        WHERE worth > 0 AND state = 'current'""",
+    """CREATE INDEX trimtab_memories_time ON trimtab_memories (owner, time, "row")
+        WHERE worth > 0 AND state = 'current'""",
+    "CREATE INDEX trimtab_memories_outdated ON trimtab_memories (message) WHERE state = 'superseded'",
+    "CREATE TABLE trimtab_unread (conversation TEXT NOT NULL PRIMARY KEY, updated {double} NOT NULL)",
+    """INSERT INTO trimtab_unread SELECT id, updated FROM trimtab_conversations WHERE "user" <> '' AND calls > 0""",
 )
 
 

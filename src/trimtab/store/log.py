@@ -110,11 +110,11 @@ class Log:
         with self.database.write() as connection:
             return self._swap(connection, row, state, row.calls, now)
 
-    def set_outcome(self, conversation: str, number: int, tip: str, outcome: LoggedOutcome) -> None:
-        """The tip keeps a late reply out of a session that has since been erased and begun again."""
+    def set_outcome(self, conversation: str, number: int, tip: str, outcome: LoggedOutcome) -> bool:
+        """The tip keeps a late reply out of a session that has since been erased and begun again. Then it is False."""
         call = {"key": conversation, "call": number, "history": tip}
         with self.database.write() as connection:
-            connection.execute(_SET_OUTCOME, {**call, "outcome": stored_bytes(outcome)})
+            return bool(connection.execute(_SET_OUTCOME, {**call, "outcome": stored_bytes(outcome)}).rowcount)
 
     def _swap(
         self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float

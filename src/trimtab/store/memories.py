@@ -1,15 +1,15 @@
 """Erasing long-term memory, inside the caller's transaction. Each erasure returns how many records went."""
 
-from typing import Any
+from collections.abc import Collection
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
 from trimtab.jsonio import compact, digest
+from trimtab.store.log import batches
+from trimtab.store.memory_rows import episode_shelf, index, settle
 from trimtab.store.schema import conversations
-from trimtab.store.search import SearchIndex, lock
-from trimtab.store.search_schema import memories, memory_tokens, shelves
-
-index = SearchIndex(memory_tokens)
+from trimtab.store.search import lock
+from trimtab.store.search_schema import memories, shelves, unread
 
 
 def owner_id(tenant: str, user: str) -> str:
@@ -17,12 +17,8 @@ def owner_id(tenant: str, user: str) -> str:
     return digest(compact(["memory", tenant, user]))
 
 
-def episode_shelf(owner: str) -> str:
-    return f"{owner}-episodes"
-
-
 def erase_conversation(connection: Connection, *ids: str) -> int:
-    return erase(connection, memories.c.conversation.in_(ids), memories.c.conversation != "")
+    return erase(connection, memories.c.conversation.in_(ids) & (memories.c.conversation != ""))
 
 
 def orphans(connection: Connection, before: float) -> list[str]:
@@ -42,13 +38,30 @@ def erase_user(connection: Connection, tenant: str, user: str) -> int:
     return count
 
 
-def erase(connection: Connection, *conditions: Any) -> int:
-    owners = connection.scalars(select(memories.c.owner).where(*conditions).distinct()).all()
+def drop_excerpts(connection: Connection, ids: Collection[str]) -> None:
+    """To make room. Facts and the profile stay."""
+    erase(connection, *(memories.c.conversation.in_(batch) & memories.c.place.is_not(None) for batch in batches(ids)))
+
+
+def erase(connection: Connection, *selections: ColumnElement[bool]) -> int:
+    """The rows that meet any of the conditions. What they replaced or repeated stands again."""
+    owners = {owner for which in selections for owner in connection.scalars(select(memories.c.owner).where(which))}
     if not owners:
         return 0
     for owner in sorted(owners):
         lock(connection, owner)
-    rows = connection.scalars(delete(memories).where(*conditions).returning(memories.c.row)).all()
-    index.remove(connection, rows)
+    deletion = delete(memories).returning(memories.c.row, memories.c.slot)
+    gone = [row for which in selections for row in connection.execute(deletion.where(which))]
+    index.remove(connection, [row for row, _ in gone])
+    settle(connection, {slot for _, slot in gone})
     index.purge(connection)
-    return len(rows)
+    return len(gone)
+
+
+def unread_conversations(connection: Connection) -> list[str]:
+    """Those that were logged before conversations were indexed, and still wait for it, the oldest first."""
+    return list(connection.scalars(select(unread.c.conversation).order_by(unread.c.updated)))
+
+
+def mark_read(connection: Connection, conversation: str) -> None:
+    connection.execute(delete(unread).where(unread.c.conversation == conversation))

@@ -2,37 +2,39 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy import BindParameter, Connection, bindparam, func, insert, literal_column, or_, select, update
 
+from trimtab.jsonio import digest
 from trimtab.store.database import Database
 from trimtab.store.log import batches
-from trimtab.store.memories import episode_shelf, erase, index
+from trimtab.store.memories import erase
+from trimtab.store.memory_rows import SELECT, MemoryRow, State, read, set_state, settle, shelve
 from trimtab.store.search import lock
 from trimtab.store.search_schema import memories, observed
 
+_PLACES = 2**22  # For one conversation's excerpts. The 40 bits above them are a digest of its id.
+_LONGEST_TURN = 2000  # Excerpts. It bounds the search for a turn's end.
 
-class MemoryRow(NamedTuple):
-    """The columns are described in `search_schema`. `row` is 0 until it is stored."""
-
-    id: str
-    kind: Literal["fact", "episode", "rule"]
-    key: str
-    text: str
-    source: str
-    time: float
-    confidence: float
-    state: Literal["current", "superseded"]
-    owner: str
-    slot: str
-    conversation: str
-    message: str
-    row: int = 0
-
-
-_SELECT = select(*(memories.c[name] for name in MemoryRow._fields))
-_CURRENT = memories.c.state == "current"
+_is = memories.c
+_OWN = _is.owner == bindparam("owner")
+_WANTED: BindParameter[Any] = bindparam("wanted", expanding=True)
+# Spelt as in the partial indexes, or they would not be used.
+_CURRENT, _SUPERSEDED = (_is.state == literal_column(f"'{state}'") for state in ("current", "superseded"))
+_IN_PROFILE = SELECT.where(_OWN, _is.worth > literal_column("0"), _CURRENT).limit(bindparam("limit"))
+_WORTHIEST = _IN_PROFILE.order_by(_is.worth.desc(), _is.row.desc())
+_LATEST = _IN_PROFILE.where(_is.time >= bindparam("since")).order_by(_is.time.desc(), _is.row.desc())
+_BY_ROW = SELECT.where(_is.row.in_(_WANTED))
+_BY_PLACE = SELECT.where(_is.place.in_(_WANTED), _is.state != "withdrawn")
+_CURRENT_IN = SELECT.where(_is.slot.in_(_WANTED), _CURRENT)
+_OUTDATED = SELECT.where(_is.message.in_(_WANTED), _SUPERSEDED)
+_PLACES_OF = select(_is.row, _is.place).where(_is.row.in_(_WANTED), _is.conversation != bindparam("outside"))
+_BETWEEN = _is.place.between(bindparam("first"), bindparam("last"))
+_LAST_PLACE = select(func.max(_is.place)).where(_BETWEEN)
+_ENDING = SELECT.where(_BETWEEN, _is.turn == bindparam("turn"), _is.role.in_(("reply", "result")))
+_ENDING = _ENDING.where(_is.state != "withdrawn").order_by(_is.place.desc()).limit(1)
+_ADD = insert(memories).returning(_is.id, _is.row)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,62 +47,94 @@ class MemoryRecords:
         """Call before reading what a write depends on."""
         lock(self.connection, self.owner)
 
-    def all(self, history: bool) -> list[MemoryRow]:
-        return self._own() if history else self._own(_CURRENT)
+    def listed(self, *states: State) -> list[MemoryRow]:
+        """All but excerpts."""
+        return self._own(_is.state.in_(states), _is.place.is_(None))
 
-    def current(self, slot: str) -> MemoryRow | None:
-        return next(iter(self._read(_SELECT.where(memories.c.slot == slot, _CURRENT))), None)
+    def worthiest(self, limit: int) -> list[MemoryRow]:
+        return self._read(_WORTHIEST, limit=limit)
 
-    def slots_named(self, id: str, slot: str) -> set[str]:
-        return {row.slot for row in self._own(or_(memories.c.id == id, memories.c.slot == slot))}
+    def latest(self, limit: int, since: float = float("-inf")) -> list[MemoryRow]:
+        """Of the rows that the profile draws on."""
+        return self._read(_LATEST, limit=limit, since=since)
 
-    def facts_in(self, slots: Collection[str]) -> list[MemoryRow]:
-        return self._own(memories.c.slot.in_(slots), memories.c.kind == "fact")
+    def current(self, slots: Iterable[str]) -> dict[str, MemoryRow]:
+        return {row.slot: row for row in self._each(_CURRENT_IN, slots)}
 
-    def episodes(self) -> list[MemoryRow]:
-        return self._own(memories.c.kind == "episode")
+    def in_slots(self, slots: Iterable[str]) -> list[MemoryRow]:
+        return self._each(SELECT.where(_is.slot.in_(_WANTED)).order_by(_is.row), slots)
 
-    def latest(self, key_prefix: str, limit: int) -> list[MemoryRow]:
-        """Current records, the newest first."""
-        query = _SELECT.where(memories.c.owner == self.owner, _CURRENT, memories.c.key.startswith(key_prefix))
-        return self._read(query.order_by(memories.c.time.desc(), memories.c.row.desc()).limit(limit))
+    def named(self, id: str, slot: str) -> list[MemoryRow]:
+        return self._own(or_(_is.id == id, _is.slot == slot))
 
-    def rows_from(self, conversation: str) -> set[int]:
-        return set(self.connection.scalars(select(memories.c.row).where(memories.c.conversation == conversation)))
+    def learned(self) -> list[MemoryRow]:
+        """All that came from conversations."""
+        return self._own(_is.conversation != "")
 
-    def by_row(self, rows: Iterable[int], shared_owner: str) -> dict[int, MemoryRow]:
-        found = (row for batch in batches(rows) for row in self._read(_SELECT.where(memories.c.row.in_(batch))))
-        return {row.row: row for row in found if row.owner in (self.owner, shared_owner)}
+    def by_row(self, rows: Iterable[int]) -> dict[int, MemoryRow]:
+        return {row.row: row for row in self._each(_BY_ROW, rows)}
+
+    def at_places(self, places: Iterable[int]) -> list[MemoryRow]:
+        return self._each(_BY_PLACE, places)
+
+    def places_of(self, rows: Sequence[int], outside: str) -> dict[int, int | None]:
+        """For those of the rows that are not from this conversation."""
+        return dict(self.connection.execute(_PLACES_OF, {"wanted": rows, "outside": outside}).all())
+
+    def outdated_in(self, messages: Iterable[str]) -> list[MemoryRow]:
+        return self._each(_OUTDATED, messages)
+
+    def ending(self, turn: int, place: int) -> MemoryRow | None:
+        """The last reply or result of the turn that has an excerpt at this place."""
+        found = self._read(_ENDING, first=place, last=place + _LONGEST_TURN, turn=turn)
+        return next((row for row in found if row.owner == self.owner), None)
+
+    def next_place(self, conversation: str) -> int:
+        first = int(digest(conversation)[:10], 16) * _PLACES
+        last = self.connection.scalar(_LAST_PLACE, {"first": first, "last": first + _PLACES - 1})
+        return first if last is None else int(last) + 1
+
+    def of_conversation(self, conversation: str) -> list[MemoryRow]:
+        return read(self.connection, SELECT.where(_is.conversation == conversation).order_by(_is.row))
 
     def observed_among(self, digests: Iterable[str]) -> set[str]:
         queries = (select(observed.c.digest).where(observed.c.digest.in_(batch)) for batch in batches(digests))
-        return {digest for query in queries for digest in self.connection.scalars(query)}
+        return {found for query in queries for found in self.connection.scalars(query)}
 
     def mark_observed(self, digests: Iterable[str]) -> set[str]:
         """Returns those that are new."""
         mark = self.database.insert(observed).on_conflict_do_nothing().returning(observed.c.digest)
-        return set(self.connection.scalars(mark, [{"digest": digest} for digest in digests]))
+        return set(self.connection.scalars(mark, [{"digest": each} for each in digests]))
 
-    def add(self, new: MemoryRow, terms: Sequence[str]) -> None:
-        row = self.connection.execute(insert(memories).returning(memories.c.row), _values(new)).scalar_one()
-        index.add(self.connection, episode_shelf(self.owner) if new.kind == "episode" else self.owner, {row: terms})
+    def add(self, new: Sequence[MemoryRow]) -> None:
+        if new:
+            numbers: dict[str, int] = dict(self.connection.execute(_ADD, list(map(_values, new))).all())
+            shelve(self.connection, [row._replace(row=numbers[row.id]) for row in new if row.state == "current"])
 
-    def update(self, changed: MemoryRow) -> None:
-        """Its key and text must be as they were, since the index is left alone."""
-        self.connection.execute(update(memories).where(memories.c.row == changed.row).values(_values(changed)))
+    def rate(self, old: MemoryRow, new: MemoryRow) -> None:
+        """Give a row that was stored before there was a profile its standing in it."""
+        change = {name: getattr(new, name) for name in ("role", "worth", "context", "seq", "turn", "root")}
+        self.connection.execute(update(memories).where(_is.row == old.row).values(change))
 
-    def supersede(self, old: MemoryRow) -> None:
-        self.update(old._replace(state="superseded"))
-        index.remove(self.connection, [old.row])
+    def set_state(self, rows: Collection[MemoryRow], state: State) -> None:
+        set_state(self.connection, rows, state)
 
-    def erase(self, slots: Collection[str]) -> int:
-        return erase(self.connection, memories.c.slot.in_(slots))
+    def settle(self, slots: Iterable[str]) -> None:
+        settle(self.connection, slots)
+
+    def erase(self, slots: Collection[str]) -> None:
+        erase(self.connection, *(_is.slot.in_(batch) for batch in batches(slots)))
 
     def _own(self, *conditions: Any) -> list[MemoryRow]:
-        return self._read(_SELECT.where(memories.c.owner == self.owner, *conditions).order_by(memories.c.row))
+        return self._read(SELECT.where(_OWN, *conditions).order_by(_is.row))
 
-    def _read(self, query: Any) -> list[MemoryRow]:
-        return list(map(MemoryRow._make, self.connection.execute(query)))
+    def _read(self, query: Any, **values: Any) -> list[MemoryRow]:
+        return read(self.connection, query, {"owner": self.owner, **values})
+
+    def _each(self, query: Any, wanted: Iterable[Any]) -> list[MemoryRow]:
+        # The owner is checked here, since in the query it would tempt SQLite to the wrong index.
+        found = (row for batch in batches(wanted) for row in self._read(query, wanted=batch))
+        return [row for row in found if row.owner == self.owner]
 
 
 def _values(row: MemoryRow) -> dict[str, Any]:

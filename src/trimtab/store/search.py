@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from heapq import nlargest
 from typing import NamedTuple
@@ -106,14 +106,31 @@ class SearchIndex:
         *,
         any_word: bool = False,
         tags: Sequence[str] = (),
-        skip: Collection[int] = (),
     ) -> list[Hit]:
         """The relevant entries, best first. With `any_word`, one whole word in common makes an entry relevant."""
+        weighted, proposed = self.propose(connection, shelf, query, _CANDIDATES + limit, any_word=any_word, tags=tags)
+        hits = []
+        for entry, (held, length) in self.held(connection, shelf, weighted, proposed).items():
+            if any(query[term] >= 1 for term in held) and (any_word or weighted.is_strong(held)):
+                hits.append(Hit(round(weighted.score(held, length * shelf.entries / max(shelf.length, 1)), 6), entry))
+        return nlargest(limit, hits)
+
+    def propose(
+        self,
+        connection: Connection,
+        shelf: Shelf,
+        query: Mapping[str, float],
+        limit: int,
+        *,
+        any_word: bool = False,
+        tags: Sequence[str] = (),
+    ) -> tuple[Query, list[int]]:
+        """The query as this shelf weighs it, and the entries that hold most of its weight, the best first."""
         terms = {token(shelf.id, term): term for term in query}
         counts: dict[str, int] = dict(connection.execute(_FREQUENCIES, {"tokens": list(terms)}).all())
         weighted = Query(query, {terms[key]: count for key, count in counts.items()}, shelf.entries)
         if not counts or not (any_word or weighted.may_be_strong()):
-            return []
+            return weighted, []
 
         groups = _lookups(counts)
         within = [token(shelf.id, tag) for tag in tags]
@@ -123,17 +140,19 @@ class SearchIndex:
             weight = weighted.weights[terms[group[-1]]]
             for entry in entries:
                 promise[entry] += weight
-        best = nlargest(_CANDIDATES + limit + len(skip), zip(promise.values(), promise, strict=True))
+        return weighted, [entry for _, entry in nlargest(limit, zip(promise.values(), promise, strict=True))]
 
-        hits = []
-        for batch in batches(entry for _, entry in best if entry not in skip):
-            for entry, home, tokens in connection.execute(self._read, {"entries": batch}).all():
-                held = {terms[key]: count for key in counts if (count := tokens.count(key))}
-                has_word = any(query[term] >= 1 for term in held)
-                if home == shelf.id and has_word and (any_word or weighted.is_strong(held)):
-                    score = weighted.score(held, _length(tokens) * shelf.entries / max(shelf.length, 1))
-                    hits.append(Hit(round(score, 6), entry))
-        return nlargest(limit, hits)
+    def held(
+        self, connection: Connection, shelf: Shelf, query: Query, entries: Iterable[int]
+    ) -> dict[int, tuple[dict[str, int], int]]:
+        """For each entry on the shelf: how often it has each of the query's terms, and how many terms it has."""
+        keys = {term: token(shelf.id, term) for term in query.weights}
+        return {
+            entry: ({term: count for term, key in keys.items() if (count := tokens.count(key))}, _length(tokens))
+            for batch in batches(entries)
+            for entry, home, tokens in connection.execute(self._read, {"entries": batch}).all()
+            if home == shelf.id
+        }
 
 
 def _lookups(counts: Mapping[str, int]) -> list[list[str]]:

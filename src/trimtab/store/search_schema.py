@@ -26,7 +26,31 @@ memories = Table(
     # Both are empty for what a developer added.
     Column("conversation", Text, nullable=False, index=True),
     Column("message", Text, nullable=False),
+    # The position of that message, its turn, and the hash of the first message on its branch.
+    Column("seq", Integer, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("root", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    # Its claim to a place in the profile, or 0.
+    Column("worth", Double, nullable=False),
+    # For a fact: the sentence that states it, or the entity that it belongs to.
+    Column("context", Text, nullable=False),
+    # For an excerpt. Neighbours in a conversation have consecutive places.
+    Column("place", BigInteger),
     Index("trimtab_memories_owner", "owner", "id"),
+    # These four are partial.
+    Index("trimtab_memories_place", "place"),
+    Index("trimtab_memories_worth", "owner", "worth", "row"),
+    Index("trimtab_memories_time", "owner", "time", "row"),
+    Index("trimtab_memories_outdated", "message"),
+)
+
+# Conversations of format 1 that have yet to be indexed.
+unread = Table(
+    "trimtab_unread",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("updated", Double, nullable=False),
 )
 
 # A digest of each observation ever made. They outlive the records, so that resent history brings nothing back.

@@ -6,17 +6,14 @@ from trimtab.blocks import Block
 from trimtab.window.draft import Draft
 from trimtab.window.lifetimes import withdraw_task
 from trimtab.window.offers.documents import admit_documents
+from trimtab.window.offers.memories import add_memories
 from trimtab.window.offers.recall import recall
-from trimtab.window.selector import fitted_insert, offered
-from trimtab.window.view import zones_of
-
-_MEMORY_SHARE = 0.08
 
 
 def add(draft: Draft, room: Callable[[], int]) -> None:
     """`room` gives the tokens that are still free."""
     situation = draft.situation
-    if not (situation.task or situation.memories or situation.documents or situation.arrivals):
+    if not (situation.task or situation.documents or situation.arrivals):
         return
     if (host := draft.last_host()) is None:
         return
@@ -25,8 +22,8 @@ def add(draft: Draft, room: Callable[[], int]) -> None:
     elif situation.task and [block.text for block in draft.blocks("task")[-1:]] != [situation.task]:
         draft.attach(draft.insert("task", [Block("task", situation.task)]), host)
         draft.causes.append("the task was set")
-    if situation.memories:
-        _add_memories(draft, host, room())
+    if situation.memories.found or situation.memories.news:
+        add_memories(draft, host, room())
     if situation.documents:
         admit_documents(draft, host, room())
         draft.causes.append("documents were added")
@@ -34,16 +31,3 @@ def add(draft: Draft, room: Callable[[], int]) -> None:
     is_newest = all(entry.message.role == "system" for entry in draft.entries[host + 1 :])
     if is_newest and draft.policy.auto_recall and any(entry.message.role != "system" for entry in situation.arrivals):
         recall(draft, room())
-
-
-def _add_memories(draft: Draft, host: int, room: int) -> None:
-    latest = {block.key: block.text for block in draft.blocks("memory")}
-    fresh = [block for block in draft.situation.memories if latest.get(block.key) != block.text]
-    if cap := draft.policy.caps.state:
-        room = min(room, cap - zones_of(draft.entries)["state"])
-    share = max(draft.span * _MEMORY_SHARE, 120)
-    if insert := fitted_insert(draft, "memory", offered(fresh, draft.count), min(room, share)):
-        # As they were offered, so that a change stands after what it changes.
-        order = [block.key for block in fresh]
-        draft.attach(draft.insert("memory", sorted(insert.blocks, key=lambda block: order.index(block.key))), host)
-        draft.decide("admitted", f"{len(insert.blocks)} memories match the request")

@@ -70,7 +70,8 @@ def note_the_past(draft: Draft) -> None:
 def standing_inserts(draft: Draft) -> tuple[Insert, ...]:
     situation = draft.situation
     pins = (draft.insert("pins", [Block("pin", pin) for pin in situation.pins]),) if situation.pins else ()
-    return pins + ((draft.insert("task", [Block("task", situation.task)]),) if situation.task else ())
+    profile = (draft.profile,) if draft.profile else ()
+    return profile + pins + ((draft.insert("task", [Block("task", situation.task)]),) if situation.task else ())
 
 
 def with_opening(draft: Draft, entries: list[Entry], inserts: tuple[Insert, ...]) -> list[Entry]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import TypeAlias
 
 from trimtab.blocks import Action, Block, Decision, Document
 from trimtab.history.archive import Archive
@@ -17,6 +18,23 @@ from trimtab.window.render import marker, render
 from trimtab.window.segments import Segment
 from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, Fence, Insert, Memo, View, tokens_of
+
+Order: TypeAlias = tuple[float, int, int]
+Bundle: TypeAlias = Mapping[Order, Block]
+"""Memories that are shown together or not at all, by their places in time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Memories:
+    """What other conversations offer this one, the best first."""
+
+    given: Sequence[Bundle] = ()
+    """By the developer. These and the profile are offered only to a conversation's first call."""
+    profile: Sequence[Bundle] = ()
+    news: Sequence[Bundle] = ()
+    """What the profile has gained since."""
+    found: Sequence[Bundle] = ()
+    today: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,7 +54,7 @@ class Situation:
     task: str | None = None
     """Empty once the caller has withdrawn it."""
     documents: Sequence[Document] = ()
-    memories: Sequence[Block] = ()
+    memories: Memories = field(default_factory=Memories)
     expandable: bool = False
     """The agent has the tool that reads a handle."""
     demand: str = ""
@@ -61,6 +79,7 @@ class Draft:
         self.causes: list[str] = []
         """Why what was already sent had to change."""
         self.warnings: list[str] = []
+        self.profile: Insert | None = None
         self.stretch: tuple[int, int] | None = None
         """The first and last message that a compaction archived."""
 

@@ -12,6 +12,7 @@ from trimtab.window.draft import Draft, Situation
 from trimtab.window.lifetimes import fold_finished_turn, retire_while_cheap
 from trimtab.window.media import limit_media
 from trimtab.window.offers.documents import shrink_unused
+from trimtab.window.offers.memories import profile
 from trimtab.window.validity import drop_invalid_reasoning
 from trimtab.window.view import View, common_length, zones_of
 
@@ -35,7 +36,22 @@ class Plan:
 
 def plan(situation: Situation) -> Plan:
     draft = Draft(situation)
+    draft.profile = profile(draft)
+    try:
+        return _plan(draft)
+    except BudgetError:
+        if not draft.profile:
+            raise
+    bare = Draft(situation)
+    bare.warnings.append("The user's profile does not fit beside this request, and is left out from here on.")
+    return _plan(bare)
+
+
+def _plan(draft: Draft) -> Plan:
+    situation = draft.situation
     admit(draft)
+    if draft.profile and not situation.previous.length:
+        draft.entries = with_opening(draft, draft.entries, (draft.profile,))
     if turn_ended := any(entry.message.role == "user" for entry in situation.arrivals):
         fold_finished_turn(draft)
     shrink_unused(draft)
@@ -133,7 +149,7 @@ def _show_pins(draft: Draft) -> None:
     opening = framed[-1].before if framed else ()
     shown = [block.text for insert in opening if insert.fence == "pins" for block in insert.blocks]
     if shown != list(draft.situation.pins):
-        pins = tuple(insert for insert in standing_inserts(draft) if insert.fence == "pins")
-        others = tuple(insert for insert in opening if insert.fence != "pins")
+        pins = tuple(insert for insert in standing_inserts(draft) if insert.fence in ("profile", "pins"))
+        others = tuple(insert for insert in opening if insert.fence not in ("profile", "pins"))
         draft.entries = with_opening(draft, draft.entries, pins + others)
         draft.causes.append("the pins changed")

@@ -24,6 +24,17 @@ class Section:
 
 
 PINS = Section("pins", "state", ("Standing instructions:", "始终有效的指令："))
+PROFILE = Section(
+    "profile",
+    "state",
+    (
+        "Standing notes, and what the user said in earlier conversations. Follow what applies; "
+        "later words override earlier ones.",
+        "长期备注，以及用户在以往对话中说过的话。适用时请遵守；后说的优先于先说的。",
+    ),
+    share=0.15,
+    least=200,
+)
 TASK = Section("task", "state", ("Current task, replacing any earlier one:", "当前任务（取代此前的任务）："))
 INSTRUCTIONS = Section(
     "instructions",
@@ -90,9 +101,10 @@ STRAY = Section(
 # The note's sections in order of rank. The assured ones get their room before the recent steps do.
 ASSURED = (INSTRUCTIONS, BRIEFS, RULES, LESSONS, OPEN_WORK, SUMMARY)
 AS_ROOM_ALLOWS = (LEDGER, DOCUMENTS, WORKING_SET)
+_OPENING = (PROFILE, PINS, TASK)
 
 BY_FENCE: dict[Fence, Section] = {
     section.fence: section
-    for section in (PINS, TASK, INSTRUCTIONS, RULES, LESSONS, OPEN_WORK, *AS_ROOM_ALLOWS, RECALL, MEMORY, STRAY)
+    for section in (*_OPENING, INSTRUCTIONS, RULES, LESSONS, OPEN_WORK, *AS_ROOM_ALLOWS, RECALL, MEMORY, STRAY)
 }
 """In the order in which they are shown."""

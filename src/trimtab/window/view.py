@@ -12,6 +12,7 @@ from trimtab.window.segments import Segment
 
 Fence: TypeAlias = Literal[
     "pins",
+    "profile",
     "instructions",
     "user-said",
     "task",

@@ -9,9 +9,9 @@ from trimtab.text.identifiers import lines, names
 from trimtab.text.meaning import Texts
 from trimtab.text.passages import passage_spans
 
-_EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
 # Excerpts. Each costs milliseconds, so a tool's output and the rest of a pasted book are left to their words.
 _EMBEDDED_OF_PROSE = 8
+EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
 
 
 class Passage:
@@ -49,11 +49,11 @@ def _split(source: Source) -> list[Passage]:
 
 def _excerpts(source: Source) -> list[tuple[int, int]]:
     """What a search by words finds: a whole text if it is short, and otherwise runs of its passages."""
-    if len(source.text) <= _EXCERPT_CHARS:
+    if len(source.text) <= EXCERPT_CHARS:
         return [(0, len(source.text))] if source.kind != "system" and source.text.strip() else []
     spans: list[tuple[int, int]] = []
     for passage in passages_of(source):
-        if spans and passage.end - spans[-1][0] <= _EXCERPT_CHARS:
+        if spans and passage.end - spans[-1][0] <= EXCERPT_CHARS:
             spans[-1] = (spans[-1][0], passage.end)
         else:
             spans.append((passage.start, passage.end))

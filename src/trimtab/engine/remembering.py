@@ -1,0 +1,136 @@
+"""A call's dealings with long-term memory, and the indexing of conversations that were logged before there was any."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from trimtab.engine.branch import Branch
+from trimtab.engine.config import Config
+from trimtab.engine.logged_call import LoggedCall
+from trimtab.engine.summarising import Summarising
+from trimtab.errors import NotFoundError, StoreError
+from trimtab.history.transcript import Transcript
+from trimtab.memory import offering
+from trimtab.memory.observing import observations, private_near, reply_excerpts, said_key
+from trimtab.memory.past import Past
+from trimtab.memory.records import MODEL, slot_of, words_of
+from trimtab.memory.writing import quoting
+from trimtab.store import memories
+from trimtab.store.log import ConflictError
+from trimtab.store.memory_records import MemoryRecords
+from trimtab.store.memory_rows import MemoryRow, episode_shelf
+from trimtab.store.search import Shelf
+from trimtab.text.dates import day_of, spelt
+from trimtab.window.draft import Bundle, Memories
+
+logger = logging.getLogger("trimtab")
+_MODEL_CONFIDENCE = 0.6
+"""Only a little better than even, since nothing checks what a model wrote against the user's words."""
+
+
+class Remembering:
+    """Made before a call is planned. What the new messages say is noted then, and stored only by `store`."""
+
+    def __init__(self, config: Config, branch: Branch, now: float, summarising: Summarising) -> None:
+        self._config, self._branch, self._now = config, branch, now
+        self.memory = config.memory(*branch.row.owner[:2])
+        self._observed: list[MemoryRow] = []
+        self._is_edit = bool(branch.row.calls) and branch.number != branch.row.calls
+        if branch.row.owner.user:
+            self._observed = list(observations(branch.archive, branch.remembered))
+        if branch.row.owner.user and branch.view.length < len(branch.transcript):
+            last = branch.transcript[-1]
+            words = last.prose.own_words if last.prose else ""
+            at = MemoryRow("fact", "", "", MODEL, now, _MODEL_CONFIDENCE, last.link, last.seq, last.turn)
+            for key, value in summarising.facts_in(words) if words else ():
+                self._observed.append(at._replace(key=key, text=value, role="change", worth=_MODEL_CONFIDENCE))
+
+    def offer(self, query: str, shelves: Mapping[str, Shelf]) -> Memories:
+        """`query` is the user's turn, if one has just arrived. `shelves` are those that hold anything."""
+        branch, memory, database = self._branch, self.memory, self._config.log.database
+        limit, row = self._config.policy.retrieval.memories, branch.row
+        if not limit or shelves.keys().isdisjoint(memory.shelves):
+            return Memories()
+        with database.read() as connection:
+            records = MemoryRecords(database, connection, memory.owner)
+            given, profile, news, found = (list[Bundle]() for _ in range(4))
+            # A fact that this turn states anew is out of date, and one from this conversation is still in view.
+            restated = {seen.key for seen in self._observed if seen.message == branch.tip and seen.place is None}
+            skipped = restated | (set() if branch.view.memo.horizon else {row.id})
+            if not branch.view.length:
+                given, profile = offering.opening(records, memory.shared, row.id, restated)
+            else:
+                news = offering.news(records, dict.fromkeys(memory.shelves[:2]), self._is_own, row.created, limit)
+            for shelf in (shelves[name] for name in dict.fromkeys(memory.shelves) if query and name in shelves):
+                if shelf.id == episode_shelf(memory.owner):
+                    replaced = records.current(slot_of(memory.owner, key) for key in restated).values()
+                    past = Past(records, shelf, query, self._now, row.id, volunteered=True)
+                    found += offering.excerpts(past, replaced)
+                else:
+                    found += offering.facts(records, shelf, query, limit, skipped)
+        return Memories(given, profile, news, found, spelt(day_of(self._now)))
+
+    def _is_own(self, seen: MemoryRow) -> bool:
+        """Whether this conversation has said it too."""
+        branch = self._branch
+        said = (statement.text for statement in branch.archive.rules.all)
+        return seen.conversation == branch.row.id or (bool(seen.conversation) and words_of(seen) in said)
+
+    def store(self, warnings: list[str]) -> Callable[[str], object] | None:
+        """Returns what stores the call's reply. That of a conversation's last call comes in no later request."""
+        branch, transcript, memory, now = self._branch, self._branch.transcript, self.memory, self._now
+        if not branch.row.owner.user:
+            return None
+        conversation, root, last = branch.row.id, transcript[0].link, transcript[-1]
+        live = last.link if last.message.role == "user" else ""
+        private = private_near(transcript, last.seq)
+
+        def write(rows: Iterable[MemoryRow], edited: Transcript | None = None) -> bool:
+            # The call is logged, so it must be answered.
+            try:
+                memory.observe(conversation, rows, root, live, edited)
+            except StoreError as error:
+                warnings.append(f"Long-term memory is not up to date; the next call makes up for it. {error}")
+                logger.warning(warnings[-1])
+                return False
+            return True
+
+        if write(self._observed, transcript if self._is_edit else None):
+            branch.mark_remembered()
+        return lambda reply: write(reply_excerpts(reply, last, now, private))
+
+
+def index_old_conversations(config: Config) -> None:
+    """Once, after the upgrade from format 1. It can be interrupted, and several processes may share the work."""
+    database = config.log.database
+    with database.read() as connection:
+        waiting = memories.unread_conversations(connection)
+    for conversation in waiting:
+        with suppress(NotFoundError, ConflictError):  # It has been erased meanwhile.
+            _index(config, conversation)
+        with database.write() as connection:
+            memories.mark_read(connection, conversation)
+
+
+def _index(config: Config, conversation: str) -> None:
+    if (row := config.log.conversation(conversation)) is None:
+        return
+    calls, memory = config.log.calls(conversation), config.memory(*row.owner[:2])
+    roots: dict[int, int] = {}
+    for number, each in calls.items():
+        roots[number] = number if each.parent is None else roots[each.parent]
+    for number in {root: number for number, root in roots.items()}.values():
+        call = LoggedCall(config.log, row, number, calls)
+        branch = Branch.load(config, call)
+        transcript, rows = branch.transcript, list(observations(branch.archive, 0))
+        if (outcome := call.outcome()) and outcome.reply:
+            last, private = transcript[-1], private_near(transcript, len(transcript) - 1)
+            rows += reply_excerpts(outcome.reply, last, last.time, private)
+        # What `forget` erased stays in its conversation, and must not come back from there.
+        said = [
+            MemoryRow("episode", said_key(s.text), s.text, "", 0, message=transcript[s.source.seq].link)
+            for s in branch.archive.rules.all
+        ]
+        rows = [seen._replace(conversation=conversation) for seen in rows]
+        gone = set(quoting(rows, memory.forgotten([seen for seen in rows + said if seen.place is None])))
+        memory.observe(conversation, [seen for seen in rows if seen not in gone], transcript[0].link)
