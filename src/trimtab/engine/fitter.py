@@ -29,6 +29,7 @@ from trimtab.window.draft import Situation
 from trimtab.window.planner import plan
 from trimtab.window.provider_compaction import mark_unread
 from trimtab.wire.base import Wire
+from trimtab.wire.caching import cache_has_expired
 
 MAX_MESSAGES = 200_000
 """It bounds the time and memory of one call."""
@@ -107,6 +108,7 @@ class Fitter:
             expandable=envelope.can_expand(routed),
             demand=spec.demand,
             prompt_changed=routing.change_from(branch),
+            cache_expired=bool(request and cache_has_expired(request.body, now - branch.row.updated)),
             meaning=meaning,
         )
         planned = plan(situation)

@@ -37,8 +37,6 @@ logger = logging.getLogger("trimtab")
 THREAD_NAME = "trimtab-summary"
 PATIENCE_SECONDS = 300
 """A summary that takes longer is given up, and another worker may write it."""
-_NEAR = 0.75
-"""How far the view has grown from the last compaction towards the next when a summary starts."""
 _LONGEST_ASKED = 4000
 """Tokens. Every model may write this many, and more would seldom be ready in time."""
 _SHORTEST_ASKED = 100
@@ -114,7 +112,7 @@ class SameModel:
         """The situation with the newest summary, if this plan compacts and there is one."""
         floor, records = situation.memo.floor, situation.archive.transcript.records
         self._is_due = False
-        if not plan.evicted and plan.tokens < floor + (situation.budget.trigger(floor) - floor) * _NEAR:
+        if not plan.evicted and not situation.budget.is_near_trigger(plan.tokens, floor):
             return None
         shown = segments.opening_summary(situation.memo.segments)
         rows = summaries.since(self._config.log.database, conversation, shown.last if shown else 0)

@@ -92,7 +92,7 @@ def _sent(log: Log, last: LoggedCall, case: Case, tick: Ticker) -> Iterator[Sent
         stored = outcomes.get(call.number)
         outcome = stored and Outcome(truncated=stored.truncated, error=stored.error, latency_ms=stored.latency_ms)
         yield Sent(
-            ModelCall(whole, lead + length),
+            ModelCall(whole, lead + length, time=call.time),
             whole if manifest.observed else request,
             _room(manifest),
             summarizer_tokens=summarised,

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from trimtab.engine.agent_tools import TOOL_NAMES
-from trimtab.evaluation.bill import Bill
+from trimtab.evaluation.bill import Bill, Charge
 from trimtab.evaluation.cases import Case, ModelCall
 from trimtab.evaluation.measures import CallScore, Summary, summarize
 from trimtab.evaluation.parts import Part, Reader, Trail, flat, size_of
@@ -15,6 +15,7 @@ from trimtab.evaluation.visibility import Visibility
 from trimtab.messages import Json, Outcome
 from trimtab.policy import Prices
 from trimtab.text.passages import clip
+from trimtab.wire.caching import cache_has_expired
 
 _LONG_IN_WINDOWS = 2
 """A case of more windows than this has to lose most of its history, and is of the kind `long`."""
@@ -66,6 +67,7 @@ class _Scorer:
         self.bill, self.full_bill = Bill(prices), Bill(prices)
         self.truth, self.visible, self.heard = Truth(case.labels.rules), Visibility(), 0
         self.recalls = _recall_steps(self.transcript)
+        self.time: float | None = None
 
     def run(self, calls: Iterable[Sent]) -> CaseResult:
         result, labels = CaseResult(self.case.id, [], 0, []), self.case.labels
@@ -91,6 +93,10 @@ class _Scorer:
         result.kinds = list(dict.fromkeys([*(kind for kind, holds in found.items() if holds), *labels.kinds]))
         return result
 
+    def _uncached(self, charge: Charge) -> Charge:
+        prices = self.bill.prices
+        return charge._replace(cost=charge.cost + charge.cached * (prices.cache_write - prices.cache_read))
+
     def _score(self, number: int, sent: Sent, measured: bool) -> CallScore | None:
         call, truth, visible = sent.call, self.truth, self.visible
         for part in self.transcript[self.heard : call.length]:
@@ -107,6 +113,9 @@ class _Scorer:
         # With everything in view an agent has no need to recall, so the full history is not charged for that.
         unmanaged = [part for part in whole if part not in self.recalls] if self.recalls else whole
         full = None if whole[-1] in self.recalls else self.full_bill.charge(unmanaged, aside=aside)
+        idle, self.time = call.time - self.time if call.time and self.time else 0, call.time
+        if cache_has_expired(call.body, idle):
+            charge, full = self._uncached(charge), full and self._uncached(full)
         if not measured:
             return None
         visible.look(view, number, truth.rules)

@@ -15,6 +15,8 @@ _MOST_FOR_MAX_TOKENS = 0.5
 _COUNT_ERROR = 0.1
 # With the usual watermark, a compaction that could free little is followed by about 40% of the remaining room.
 _GROWTH_ABOVE_FLOOR = 0.6
+# How far the history has grown from the last compaction towards the next, when that one counts as near.
+_NEAR = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,9 @@ class Budget:
         """
         usual = self.mark - sum(self.fixed.values())
         return min(self.room, max(usual, int(floor + (self.room - floor) * self.watermark * _GROWTH_ABOVE_FLOOR)))
+
+    def is_near_trigger(self, tokens: int, floor: int) -> bool:
+        return tokens >= floor + (self.trigger(floor) - floor) * _NEAR
 
     def output_beside(self, input_tokens: int) -> int:
         """The room for the reply: the request's own `max_tokens` for as long as that fits, and then the reserve."""

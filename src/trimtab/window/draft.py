@@ -61,6 +61,8 @@ class Situation:
     """A reason to compact now, whatever the size."""
     prompt_changed: str = ""
     """How routing changed the system prompt or the tools."""
+    cache_expired: bool = False
+    """The provider will read the whole request afresh, so a change to it costs nothing."""
     meaning: Meaning | None = None
     summary: Segment | None = None
     """A model's account of the conversation from its start, which a compaction takes in."""

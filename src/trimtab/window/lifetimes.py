@@ -53,16 +53,18 @@ def retire_while_cheap(draft: Draft, turn_ended: bool) -> None:
     """Apply declared lifetimes once the saving outweighs the lost cache.
 
     When a turn ends, a value that a newer read has contradicted goes too, if little or no cache goes with it.
+    Once the cache has expired, so does all that is out of date.
     """
     prices, previous = draft.policy.prices, draft.situation.previous
-    if not draft.situation.arrivals or not (draft.policy.tools or turn_ended):
+    is_free = draft.situation.cache_expired
+    if not draft.situation.arrivals or not (draft.policy.tools or turn_ended or is_free):
         return
-    cached = common_length(previous.entries, draft.entries)
+    cached = 0 if is_free else common_length(previous.entries, draft.entries)
     fates = draft.archive.freshness.fates
-    for at, source in draft.results(max(len(previous.entries) - _NEAR_THE_END, 0)):
+    for at, source in draft.results(0 if is_free else max(len(previous.entries) - _NEAR_THE_END, 0)):
         fate = fates.get(source) if turn_ended else None
         contradicted = bool(fate and fate.kind == "superseded" and fate.by.original != source.original)
-        if source.seq >= previous.length or not (contradicted or source.declared is not UNDECLARED):
+        if source.seq >= previous.length or not (is_free or contradicted or source.declared is not UNDECLARED):
             continue
         if (retired := retirement(draft, source, False)) and (line := one_line(draft, at, source, retired[0])):
             saved = draft.count(draft.shown(at, source)) - draft.count(line)

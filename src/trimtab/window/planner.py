@@ -14,7 +14,7 @@ from trimtab.window.media import limit_media
 from trimtab.window.offers.documents import shrink_unused
 from trimtab.window.offers.memories import profile
 from trimtab.window.validity import drop_invalid_reasoning
-from trimtab.window.view import View, common_length, zones_of
+from trimtab.window.view import View, common_length, tokens_of, zones_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +130,9 @@ def _reason_to_compact(draft: Draft) -> str | None:
         return situation.demand
     if zone := _zone_over_cap(draft):
         return f"the {zone} zone passed its cap"
+    # By the last request's size, since that one started any summary.
+    if situation.cache_expired and draft.budget.is_near_trigger(tokens_of(situation.previous.entries), memo.floor):
+        return "a compaction was near, and the provider's cache had expired"
     if not situation.arrivals or transcript[-1].message.role != "user":
         return None
     if memo.rules_crowded_out:

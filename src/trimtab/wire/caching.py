@@ -8,6 +8,8 @@ from trimtab.wire.base import field, listed
 
 _SHORTEST = 300
 """Seconds. It is also the lifetime of a `cache_control` that names none."""
+_GRACE = 60
+"""Seconds. Lifetimes are minimums: a five-minute cache has been seen to answer after 324 s."""
 _DURATION = re.compile(r"(\d{1,6})([mh])")
 _IN_MEMORY = "60m"
 """OpenAI's short retention lasts five to ten minutes, but up to an hour when its servers are quiet."""
@@ -17,12 +19,18 @@ _FIRST_WITH_FIXED_LIFETIME, _FIXED_LIFETIME = (5, 6), "30m"
 
 def cache_has_expired(body: Mapping[str, Any], idle_seconds: float) -> bool:
     """True only where the request says how long its cache lasts, and all of it is sure to be gone."""
+    idle_seconds -= _GRACE
     if idle_seconds <= _SHORTEST:
         return False
     lifetimes = [_DURATION.fullmatch(str(lifetime)) for lifetime in _lifetimes(body)]
     return bool(lifetimes) and all(
         found and int(found[1]) * (60 if found[2] == "m" else 3600) < idle_seconds for found in lifetimes
     )
+
+
+def with_lifetime(body: Mapping[str, Any], an_hour: bool) -> dict[str, Any]:
+    """The body, marked as a client marks it that has Anthropic's cache written."""
+    return {"cache_control": {"type": "ephemeral", "ttl": "1h" if an_hour else "5m"}, **body}
 
 
 def _lifetimes(body: Mapping[str, Any]) -> Iterator[object]:
@@ -32,7 +40,7 @@ def _lifetimes(body: Mapping[str, Any]) -> Iterator[object]:
     gpt = _GPT.search(str(body.get("model")))
     if asked := field(body.get("prompt_cache_options"), "ttl"):
         yield asked
-    elif gpt and _FIRST_WITH_FIXED_LIFETIME <= (int(gpt[1]), int(gpt[2] or 0)):
+    elif gpt and (int(gpt[1]), int(gpt[2] or 0)) >= _FIRST_WITH_FIXED_LIFETIME:
         yield _FIXED_LIFETIME
 
 
