@@ -33,6 +33,7 @@ def test_the_version_is_printed():
 
 EXTRAS = (
     "agents aiohttp fastapi langchain langchain_core langgraph mcp numpy psycopg pydantic_ai pypdf tokenizers uvicorn"
+    " striprtf"
 )
 BASE_INSTALL = f"""
 import sys
@@ -55,6 +56,7 @@ RUN = "trimtab.cli.main()"
         (RUN, "ui", "server"),
         (RUN, "mcp", "mcp"),
         (RUN, "show --store postgresql://127.0.0.1:9/none", "postgres"),
+        (RUN, "memory add --file a.rtf --store a.db", "office"),
         (RUN, "memory add --file a.pdf --store a.db", "pdf"),
         ("trimtab.Context(tokenizer='tokenizer.json')", "", "tokenizers"),
         ("trimtab.Context(embedder=list).knowledge().add_text('a', source='a')", "", "embeddings"),
@@ -64,6 +66,7 @@ RUN = "trimtab.cli.main()"
     ],
 )
 def test_a_missing_extra_gives_an_install_command_that_never_fetches_our_name(tmp_path, code, arguments, extra):
+    (tmp_path / "a.rtf").write_bytes(b"{\\rtf1 a}")
     (tmp_path / "a.pdf").write_bytes(b"%PDF-1.4")
     (tmp_path / "tokenizer.json").write_text("{}")
     command = [sys.executable, "-c", BASE_INSTALL + code, *arguments.split()]

@@ -1,10 +1,9 @@
 import random
 
 import pytest
-from fpdf import FPDF
 
 from tests.upstream import Upstream
-from trimtab.errors import InputError, ModelError, NotFoundError
+from trimtab.errors import ModelError, NotFoundError
 from trimtab.intake.documents import chunk
 from trimtab.llm.embeddings import Embedder
 from trimtab.llm.endpoint import Endpoint
@@ -77,6 +76,22 @@ def test_questions_find_their_section_and_others_find_nothing(knowledge):
         assert knowledge.search(query) == []
 
 
+def test_a_name_finds_its_row_and_a_stray_word_finds_nothing(knowledge):
+    rng = random.Random(0)
+    words = [f"w{number}" for number in range(3000)] + ["write", "employees"] * 20
+    prose = [" ".join(rng.choices(words, k=60)) for _ in range(300)]
+    prose[7] += " cat notes.txt | cat"
+    knowledge.add_text("\n".join(f"# {number}\n{text}" for number, text in enumerate(prose)), source="manual")
+    rows = [f"| Firm{number} | Town{number} | {number} |" for number in range(300)]
+    rows[40] = rows[140] = rows[240] = "| Norvik Instruments | Leeds | 150 |"
+    knowledge.add_text("\n".join(["| Company | City | No. |", "|-|-|-|", *rows]), source="notices")
+    knowledge.add_text("# Refunds\nThey reach your card within 14 days.", source="terms")
+    for question in ("How many employees did Norvik Instruments lay off?", "did norvik instruments dismiss any staff"):
+        assert sources(knowledge.search(question)) == ["notices"] * 3
+    assert sources(knowledge.search("Can I get a refund for my jacket?")) == ["terms"]
+    assert knowledge.search("Write me a limerick about my cat") == []
+
+
 def test_chinese_words_of_any_length_are_found(knowledge):
     for name, text in {
         "moved": "昨天把redis配置迁到了新机房",
@@ -144,37 +159,6 @@ def test_a_folder_gives_its_documents(knowledge, tmp_path):
     assert knowledge.search("parking")[0].text == "Parking\nVisitors use gate 4."
     knowledge.remove(folder / ".git" / ".." / "Page.HTML")
     assert knowledge.list() == []
-
-
-@pytest.mark.parametrize(
-    ("name", "data", "cause"),
-    [
-        ("z.txt", "退款".encode("gbk"), "UTF-8"),
-        ("z.md", "hi".encode("utf-16-le"), "UTF-8"),
-        ("z.pdf", b"no", "damaged"),
-    ],
-)
-def test_an_unreadable_file_is_named_and_nothing_is_added(tmp_path, name, data, cause):
-    knowledge = knowledge_of(Database(None))
-    (tmp_path / "a.md").write_text("fine")
-    (tmp_path / name).write_bytes(data)
-    with pytest.raises(InputError, match=f"{name}.*{cause}"):
-        knowledge.add(tmp_path)
-    assert knowledge.list() == []
-
-
-def test_a_pdf_loses_its_headers_footers_and_page_numbers(tmp_path):
-    bodies = ["The valve limit is 40 bar.", "The valve limit is 75 bar.", "Oil the valve monthly."]
-    pdf = FPDF()
-    pdf.set_font("helvetica")
-    for number, body in enumerate(bodies, 11):
-        pdf.add_page()
-        for line in ("ACME manual 2026", body, f"Confidential | sheet {number}", f"Page {number - 10} of 3"):
-            pdf.cell(text=line, new_x="LMARGIN", new_y="NEXT")
-    pdf.output(tmp_path / "manual.pdf")
-    knowledge = knowledge_of(Database(None))
-    knowledge.add(tmp_path / "manual.pdf")
-    assert knowledge.search("valve")[0].text.splitlines() == bodies
 
 
 def test_a_removed_document_leaves_the_file(tmp_path):

@@ -11,6 +11,7 @@ import typer
 from trimtab.blocks import Document
 from trimtab.cli.options import AsJson, EmbedderName, Store, Tenant, User, default_store, existing_store, print_json
 from trimtab.cli.owners import namesakes
+from trimtab.cli.progress import shown_progress
 from trimtab.cli.terminal import one_line
 from trimtab.context import Context
 from trimtab.errors import InputError, NotFoundError
@@ -46,7 +47,10 @@ def add(
         raise InputError("--collection and --date go with --file.")
     with _opened(store or default_store(), user, tenant, embedder) as context:
         records = [] if text is None else [context.memory().add(text, key=key)]
-        added = [new for path in file or () for new in context.knowledge().add(path, collection=collection, date=date)]
+        added = []
+        for path in file or ():
+            with shown_progress() as progress:
+                added += context.knowledge().add(path, collection=collection, date=date, progress=progress)
     _show(records, added, as_json)
 
 
@@ -102,7 +106,7 @@ def list_all(
 
 @app.command()
 def forget(
-    name: Annotated[str, typer.Argument(help="A memory's id or key, or a document's source.")],
+    name: Annotated[str, typer.Argument(help="A memory's id or key, a document's source or name, or a folder.")],
     user: User = None,
     tenant: Tenant = None,
     store: Store = None,
@@ -116,10 +120,9 @@ def forget(
             if user:
                 raise
             try:
-                context.knowledge().remove(name)
+                erased = context.knowledge().remove(name)
             except NotFoundError:
                 raise NotFoundError(f"{name!r} is no shared memory or document. A user's own needs --user.") from None
-            erased = 1
     if as_json:
         print_json({"erased": erased})
     else:

@@ -1,15 +1,18 @@
 """Reading and writing one shelf of the knowledge base."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from trimtab.store.database import Database
+from trimtab.store.file_names import free_name
 from trimtab.store.log import batches
-from trimtab.store.search import SearchIndex, Shelf, lock, stocked
-from trimtab.store.search_schema import chunk_tokens, chunks, sources
+from trimtab.store.search import SearchIndex, Shelf, lock, stocked, token
+from trimtab.store.search_schema import chunk_tokens, chunks, frequencies, sources
+from trimtab.text.queries import query_terms
+from trimtab.text.questions import Question
 
 
 class SourceRow(NamedTuple):
@@ -21,6 +24,8 @@ class SourceRow(NamedTuple):
     digest: str
     chunks: int
     embedder: str
+    name: str
+    """What the model is shown in place of a file's path, or empty for a text whose source was given."""
 
 
 class NewChunk(NamedTuple):
@@ -35,6 +40,12 @@ _READ_CHUNKS = (
     .join(sources, sources.c.id == chunks.c.source)
     .where(chunks.c.row.in_(bindparam("rows", expanding=True)))
 )
+_READ_TOKENS = select(chunk_tokens.c.entry, chunk_tokens.c.tokens).where(
+    chunk_tokens.c.entry.in_(bindparam("rows", expanding=True))
+)
+_FREQUENCIES = select(frequencies).where(frequencies.c.token.in_(bindparam("tokens", expanding=True)))
+_SPARE = 8  # Matches beyond those wanted, to stand in for any that the gate refuses.
+_NAMED = select(sources.c.id).where(sources.c.shelf == bindparam("shelf"), sources.c.name == bindparam("name"))
 _index = SearchIndex(chunk_tokens)
 
 
@@ -45,6 +56,9 @@ class DocumentShelf:
 
     def source(self, key: str) -> SourceRow | None:
         return next(iter(self._sources(sources.c.id == key)), None)
+
+    def named(self, name: str) -> SourceRow | None:
+        return next(iter(self._sources((sources.c.shelf == self.id) & (sources.c.name == name))), None)
 
     def sources(self) -> list[SourceRow]:
         return self._sources(sources.c.shelf == self.id)
@@ -57,6 +71,8 @@ class DocumentShelf:
                 source = source._replace(version=old.version, date=source.date if dated else old.date)
             elif old:
                 source = source._replace(version=old.version + 1)
+            if source.name:
+                source = source._replace(name=(old and old.name) or self._free_name(connection, source.name))
             connection.execute(insert(sources), {**source._asdict(), "shelf": self.id})
             new = [{"source": source.id, "text": piece.text, "vector": piece.vector} for piece in pieces]
             inserted = connection.execute(insert(chunks).returning(chunks.c.text, chunks.c.row), new)
@@ -64,20 +80,33 @@ class DocumentShelf:
             _index.add(connection, self.id, {rows[piece.text]: piece.terms for piece in pieces})
         return source
 
-    def erase_first(self, keys: Iterable[str]) -> bool:
-        """Erase the first of these sources that exists. Returns whether one did."""
+    def _free_name(self, connection: Connection, name: str) -> str:
+        return free_name(name, lambda new: connection.scalar(_NAMED, {"shelf": self.id, "name": new}) is not None)
+
+    def erase(self, keys: Iterable[str]) -> None:
         with self.database.write() as connection:
             lock(connection, self.id)
-            if not any(_delete(connection, key) for key in keys):
-                return False
+            for key in keys:
+                _delete(connection, key)
             _index.purge(connection)
         self.database.scrub()
-        return True
 
-    def search(self, terms: Mapping[str, float], limit: int, tags: Sequence[str], shelf: Shelf) -> dict[int, float]:
-        """Scores by chunk row, best first."""
+    def search(self, query: str, limit: int, tags: Sequence[str], shelf: Shelf) -> dict[int, float]:
+        """The scores of the relevant chunks by row, best first."""
+        sought = query_terms(query)
+        terms = {token(self.id, term): term for term in sought}
         with self.database.read() as connection:
-            return {hit.entry: hit.score for hit in _index.search(connection, shelf, terms, limit, tags=tags)}
+            if not (hits := _index.search(connection, shelf, sought, limit + _SPARE, any_word=True, tags=tags)):
+                return {}
+            counts = connection.execute(_FREQUENCIES, {"tokens": list(terms)})
+            question = Question(query, {terms[key]: count for key, count in counts}, shelf.entries)
+            relevant = {
+                row
+                for batch in batches(hit.entry for hit in hits)
+                for row, tokens in connection.execute(_READ_TOKENS, {"rows": batch})
+                if question.is_answered_by(list(map(terms.get, tokens.split())))
+            }
+        return dict([(hit.entry, hit.score) for hit in hits if hit.entry in relevant][:limit])
 
     def stock(self) -> Shelf | None:
         """The shelf's size and version, or None if it is empty."""

@@ -2,6 +2,8 @@
 
 from sqlalchemy import Connection, LargeBinary
 
+from trimtab.store.file_names import name_files
+
 _STATEMENTS = (
     """CREATE TABLE trimtab_hidden_steps (
         reply TEXT NOT NULL, place INTEGER NOT NULL, follows TEXT NOT NULL, conversation TEXT NOT NULL,
@@ -39,6 +41,8 @@ _STATEMENTS = (
     "CREATE INDEX trimtab_memories_outdated ON trimtab_memories (message) WHERE state = 'superseded'",
     "CREATE TABLE trimtab_unread (conversation TEXT NOT NULL PRIMARY KEY, updated {double} NOT NULL)",
     """INSERT INTO trimtab_unread SELECT id, updated FROM trimtab_conversations WHERE "user" <> '' AND calls > 0""",
+    "ALTER TABLE trimtab_sources ADD COLUMN name TEXT NOT NULL DEFAULT ''",
+    "CREATE INDEX ix_trimtab_sources_name ON trimtab_sources (name)",
 )
 
 
@@ -47,3 +51,4 @@ def upgrade(connection: Connection) -> None:
     binary = LargeBinary().compile(dialect=connection.dialect)
     for statement in _STATEMENTS:
         connection.exec_driver_sql(statement.format(double=double, bytes=binary))
+    name_files(connection)

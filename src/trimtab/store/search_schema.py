@@ -69,6 +69,8 @@ sources = Table(
     Column("chunks", Integer, nullable=False),
     # The name of the model that made its chunks' vectors, or empty.
     Column("embedder", Text, nullable=False),
+    # What the model is shown in place of a file's path, or empty.
+    Column("name", Text, nullable=False, server_default="", index=True),
 )
 
 chunks = Table(

@@ -28,22 +28,24 @@ def rarity(holding: float, entries: int) -> float:
 class Query:
     """Terms from `query_terms`, weighted by how many of a collection's entries hold each."""
 
-    def __init__(self, terms: Mapping[str, float], holding: Mapping[str, int], entries: int) -> None:
+    enough_terms = _ENOUGH_TERMS
+
+    def __init__(self, terms: Mapping[str, float], holding: Mapping[str, int], entries: int, doubt: float = 1) -> None:
         self.weights = {term: terms[term] * rarity(holding[term], entries) for term in terms if holding.get(term)}
         self.unique = rarity(1, entries)
         """The weight of a term that one entry holds."""
         # A word that no entry has speaks against all of them. Half of all bigrams are no words.
         absent = sum(terms[term] / (4 if is_bigram(term) else 2) for term in terms if term not in self.weights)
-        self.total = sum(self.weights.values()) + min(absent, _ENOUGH_TERMS) * self.unique
+        self.total = sum(self.weights.values()) + min(absent, _ENOUGH_TERMS) * doubt * self.unique
 
     def score(self, held: Mapping[str, int], relative_length: float) -> float:
         """BM25 for an entry with these counts of the terms, as a share of the query's weight."""
         return sum(self.weights[term] * _saturated(count, relative_length) for term, count in held.items()) / self.total
 
-    def is_strong(self, held: Mapping[str, int]) -> bool:
+    def is_strong(self, held: Mapping[str, int], worth: float = 1) -> bool:
         """The gate: whether text with these counts of the terms is about what the query is about."""
-        weight = sum(self.weights[term] * min(count, _REPEATED) for term, count in held.items())
-        return bool(held) and weight >= min(_STRONG_SHARE * self.total, _ENOUGH_TERMS * self.unique)
+        weight = worth * sum(self.weights[term] * min(count, _REPEATED) for term, count in held.items())
+        return bool(held) and weight >= min(_STRONG_SHARE * self.total, self.enough_terms * self.unique)
 
     def share(self, terms: Iterable[str]) -> float:
         """How much of the query's weight these terms are."""

@@ -160,6 +160,8 @@ class _Reader:
         elif tag == "li" and self._numbers and (number := self._numbers[-1]) is not None:
             self._opener, self._numbers[-1] = f"{number}. ", number + 1
         elif tag == "table":
+            # Straight after another, its rows would be read under that one's header.
+            self._lines += [""] * (self._is_wanted and not self._inside["cell"] and " | " in "".join(self._lines[-1:]))
             self._tables.append(_Table())
         elif tag == "tr":
             self._tables[-1].start_row()
