@@ -32,6 +32,7 @@ _TELEMETRY = {
     "debug(?: info)?|调试信息": "debug 调试",
 }
 _OPAQUE = lazy_pattern(r"https?://\S+|(?=.*?(?:\d[a-zA-Z]++){3})[A-Za-z0-9+=_-]+")
+_KEY, _UNSPACED = lazy_pattern(r'"([^"]{1,80}+)"\s*:'), lazy_pattern(r'"([^\s"]{16,}+)"')
 _OPAQUE_CHARS = range(16, 2000)
 _SHORTEST_COPY = 12
 """Less of a link than this may be a name that it shares with other fields."""
@@ -145,7 +146,10 @@ def _suspects(result: Source) -> dict[str, _Suspect]:
     text = result.original
     if not text[:20].lstrip("\ufeff \r\n\t").startswith(("{", "[")) or not is_record_data(result):
         return {}
-    if result.declared.fields or ending_of(result).went_wrong:
+    # A look at both ends spares most results the parsing.
+    ends = text[:_READ_CHARS] + text[_READ_CHARS:][-_READ_CHARS // 10 :]
+    may_have = any(map(_telemetry_cues, set(_KEY.findall(ends)))) or any(map(_is_opaque, _UNSPACED.findall(ends)))
+    if not may_have or result.declared.fields or ending_of(result).went_wrong:
         return {}
     tree = parse(text)
     suspected, others = _sorted_out(tree)

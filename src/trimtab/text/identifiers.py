@@ -24,7 +24,7 @@ def _names_in(token: str) -> tuple[str, ...]:
 
 def names(text: str) -> frozenset[str]:
     """Identifiers: paths, symbols, codes, dates and other things that a later call might have to repeat."""
-    return frozenset().union(*map(_names_in, _TOKEN.findall(text)))
+    return frozenset().union(*map(_names_in, set(_TOKEN.findall(text))))
 
 
 def compounds(text: str, also_joined_by: str = "") -> list[str]:

@@ -8,11 +8,13 @@ from trimtab.history.authors import voices
 from trimtab.history.search.index import Passage
 from trimtab.history.search.matching import Match
 from trimtab.history.transcript import Source
+from trimtab.text.identifiers import names
 
 # Who brought it up. A passage must score 1, so a tool's mention recalls only what stood in a single place.
 _WEIGHTS = {"user": 4.0, "call": 2.0, "assistant": 2.0, "result": 1.0}
 _COMMON = 30  # An identifier in more places than this points to none of them.
 _LISTING = 12  # A result with more identifiers than this is a listing, and brings up none of its rows.
+_OPENING = 2000
 _MOST = 10  # More passages than the room for them holds.
 
 
@@ -21,7 +23,7 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
 
     An identifier that the user names is looked up even if it is in view, for the others that stand beside it.
     """
-    step = [source for source in step if source.kind != "result" or len(source.names) <= _LISTING]
+    step = [source for source in step if source.kind != "result" or not _is_listing(source)]
     weights = {name: _WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in _brought_up(source)}
     asked = {name for source in step if source.kind == "user" for name in _brought_up(source)}
     scores: dict[Passage, float] = {}
@@ -34,6 +36,12 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
                 scores[passage] = scores.get(passage, 0.0) + worth
     best = nlargest(_MOST, scores, key=lambda passage: (scores[passage], passage.place))
     return [Match(scores[passage], [passage]) for passage in best if scores[passage] >= 1]
+
+
+def _is_listing(result: Source) -> bool:
+    """The opening of a big result is usually enough to tell."""
+    is_big = len(result.text) > 4 * _OPENING
+    return (is_big and len(names(result.text[:_OPENING])) > _LISTING) or len(result.names) > _LISTING
 
 
 def _brought_up(source: Source) -> tuple[str, ...]:

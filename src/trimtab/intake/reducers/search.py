@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice, repeat
 
 from trimtab.lazy import lazy
 from trimtab.text.identifiers import compounds
@@ -117,12 +117,10 @@ class Parts:
         return {index for sign, pattern in signs.items() for index in self._matching(sign, pattern)}
 
     def _matching(self, literal: str, pattern: re.Pattern[str]) -> Iterator[int]:
-        text = self._lowered
-        at = text.find(literal)
-        while at >= 0 and (match := pattern.search(text, at)):
-            index = self.index_at(match.start())
-            yield index
-            at = self.starts[index + 1]
+        if (at := self._lowered.find(literal)) < 0:
+            return iter(())
+        offsets = map(re.Match.start, pattern.finditer(self._lowered, at))
+        return (after - 1 for after, _ in groupby(map(bisect_right, repeat(self.starts), offsets)))
 
 
 def _word_pattern(needle: str) -> re.Pattern[str]:

@@ -1,7 +1,7 @@
 """How likely the agent is to need each identifier again, judged by who has used it and how lately."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
@@ -23,9 +23,11 @@ _SATURATION, _CROWDING = 0.6, 0.5
 _READ_CHARS = 100_000
 
 
-def unshown_heat(archive: Archive, kept: list[Entry], taken: Sequence[Block]) -> dict[str, float]:
+def unshown_heat(
+    archive: Archive, kept: list[Entry], taken: Sequence[Block], unread: Container[int]
+) -> dict[str, float]:
     """Each identifier's heat, lowered if the request will show it anyway."""
-    worth = _heat(archive)
+    worth = _heat(archive, unread)
     shown = "\n".join([*(block.text for block in taken), *(text for entry in kept for text in _texts_of(entry))])
     for name in (names(shown) | lines(shown)) & worth.keys():
         worth[name] *= REPEAT_WORTH
@@ -38,7 +40,7 @@ def used_names(archive: Archive) -> set[str]:
     return set().union(*(source.names for record in records for source in record.sources if source.kind != "result"))
 
 
-def _heat(archive: Archive) -> dict[str, float]:
+def _heat(archive: Archive, unread: Container[int]) -> dict[str, float]:
     transcript, task_start = archive.transcript, archive.task_start
     now = transcript[-1].step_number
     total: dict[str, float] = defaultdict(float)
@@ -46,7 +48,7 @@ def _heat(archive: Archive) -> dict[str, float]:
         if (age := now - record.step_number) > STEPS_REMEMBERED:
             break
         weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
-        for source in record.sources:
+        for source in () if record.seq in unread else record.sources:
             written = source.derived(_lines) if source.kind == "call" else ()
             for used, worth in ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT)):
                 gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING

@@ -17,6 +17,7 @@ LABEL_TOKENS = 7
 """A handle and its punctuation."""
 GAP_TOKENS = 3
 """About half of the quotations follow an omission, whose mark takes six."""
+_BIG_RESULT = 20_000
 _FRESH_STEPS, _FADING = 20, 0.35
 """Worth falls slowly with age: to four fifths in 20 steps, and to a quarter in 1,000."""
 
@@ -28,6 +29,14 @@ class Scene:
         self.in_view = {entry.seq for entry in kept if entry.seq is not None}
         self.whole = {entry.seq for entry in kept if entry.seq is not None and is_whole(entry, draft.archive)}
         """The messages that stay with every word."""
+        newest = self.transcript[-1].step
+        self.just_cut = {
+            entry.seq
+            for entry in kept
+            if entry.seq is not None and entry.step == newest and entry.seq not in self.whole
+            if sum(len(result.text) for result in self.transcript[entry.seq].results) > _BIG_RESULT
+        }
+        """Big results of this step, whose excerpts were chosen a moment ago. The note need not read them again."""
         self._excerpts = [entry.message.text for entry in kept if entry.patch.text] + list(draft.situation.pins)
         self._quoted: dict[tuple[int, int], list[Span]] = defaultdict(list)
         for span in (block.span for block in taken if block.span and block.kind != "action"):
@@ -42,7 +51,7 @@ class Scene:
     @lazy
     def worth(self) -> dict[str, float]:
         """What it is worth to show each identifier."""
-        return unshown_heat(self.archive, self.kept, self.taken)
+        return unshown_heat(self.archive, self.kept, self.taken, self.just_cut)
 
     @lazy
     def used(self) -> set[str]:

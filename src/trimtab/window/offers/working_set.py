@@ -156,7 +156,8 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
     for file in sorted(scene.archive.files, key=lambda file: -file.last_use):
         if budget <= 0 or file.last_use <= scene.archive.hidden_before:
             return
-        for passage in () if file.name in whole or file.deleted else files.passages(scene, file):
+        is_shown = file.name in whole or (file.last_use in scene.just_cut and not file.changed)
+        for passage in () if is_shown or file.deleted else files.passages(scene, file):
             budget -= len(passage.text)
             offer = cache(passage.offer)
             for part in _without_idle_rows(scene, passage.parts):
@@ -180,7 +181,9 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
         for source in record.results:
             if (subject := source.derived(_subject)) and latest.setdefault(subject, source) is not source:
                 continue
-            if record.seq in scene.whole or source.handle in stated or not _is_data(scene, source):
+            if record.seq in scene.whole or record.seq in scene.just_cut:
+                continue
+            if source.handle in stated or not _is_data(scene, source):
                 continue
             budget -= min(len(source.text), NAMED_CHARS)
             thinned = scene.archive.fields.thinned(source)
