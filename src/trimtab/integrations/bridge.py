@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
+from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.envelope import RELAYED
 from trimtab.messages import Json
@@ -79,6 +80,11 @@ class Crossing:
             {tool.get("name") for tool in tools or ()} for tools in (self.body.get("tools"), fitted.tools)
         )
         return declared - kept
+
+
+def own_tools(fitted: Fitted) -> dict[str, Json]:
+    """Trimtab's tools as the request declares them. The one that finds others describes what there is."""
+    return {tool["name"]: tool for tool in fitted.tools or () if tool.get("name") in TOOL_NAMES}
 
 
 def text_block(text: str) -> Json:

@@ -6,14 +6,17 @@ Both change only what the model is sent, so state and checkpoints keep the origi
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from trimtab.context import CallOptions, Context
+from trimtab.engine.agent_tools import TOOL_NAMES, recall_tools
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import needs_extra
-from trimtab.integrations.bridge import WIRE, Crossing, jsonable
+from trimtab.integrations.bridge import WIRE, Crossing, jsonable, own_tools
 from trimtab.messages import Json, Outcome
+from trimtab.wire import wire_named
 from trimtab.wire.aside import Answer, plain_settings
 from trimtab.wire.base import field
 from trimtab.wire.content import GAP
@@ -38,6 +41,7 @@ with needs_extra("langchain"):
     from langchain_core.utils.function_calling import convert_to_openai_tool
 
     from trimtab.integrations.langchain_messages import read, write
+    from trimtab.integrations.langchain_steps import Steps, restored
 
 Options = Callable[[RunnableConfig], CallOptions]
 Reply = TypeVar("Reply", AIMessage, ModelResponse[Any])
@@ -49,8 +53,8 @@ _STOP_KEYS = ("finish_reason", "stop_reason", "done_reason")
 class TrimtabMiddleware(AgentMiddleware[Any, Any]):
     """For `create_agent`. Put it last, so that it sees each request as the other middleware leaves it."""
 
-    def __init__(self, context: Context, *, options: Options | None = None) -> None:
-        self._context, self._options = context, options
+    def __init__(self, context: Context, *, options: Options | None = None, serve_tools: bool = False) -> None:
+        self._context, self._options, self._serve_tools = context, options, serve_tools
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -66,7 +70,8 @@ class TrimtabMiddleware(AgentMiddleware[Any, Any]):
         messages: list[BaseMessage] = [*filter(None, [request.system_message]), *request.messages]
         options = _call_options(self._options, ensure_config())
         schema = _output_schema(request.response_format)
-        return _Call(self._context, options, request.model, messages, request.tools, request.model_settings, schema)
+        tools, settings = request.tools, request.model_settings
+        return _Call(self._context, options, request.model, messages, tools, settings, self._serve_tools, schema)
 
 
 def fitted_model(
@@ -75,6 +80,7 @@ def fitted_model(
     tools: Sequence[Any] = (),
     *,
     options: Options | None = None,
+    serve_tools: bool = False,
     **settings: Any,
 ) -> Runnable[LanguageModelInput, AIMessage]:
     """Stands in for `model.bind_tools(tools, **settings)` in a graph's node. Invoke it with the whole history."""
@@ -83,7 +89,7 @@ def fitted_model(
         if isinstance(given, PromptValue):
             given = given.to_messages()
         messages = convert_to_messages([given] if isinstance(given, str) else given)
-        return _Call(context, _call_options(options, config), model, messages, tools, settings)
+        return _Call(context, _call_options(options, config), model, messages, tools, settings, serve_tools)
 
     def invoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
         return call(given, config).run(lambda messages, *rest: _bound(model, *rest).invoke(messages, config))
@@ -95,7 +101,7 @@ def fitted_model(
 
 
 class _Call:
-    """One call to a model: fit, send, record, and once more after an overflow."""
+    """One call to a model: fit, send, record, and once more after an overflow or a hidden step."""
 
     def __init__(
         self,
@@ -105,25 +111,33 @@ class _Call:
         messages: list[BaseMessage],
         tools: Sequence[Any],
         settings: Mapping[str, Any],
+        serve_tools: bool,
         schema: Any = None,
     ) -> None:
-        self._context, self._options, self._messages, self._settings = context, options, messages, settings
+        self._context, self._options, self._history, self._settings = context, options, messages, settings
         self._model = model
         context.attach_client()
-        self._tools = [(tool, _definition(tool)) for tool in tools]
+        self._tools, self._steps, ours = [(tool, _definition(tool)) for tool in tools], None, []
+        if serve_tools or context.policy.tools_on_demand:
+            self._tools = [pair for pair in self._tools if pair[1].get("name") not in TOOL_NAMES]
+            self._history, self._steps, ours = list(restored(messages)), Steps(), recall_tools(WIRE)
         limits = ((key, field(holder, key)) for holder in (settings, model) for key in _LIMIT_KEYS)
         limit: tuple[str, int | None] = next((pair for pair in limits if pair[1]), ("", None))
         self._limit_key, self._limit = limit
         if reserve := reserve_for(settings.get("thinking") or field(model, "thinking"), self._limit):
             self._options = {**options, "output_reserve": reserve}
         names = (field(model, key) for key in ("model_name", "model", "model_id"))
-        self._crossing = Crossing(
-            list(map(read, messages)),
-            model=next((name for name in names if isinstance(name, str)), None),
-            tools=[definition for _, definition in self._tools],
-            max_tokens=self._limit,
-            output_format=schema,
-        )
+        self._fields = {
+            "model": next((name for name in names if isinstance(name, str)), None),
+            "tools": [*(definition for _, definition in self._tools), *ours],
+            "max_tokens": self._limit,
+            "output_format": schema,
+        }
+        self._cross()
+
+    def _cross(self) -> None:
+        self._messages = self._history + (self._steps.messages if self._steps else [])
+        self._crossing = Crossing(list(map(read, self._messages)), **self._fields)
 
     def run(self, send: Callable[[list[BaseMessage], list[Any], Json], Reply], retry: bool = True) -> Reply:
         fitted = self._context.fit_request(self._crossing.body, **self._options)
@@ -137,7 +151,7 @@ class _Call:
         _record(fitted, reply, started)
         if job := fitted.summary_job:
             job.start(lambda: _answer(self._asking(job, *request).invoke(job.question)))
-        return reply
+        return self._took(fitted, reply) or self.run(send)
 
     async def arun(
         self, send: Callable[[list[BaseMessage], list[Any], Json], Awaitable[Reply]], retry: bool = True
@@ -157,7 +171,19 @@ class _Call:
                 return _answer(await self._asking(job, *request).ainvoke(job.question))
 
             job.start(ask, asyncio.get_running_loop())
-        return reply
+        return (await asyncio.to_thread(self._took, fitted, reply) if self._steps else reply) or await self.arun(send)
+
+    def _took(self, fitted: Fitted, reply: Reply) -> Reply | None:
+        """The reply for the caller, or None if it was a hidden step."""
+        message = reply if isinstance(reply, AIMessage) else reply.result[0]
+        if not (self._steps and isinstance(message, AIMessage)):
+            return reply
+        if (shown := self._steps.took(message, fitted)) is None:
+            self._cross()
+            return None
+        if isinstance(reply, AIMessage):
+            return shown
+        return replace(reply, result=[shown, *reply.result[1:]])
 
     def _asking(
         self, job: SummaryJob, messages: list[BaseMessage], tools: list[Any], settings: Json
@@ -177,6 +203,8 @@ class _Call:
             messages = _instructed(messages, prompt)
         hidden = self._crossing.hidden_tools(fitted)
         tools = [tool for tool, definition in self._tools if definition.get("name") not in hidden]
+        for name, ours in own_tools(fitted).items() if self._steps else ():
+            tools.append(wire_named("chat").tool_definition(name, ours["description"], ours["input_schema"]))
         lowered = {self._limit_key: fitted.max_tokens} if fitted.max_tokens not in (None, self._limit) else {}
         return messages, tools, {**self._settings, **lowered}
 

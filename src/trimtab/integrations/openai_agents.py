@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.context import CallOptions, Context
+from trimtab.engine.agent_tools import recall_tools
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.messages import Json
+from trimtab.serving import answer
 from trimtab.wire.aside import Answer, plain_settings, read_answer
 from trimtab.wire.base import field
 
@@ -49,7 +51,14 @@ class TrimtabFilter(RunHooks[Any]):
         elif context.summarises_with_same_model:
             # A guess at the model could send the conversation to a provider that the run does not use.
             raise ConfigError('summarizer="same" needs the run\'s model: use TrimtabFilter(context, run_config=...).')
+        if context.policy.tools_on_demand:
+            raise ConfigError(
+                "An input filter cannot hide tools. For tools_on_demand, give the SDK a client from trimtab.wrap "
+                "in place of the filter."
+            )
         self._context, self._options, self._run_config = context, options, run_config
+        self.tools = list(map(_function_tool, recall_tools("responses")))
+        """Recall and expand, to add to an agent's own: a filter cannot declare them."""
 
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
@@ -112,6 +121,14 @@ def _default_settings(model: Model | str | None) -> ModelSettings:
 
 def _handoffs(agent: Agent[Any]) -> list[Handoff[Any, Any]]:
     return [target if isinstance(target, Handoff) else handoff(target) for target in agent.handoffs]
+
+
+def _function_tool(tool: Json) -> FunctionTool:
+    async def serve(context: Any, arguments: str) -> str:
+        pending = _pending.get()
+        return await asyncio.to_thread(answer, pending[0] if pending else None, tool["name"], arguments)
+
+    return FunctionTool(tool["name"], tool["description"], tool["parameters"], serve, strict_json_schema=False)
 
 
 def _continues_remotely(items: Sequence[Any]) -> bool:

@@ -8,21 +8,33 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any, Self, cast
 
 from trimtab.context import CallOptions, Context
+from trimtab.engine.agent_tools import recall_tools
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import needs_extra
-from trimtab.integrations.bridge import WIRE, Crossing
+from trimtab.integrations.bridge import WIRE, Crossing, own_tools
 from trimtab.messages import Outcome
+from trimtab.routing.finder import FIND_FIELDS, FIND_TOOL
+from trimtab.serving import answer
 from trimtab.wire.aside import Answer, plain_settings
 from trimtab.wire.content import GAP
 from trimtab.wire.replies.base import finish, join_reply
 from trimtab.wire.thinking_budget import reserve_for
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import ModelRequest, ModelResponse, ModelSettings, RetryModelRequest, RunContext
+    from pydantic_ai import (
+        FunctionToolset,
+        ModelRequest,
+        ModelResponse,
+        ModelSettings,
+        RetryModelRequest,
+        RunContext,
+        Tool,
+    )
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.messages import InstructionPart
     from pydantic_ai.models import ModelRequestContext
@@ -37,6 +49,8 @@ class TrimtabHistory(AbstractCapability[Any]):
     context: Context
     _: KW_ONLY
     options: Callable[[RunContext[Any]], CallOptions] | None = None
+    serve_tools: bool = False
+    _latest: Fitted | None = field(default=None, init=False, repr=False)
     _pending: tuple[Fitted, float] | None = field(default=None, init=False, repr=False)
     _retried_step: int | None = field(default=None, init=False, repr=False)
 
@@ -47,6 +61,18 @@ class TrimtabHistory(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         self.context.attach_client()
         return replace(self)
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        """The framework lets a capability make one request a step, so it runs our tools as it does any others."""
+        if not (self.serve_tools or self.context.policy.tools_on_demand):
+            return None
+        declared = [(tool["name"], tool["description"], tool["input_schema"]) for tool in recall_tools(WIRE)]
+        if self.context.policy.tools_on_demand:
+            declared.append((FIND_TOOL, "", {"type": "object", "properties": FIND_FIELDS, "required": [*FIND_FIELDS]}))
+        return FunctionToolset([Tool.from_schema(partial(self._serve, tool[0]), *tool) for tool in declared])
+
+    def _serve(self, name: str, /, **arguments: Any) -> str:
+        return answer(self._latest, name, arguments)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -60,6 +86,7 @@ class TrimtabHistory(AbstractCapability[Any]):
             tools=[
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters_json_schema}
                 for tool in parameters.declared_tool_defs.values()
+                if tool.name != FIND_TOOL
             ],
             max_tokens=settings.get("max_tokens"),
             output_format=parameters.output_object and parameters.output_object.json_schema,
@@ -69,11 +96,16 @@ class TrimtabHistory(AbstractCapability[Any]):
         if reserve := reserve_for(settings.get("anthropic_thinking"), settings.get("max_tokens")):
             options["output_reserve"] = reserve
         fitted = await self.context.afit_request(crossing.body, **options)
-        self._pending = fitted, time.perf_counter()
+        self._latest, self._pending = fitted, (fitted, time.perf_counter())
         if prompt := crossing.skill_prompt(fitted):
             parameters = replace(parameters, instruction_parts=[*instructions, InstructionPart(prompt)])
-        if hidden := crossing.hidden_tools(fitted):
-            shown = [tool for tool in parameters.function_tools if tool.name not in hidden]
+        if (hidden := crossing.hidden_tools(fitted)) or self.context.policy.tools_on_demand:
+            finder = own_tools(fitted).get(FIND_TOOL)
+            shown = [
+                replace(tool, description=finder["description"]) if finder and tool.name == FIND_TOOL else tool
+                for tool in parameters.function_tools
+                if tool.name not in hidden and (finder or tool.name != FIND_TOOL)
+            ]
             parameters = replace(parameters, function_tools=shown)
         return replace(
             request_context,
