@@ -4,6 +4,8 @@ import asyncio
 import json
 import random
 import re
+import subprocess
+import sys
 import threading
 from contextlib import ExitStack
 
@@ -339,3 +341,15 @@ def test_a_stream_says_it_is_done_only_if_the_last_call_did(serve, model, upstre
     request = {"model": "m", "messages": OPENING[:1], "stream": True}
     got = serve(serve_tools=True).http.post("/v1/chat/completions", json=request).text
     assert ("Foun" in got, "[DONE]" in got, '"prompt_tokens":200' in got) == (True, *[ending != "cut"] * 2)
+
+
+def test_show_marks_the_hidden_steps(model, upstream, tmp_path):
+    def show(*options):
+        command = [sys.executable, "-m", "trimtab", "show", "--store", tmp_path / "log.db", *options]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    model.says([PRIVATE], ["Found."])
+    with trimtab.wrap(sdk("chat", upstream.url), 8000, store=tmp_path / "log.db", serve_tools=True) as client:
+        as_caller(client, "Serve.", OPENING[:1])
+    assert re.findall(r"hidden +message (\d), (\w+)", show()) == [("1", "call"), ("2", "result")]
+    assert re.findall("sent|hidden", show("--calls")) == ["sent", "hidden"]

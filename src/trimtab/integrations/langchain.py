@@ -181,9 +181,8 @@ class _Call:
         if (shown := self._steps.took(message, fitted)) is None:
             self._cross()
             return None
-        if isinstance(reply, AIMessage):
-            return shown
-        return replace(reply, result=[shown, *reply.result[1:]])
+        whole: Any = shown if isinstance(reply, AIMessage) else replace(reply, result=[shown, *reply.result[1:]])
+        return cast(Reply, whole)
 
     def _asking(
         self, job: SummaryJob, messages: list[BaseMessage], tools: list[Any], settings: Json

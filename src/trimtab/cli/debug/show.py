@@ -1,7 +1,7 @@
 """`trimtab show`."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +10,7 @@ import typer
 from trimtab.cli.debug.target import LogOptions, Selection, Target
 from trimtab.cli.options import AsJson, print_json
 from trimtab.cli.terminal import say, table
+from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
 
@@ -68,8 +69,11 @@ def _calls(chosen: Selection, as_json: bool) -> None:
     if as_json:
         print_json([asdict(each) for each in found])
     else:
+        manifests = chosen.call().timeline.manifests
+        states = {c.number: "hidden" if manifests[c.number].served > 1 else c.status for c in found}
         rows = [
-            (c.number, c.parent, _stamp(c.time), c.tokens, c.reused_tokens, c.policy, c.status, c.reason) for c in found
+            (c.number, c.parent, _stamp(c.time), c.tokens, c.reused_tokens, c.policy, states[c.number], c.reason)
+            for c in found
         ]
         table(("call", "parent", "time", "tokens", "reused", "policy", "status", "rewritten because"), rows)
 
@@ -116,7 +120,10 @@ def _call(version: "Version", as_json: bool) -> None:
         )
     if call.reason:
         say(f"{'Not sent' if call.status == 'unsent' else 'Rewritten'}: {call.reason}")
-    print_blocks(version.blocks)
+    hidden = {block.id for block in version.blocks if version.manifest.served and block.tool in TOOL_NAMES}
+    if step := max(version.manifest.served - 1, 0):
+        say(f"Trimtab made this call itself, after hidden step {step}.")
+    print_blocks([replace(block, state="hidden") if block.id in hidden else block for block in version.blocks])
     for at, flag in enumerate(found):
         say("\n" * (not at) + f"{flag.kind}: {flag.origin}: {flag.detail}", "yellow")
 
