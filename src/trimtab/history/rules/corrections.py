@@ -19,6 +19,8 @@ class Corrections:
         self._all: list[Statement] = []
         self._by_term: dict[str, list[Statement]] = defaultdict(list)
         self._by_fact: dict[str, tuple[str, Statement]] = {}
+        self._last_change = -1
+        """The last turn that corrected or restated an earlier sentence."""
 
     def link(self, message: list[Statement]) -> None:
         """Tie a message's sentences to each other, and to the earlier ones that they change."""
@@ -36,7 +38,7 @@ class Corrections:
 
     def outdated_in(self, text: str, turn: int) -> list[Statement]:
         """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
-        if not (figures := numbers(text)):
+        if self._last_change <= turn or not (figures := numbers(text)):
             return []
         terms = term_set(text)
         uses = (self._by_term.get(term, ())[-_RECENT_USES:] for term in sorted(terms))
@@ -56,6 +58,7 @@ class Corrections:
             if value != fact.value:
                 old.changed_in = new.turn
                 old.correct_by(new)
+                self._last_change = new.turn
             self._by_fact[fact.key] = (fact.value, new)
             new.worth = max(new.worth, LIKELY)
         amends = new.is_correction and not new.one_off
@@ -72,8 +75,9 @@ class Corrections:
             # A later rule on the subject is not displaced by a passing mention of it.
             displaces = not old.restated or new.is_firm or not old.restated.is_firm
             if (alike and displaces) or (figures and not old.restated and self._gives_another_figure(new, old)):
-                old.restated = new
+                old.restated, self._last_change = new, new.turn
         if amends:
+            self._last_change = new.turn
             targets = self._amended(new, shared, bool(figures))
             # A correction of a correction is one of the first sentence too.
             new.corrects = tuple(dict.fromkeys(first for old in targets for first in (*old.corrects[:1], old)))

@@ -17,6 +17,7 @@ from trimtab.history.records import identity_of
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
 from trimtab.text import identifiers
+from trimtab.text.structure import Unit
 from trimtab.window.offers import files
 from trimtab.window.offers.actions import CALL_CHARS, is_effect, line_for
 from trimtab.window.offers.files import Part, parts_of
@@ -33,9 +34,9 @@ from trimtab.window.offers.labels import (
 from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import offered
 
-_READ_CHARS_A_TOKEN = 100
-"""Going back, this much text is looked at for each token of room: about 25 times what could be shown."""
-_CONSIDERED_CHARS_A_TOKEN = 8
+_READ_CHARS_A_TOKEN = 50
+"""Going back, this much text is looked at for each token of room: about 12 times what could be shown."""
+_CONSIDERED_CHARS_A_TOKEN = 6
 _NEAR_AT_HAND = 0.002
 """The worth of a character of the newest text, beside the identifiers in it."""
 _WRITTEN, _EDITED, _LAST_OUTPUT = 4, 20, 30
@@ -161,14 +162,17 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
             budget -= len(passage.text)
             offer = cache(passage.offer)
             for part in _without_idle_rows(scene, passage.parts):
-                nearness = _nearness(scene, passage.line_at(part.unit.start).source.seq) * file.changed
-                if call := file.changed and passage.last_written(part.unit):
-                    is_edit = any(use.edits for use in action_of(call).uses)
-                    nearness = _nearness(scene, call.seq) * (
-                        _EDITED if is_edit or scene.age(call.seq) <= _JUST_WRITTEN else _WRITTEN
-                    )
+                nearness = _nearness_in(scene, passage, part.unit) if file.changed else 0.0
                 if passage.text[part.unit.start : part.unit.end].strip():
                     yield _candidate(scene, part, nearness, offer)
+
+
+def _nearness_in(scene: Scene, passage: files.Passage, unit: Unit) -> float:
+    """For a part of a file that the agent has changed."""
+    if not (call := passage.last_written(unit)):
+        return _nearness(scene, passage.line_at(unit.start).source.seq)
+    is_edit = any(use.edits for use in action_of(call).uses)
+    return _nearness(scene, call.seq) * (_EDITED if is_edit or scene.age(call.seq) <= _JUST_WRITTEN else _WRITTEN)
 
 
 def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
