@@ -252,6 +252,14 @@ def test_the_caller_may_change_its_messages_at_once(provider):
     assert json.dumps(provider.questions[0].body["messages"][:-1]) == sent
 
 
+def test_a_refused_summary_is_not_retried_against_the_agents_rate_limit(provider):
+    provider.summary = (429, {"error": {"message": "slow down"}})
+    client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="k", max_retries=2)
+    send(wrap(client, WINDOW, summarizer="same"), NEAR)
+    settle()
+    assert len(provider.questions) == 1
+
+
 def test_observing_asks_for_nothing(provider):
     send(wrapped(provider, observe=True), NEAR)
     settle()

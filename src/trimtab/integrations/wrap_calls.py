@@ -194,10 +194,11 @@ def _with_body(client: Any, options: Any, body: Json) -> Any:
 
 
 def _aside(client: Any, options: Any, body: Json) -> Any:
-    """Options for a request of our own, without the caller's parser, time limit and idempotency key."""
+    """Options for a request of our own, without the caller's parser, time limit, retries and idempotency key."""
     options = _with_body(client, options, body)
     options.headers = {k: v for k, v in (options.headers or {}).items() if k.lower() not in REPLAY_HEADERS}
     options.post_parser, options.idempotency_key, options.timeout = sdk_of(client).NOT_GIVEN, None, PATIENCE_SECONDS
+    options.max_retries = 0
     return options
 
 
