@@ -72,10 +72,9 @@ def test_an_outdated_result_goes_once_that_is_free(store, idle, outdated_shown):
     assert ("RETRY_LIMIT = 3" in sent) == outdated_shown and "RETRY_LIMIT = 7" in sent
 
 
-@pytest.mark.parametrize(("written_for_an_hour", "compacts"), [(0, True), (50, False)])
-def test_the_replay_of_a_log_takes_the_lifetime_from_its_usage(written_for_an_hour, compacts):
-    usage = {"tokens": 100, "written": 50, "written_for_an_hour": written_for_an_hour}
-    recorded = [{"length": 2 * turn + 1, "time": 1 + turn + 1000 * (turn > NEAR), **usage} for turn in range(NEAR + 2)]
-    case = Case.of(history(NEAR + 1), wire="anthropic", recorded=recorded)
+@pytest.mark.parametrize(("mark", "compacts"), [(MARK, True), (HOUR, False)])
+def test_the_replay_of_a_log_follows_its_times(mark, compacts):
+    recorded = [{"length": 2 * turn + 1, "time": 1 + turn + 1000 * (turn > NEAR)} for turn in range(NEAR + 2)]
+    case = Case.of({"messages": history(NEAR + 1), **mark}, wire="anthropic", recorded=recorded)
     before, after = replay([case], window=2800).calls[-2:]
     assert (after.tokens < before.tokens) == compacts

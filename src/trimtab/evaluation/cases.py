@@ -18,7 +18,6 @@ from trimtab.jsonio import plain
 from trimtab.messages import Json, Message
 from trimtab.wire import detect, wire_named
 from trimtab.wire.base import Wire
-from trimtab.wire.caching import with_lifetime
 
 _TYPO_SIMILARITY = 0.86
 """High enough that no real field of a request, such as `max_tokens`, is taken for a mistyped label."""
@@ -168,11 +167,8 @@ class Case:
     def calls(self) -> Iterator[ModelCall]:
         """The recorded calls in order, and then the closing questions."""
         times = {call.length: call.time for call in self.labels.recorded}
-        body, writes = self.body, [call for call in self.labels.recorded if call.written]
-        if writes and self.wire.name == "anthropic":  # A log drops the client's cache marks, but its usage shows them.
-            body = with_lifetime(body, any(call.written_for_an_hour for call in writes))
         for length in self.cuts:
-            yield ModelCall(self.wire.build(body, self.messages[:length]), length, time=times.get(length))
+            yield ModelCall(self.wire.build(self.body, self.messages[:length]), length, time=times.get(length))
         for probe in self.labels.probes:
             asked = [*self.messages, self.wire.user_message(probe.ask)]
             yield ModelCall(self.wire.build(self.body, asked), len(self.messages), probe)

@@ -28,11 +28,6 @@ def cache_has_expired(body: Mapping[str, Any], idle_seconds: float) -> bool:
     )
 
 
-def with_lifetime(body: Mapping[str, Any], an_hour: bool) -> dict[str, Any]:
-    """The body, marked as a client marks it that has Anthropic's cache written."""
-    return {"cache_control": {"type": "ephemeral", "ttl": "1h" if an_hour else "5m"}, **body}
-
-
 def _lifetimes(body: Mapping[str, Any]) -> Iterator[object]:
     yield from _marked(body)
     if retention := body.get("prompt_cache_retention"):
