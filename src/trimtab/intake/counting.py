@@ -1,6 +1,7 @@
 """Offline token counts, and their correction from the usage that a provider reports."""
 
 import os
+import sys
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from math import ceil, floor
@@ -26,9 +27,9 @@ def load_tokenizer(source: TokenizerSource) -> Count:
     if callable(source):
         return lambda text: len(tokens) if isinstance(tokens := source(text), Sized) else int(tokens)
     if source is None or source in BUNDLED:
-        # The public batch call costs 20 microseconds of set-up, far more than counting a passage.
-        count: Count = toktok._encoding(str(source or BUNDLED[0])).count
-        return count
+        # `batch_count` costs 20 microseconds of set-up. `truncate` gives the same count at once, and cuts nothing here.
+        name = str(source or BUNDLED[0])
+        return lambda text: int(toktok.truncate(text, sys.maxsize, name)[1])
     path = Path(source).expanduser()
     if not path.is_file():
         raise ConfigError(f"The tokenizer {source} is neither a tokenizer.json nor one of {', '.join(BUNDLED)}.")

@@ -13,7 +13,9 @@ from trimtab.window.offers.labels import gist
 from trimtab.window.view import Entry, common_length, tokens_of
 
 _NEAR_THE_END = 60
+"""Messages. An edit further back forfeits too much cache ever to pay, so this bounds the cost of looking."""
 _CALLS_TO_PAY_BACK = 3
+"""An edit must earn back the cache that it forfeits this soon, since the conversation may end or be compacted."""
 # Providers cache nothing shorter than about a thousand tokens, so that much counts as nearly free in any window.
 _NEARLY_FREE, _NEARLY_FREE_TOKENS = 0.03, 1024
 
