@@ -176,7 +176,7 @@ class Memory:
 def find_facts(records: MemoryRecords, shelf: Shelf, query: str, limit: int) -> list[list[MemoryRow]]:
     """The facts and rules that share a word with the query, best first. An entity comes with all its fields."""
     records = replace(records, owner=shelf.id)
-    hits = index.search(records.connection, shelf, query_terms(query), limit, any_word=True)
+    hits = index.search(records.connection, shelf, query_terms(query), limit)
     rows, found = records.by_row(hit.entry for hit in hits), dict[str, list[MemoryRow]]()
     for score, row in ((hit.score, rows[hit.entry]) for hit in hits if hit.entry in rows):
         if row.role != "entity":

@@ -96,7 +96,7 @@ class DocumentShelf:
         sought = query_terms(query)
         terms = {token(self.id, term): term for term in sought}
         with self.database.read() as connection:
-            if not (hits := _index.search(connection, shelf, sought, limit + _SPARE, any_word=True, tags=tags)):
+            if not (hits := _index.search(connection, shelf, sought, limit + _SPARE, tags=tags)):
                 return {}
             counts = connection.execute(_FREQUENCIES, {"tokens": list(terms)})
             question = Question(query, {terms[key]: count for key, count in counts}, shelf.entries)

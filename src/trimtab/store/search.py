@@ -104,14 +104,13 @@ class SearchIndex:
         query: Mapping[str, float],
         limit: int,
         *,
-        any_word: bool = False,
         tags: Sequence[str] = (),
     ) -> list[Hit]:
-        """The relevant entries, best first. With `any_word`, one whole word in common makes an entry relevant."""
-        weighted, proposed = self.propose(connection, shelf, query, _CANDIDATES + limit, any_word=any_word, tags=tags)
+        """The entries that share a whole word with the query, best first."""
+        weighted, proposed = self.propose(connection, shelf, query, _CANDIDATES + limit, any_word=True, tags=tags)
         hits = []
         for entry, (held, length) in self.held(connection, shelf, weighted, proposed).items():
-            if any(query[term] >= 1 for term in held) and (any_word or weighted.is_strong(held)):
+            if any(query[term] >= 1 for term in held):
                 hits.append(Hit(round(weighted.score(held, length * shelf.entries / max(shelf.length, 1)), 6), entry))
         return nlargest(limit, hits)
 

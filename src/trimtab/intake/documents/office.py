@@ -10,6 +10,7 @@ from trimtab.intake.documents.chunks import plain
 from trimtab.intake.documents.sheets import table
 from trimtab.intake.reducers import html_text
 
+_NOTES = re.compile(r'(?=<ol><li id="(?:foot|end)note-)')
 _RTF_MARKS = {
     "super": "^",
     "sub": "_",
@@ -28,7 +29,8 @@ def word_text(file: BytesIO) -> str:
     styles = "p[style-name='Title'] => h1:fresh"
     html = mammoth.convert_to_html(file, convert_image=pictures, style_map=styles, include_embedded_style_map=False)
     # Word's own numbering is not read, and counting afresh would give a clause another's number.
-    return html_text(html.value.replace("<ol>", "<ul>").replace("</ol>", "</ul>"))
+    body, *notes = _NOTES.split(html.value, 1)
+    return html_text("".join([body.replace("<ol>", "<ul>").replace("</ol>", "</ul>"), *notes]))
 
 
 def slides_text(file: BytesIO) -> str:
