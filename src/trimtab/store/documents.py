@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
@@ -100,13 +101,10 @@ class DocumentShelf:
                 return {}
             counts = connection.execute(_FREQUENCIES, {"tokens": list(terms)})
             question = Question(query, {terms[key]: count for key, count in counts}, shelf.entries)
-            relevant = {
-                row
-                for batch in batches(hit.entry for hit in hits)
-                for row, tokens in connection.execute(_READ_TOKENS, {"rows": batch})
-                if question.is_answered_by(list(map(terms.get, tokens.split())))
-            }
-        return dict([(hit.entry, hit.score) for hit in hits if hit.entry in relevant][:limit])
+            reads = (connection.execute(_READ_TOKENS, {"rows": batch}) for batch in batches(hit.entry for hit in hits))
+            held = {row: tokens for read in reads for row, tokens in read}
+        relevant = (hit for hit in hits if question.is_answered_by([*map(terms.get, held.get(hit.entry, "").split())]))
+        return {hit.entry: hit.score for hit in islice(relevant, limit)}
 
     def stock(self) -> Shelf | None:
         """The shelf's size and version, or None if it is empty."""

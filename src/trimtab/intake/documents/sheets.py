@@ -137,7 +137,8 @@ def _tables(rows: Iterable[list[str]]) -> Iterator[str]:
         header, *body = block[first:]
         # Under a heading that is merged across columns stand their own names.
         if len(body) > 1 and _groups_columns(header, body[0]) and not _has_figure(body[0]) and _has_figure(body[1]):
-            pairs = zip_longest(accumulate(header, lambda left, cell: cell or left), body.pop(0), fillvalue="")
+            groups = list(accumulate(header, lambda left, cell: cell or left))
+            pairs = zip_longest(groups, body.pop(0), fillvalue="")
             header = [" ".join(dict.fromkeys(pair)).strip() for pair in pairs]
         yield table([header, *body])
 
