@@ -7,6 +7,7 @@ import anthropic
 import httpx2
 import pytest
 
+from tests.served_model import RECALL, Model
 from trimtab import wrap, wrapper_of
 from trimtab.messages import Outcome
 from trimtab.wire.stream import StreamReader
@@ -49,6 +50,22 @@ def test_each_event_reaches_the_caller_before_the_next_is_sent():
     assert [len(unsent) for _ in stream] == [5, 4, 3, 2, 1, 0]
     counts = wrapper_of(client).counts
     assert (counts["input_tokens"], counts["output_tokens"], counts["provider_errors"]) == (2600, 2, 0)
+
+
+def test_served_steps_make_one_stream_of_frames():
+    model, replies = Model(None), [["Looking.", RECALL], ["订单"]]
+
+    def answer(request):
+        events = model.reply("anthropic", replies.pop(0), {})[1]
+        frames = (frame({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}) for event in events)
+        return httpx2.Response(200, headers={"content-type": "application/vnd.amazon.eventstream"}, content=frames)
+
+    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    keys = {"aws_access_key": "a", "aws_secret_key": "b", "aws_region": "us-east-1"}
+    client = wrap(anthropic.AnthropicBedrock(**keys, base_url="http://127.0.0.1", http_client=http), serve_tools=True)
+    messages = [{"role": "user", "content": "Which seal?"}]
+    with client.messages.stream(model="us.anthropic.claude-sonnet-4-6", max_tokens=9, messages=messages) as stream:
+        assert [block.text for block in stream.get_final_message().content] == ["Looking.\n\n订单"]
 
 
 def read(data, size):

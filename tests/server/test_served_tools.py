@@ -353,3 +353,11 @@ def test_show_marks_the_hidden_steps(model, upstream, tmp_path):
         as_caller(client, "Serve.", OPENING[:1])
     assert re.findall(r"hidden +message (\d), (\w+)", show()) == [("1", "call"), ("2", "result")]
     assert re.findall("sent|hidden", show("--calls")) == ["sent", "hidden"]
+
+
+@pytest.mark.parametrize("wire", ["chat", "responses"])
+def test_arguments_that_are_no_object_get_an_error_and_do_not_spoil_the_history(connect, model, upstream, wire):
+    model.says([("trimtab_recall", "seal")], ["Sorry."])
+    assert Agent(wire, connect(wire), False).ask("Which seal?") == "Sorry."
+    asking, answer = (wire_named(wire).read(raw) for raw in sent(upstream, wire)[-2:])
+    assert asking.calls[0].arguments == "{}" and "needs a string named query" in answer.results[0].text

@@ -15,6 +15,7 @@ from typing import Any
 from trimtab.engine.fitted_request import Exposure
 from trimtab.engine.incoming import Incoming, chain_of
 from trimtab.engine.receiving import Receiver
+from trimtab.errors import InputError
 from trimtab.jsonio import compact, digest, plain
 from trimtab.messages import Json, Message, Patch, Request
 from trimtab.store import hidden_steps
@@ -35,7 +36,7 @@ class ClientHistory:
         self._database, self._receiver, self._request = database, receiver, request
         self._messages = messages = request.history
         self._incoming = Incoming(owner, Receiver(receiver.wire, None), messages, 0)
-        self._session = owner.session
+        self._session, self._chain = owner.session, [self._incoming.seed]
 
     def restored(self) -> list[Any]:
         """The messages with each reply that had hidden steps replaced by what the model really said and was told."""
@@ -78,9 +79,11 @@ class ClientHistory:
         return message if is_exact else self._receiver.wire.patch(message, Patch(drop_reasoning=True))
 
     def _found(self) -> dict[int, Steps]:
-        known = hidden_steps.places(self._database, self._scope)
         length = len(self._messages)
-        fixed = {place for opening, place in known if place < length and opening == self._opening(place)}
+        # Any number of conversations may share a short opening, so its places are tried and not listed.
+        early = range(0) if self._session else range(1, min(length, _OPENING_MESSAGES))
+        known = hidden_steps.places(self._database, self._scope) if self._session or length > _OPENING_MESSAGES else []
+        fixed = {*early, *(place for opening, place in known if place < length and opening == self._opening(place))}
         # A client that drops its old messages moves the rest forward.
         moved = bool(self._session) and any(opening != self._opening(place) for opening, place in known)
         replies = {at: reply for at in (range(length) if moved else sorted(fixed)) if (reply := self._reply_at(at))}
@@ -121,27 +124,32 @@ class ClientHistory:
         return list(takewhile(lambda message: message.role == "assistant", following))
 
     def _read(self, at: int) -> Message:
-        return self._receiver.wire.read(plain(self._messages[at]))
+        return self._receiver.wire.read(self._raw(at))
+
+    def _raw(self, at: int) -> Json:
+        if not isinstance(raw := plain(self._messages[at]), dict):
+            raise InputError(f"Message {at} is not a dict or an SDK object.")
+        return raw
 
     def _key(self, place: int, reply: Iterable[Message]) -> str:
         said = list(reply)
         words = "".join(word for message in said for word in message.text.split())
         calls = [call.id for message in said for call in message.calls]
-        return digest(compact([self._scope if self._session else self._chain[place - 1], words, calls]))
+        return digest(compact([self._scope if self._session else self._link(place), words, calls]))
 
     @cached_property
     def _scope(self) -> str:
-        return digest(self._incoming.seed + ("" if self._session else self._incoming.identity(0)))
+        return digest(self._incoming.seed + ("" if self._session else self._opening(_OPENING_MESSAGES)))
 
-    @cached_property
-    def _chain(self) -> list[str]:
-        return chain_of(self._scope, list(map(self._identity, range(len(self._messages)))))
-
-    def _identity(self, at: int) -> str:
-        return self._receiver.identity(plain(self._messages[at]))
+    def _link(self, length: int) -> str:
+        """The hash of this many messages. Most histories have no steps, so it reads no further than it is asked."""
+        if length >= len(self._chain):
+            unread = map(self._raw, range(len(self._chain) - 1, length))
+            self._chain += chain_of(self._chain[-1], list(map(self._receiver.identity, unread)))
+        return self._chain[length]
 
     def _opening(self, place: int) -> str:
-        return digest("".join(map(self._incoming.identity, range(min(place, _OPENING_MESSAGES, len(self._messages))))))
+        return self._link(min(place, _OPENING_MESSAGES, len(self._messages)))
 
     def _whole(self, kept: Json, shown: list[Json]) -> list[Json]:
         last = kept["last"]

@@ -70,7 +70,7 @@ hidden_steps = Table(
     Column("place", Integer, primary_key=True, autoincrement=False),
     Column("follows", Text, primary_key=True),
     Column("conversation", Text, nullable=False, index=True),
-    # Digests of the session, or else of the owner and the first message; and of the first few messages.
+    # Digests of the session, or else of the owner and the opening; and of the opening, its first few messages.
     Column("scope", Text, nullable=False, index=True),
     Column("opening", Text, nullable=False),
     Column("heir", Text),

@@ -1,7 +1,9 @@
 """What a format's splice must provide."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from trimtab.messages import Json
@@ -59,6 +61,16 @@ class Splice(ABC):
     def stored_ids(self) -> tuple[str, str] | None:
         """Where the provider keeps replies: the id that the client gets, and that of the last reply."""
         return None
+
+    def _sendable(self, function: Any) -> Any:
+        """Local servers refuse a history with arguments that are no object, and the client cannot take ours out."""
+        if field(function, "name") not in self.hidden:
+            return function
+        with suppress(ValueError, TypeError, RecursionError):
+            given = function.get("arguments")
+            if isinstance(given, dict) or isinstance(json.loads(given), dict):
+                return function
+        return {**function, "arguments": "{}"}
 
     def together(self, answers: list[Json]) -> list[Json]:
         """The messages that each answer one call of a reply, as they stand in a history."""

@@ -94,7 +94,14 @@ class ChatSplice(Splice):
         ]
 
     def messages(self, reply: Json) -> list[Json]:
-        return [without_noise(choice["message"]) for choice in listed(reply, "choices")[:1]]
+        said = [without_noise(choice["message"]) for choice in listed(reply, "choices")[:1]]
+        return [{**one, "tool_calls": self._calls_of(one)} if one.get("tool_calls") else one for one in said]
+
+    def _calls_of(self, message: Json) -> list[Json]:
+        calls = message["tool_calls"]
+        return [
+            {**call, "function": self._sendable(call["function"])} if "function" in call else call for call in calls
+        ]
 
     def joined(self) -> Json:
         last, said = self.replies[-1], [reply["choices"][0]["message"] for reply in self.replies]

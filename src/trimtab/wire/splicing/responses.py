@@ -77,7 +77,7 @@ class ResponsesSplice(Splice):
         return [self._numbered({**self._closing, "response": self.joined()})]
 
     def messages(self, reply: Json) -> list[Json]:
-        items = list(map(without_noise, listed(reply, "output")))
+        items = [without_noise(self._sendable(item)) for item in listed(reply, "output")]
         if self.request.get("store") is False:
             # The provider has not kept them, so reasoning that brings only its id would be looked up in vain.
             items = [item for item in items if item.get("type") != "reasoning" or item.keys() & _REASONING_CONTENT]
