@@ -137,10 +137,13 @@ def _tables(rows: Iterable[list[str]]) -> Iterator[str]:
         header, *body = block[first:]
         # Under a heading that is merged across columns stand their own names.
         if len(body) > 1 and _groups_columns(header, body[0]) and not _has_figure(body[0]) and _has_figure(body[1]):
-            groups = list(accumulate(header, lambda left, cell: cell or left))
-            pairs = zip_longest(groups, body.pop(0), fillvalue="")
+            pairs = zip_longest(accumulate(header, _carried), body.pop(0), fillvalue="")
             header = [" ".join(dict.fromkeys(pair)).strip() for pair in pairs]
         yield table([header, *body])
+
+
+def _carried(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _is_title(row: Sequence[str], widest: int) -> bool:
