@@ -49,7 +49,9 @@ def test_a_conversation_cannot_drive_the_terminal(sent):
 def test_the_other_commands_read_the_store(sent):
     assert "The prefix holds" in run("diff", 2)
     assert "The prefix broke" in run("diff", 1, 12)
-    assert json.loads(run("why", "Sunday", "--json"))["seen"]
+    assert "Left the view: " in run("diff", 1, 12, "--all")
+    found = json.loads(run("why", "Sunday", "--json"))
+    assert found["seen"] and "[red]货物[/red]" in run("show", "--original", found["places"][0]["handle"])
     assert run("flow").startswith("flowchart LR")
     assert json.loads(run("rollback", 2)) == sent[1]
     assert json.loads(run("show", "--calls", "--json"))[-1]["parent"] == 2

@@ -121,6 +121,23 @@ def test_a_diff_names_the_place_and_the_cause_of_a_broken_prefix():
     assert "+Today is Monday." in reworded.changes[0].lines
 
 
+@pytest.mark.parametrize("wire", WIRES)
+def test_every_change_has_a_reason_and_nothing_that_is_still_quoted_is_called_removed(wire):
+    rng, history, groups = random.Random(wire), History(wire).user("Never ship on a Sunday.").say("OK."), set()
+    for _ in range(60):
+        grow(history, rng, "ZQ")
+    with Debugger.replay(history.body(), window=3000) as debugger:
+        for call in (call for call in debugger.calls() if call.reason and call.parent):
+            old, new = debugger.call(call.parent), debugger.call(call.number)
+            quoted = {(block.seq, block.text) for block in new.blocks if block.fence}
+            for change in diff(old, new).changes:
+                groups.add(change.group)
+                assert change.reason and "no reason" not in change.reason
+                assert change.change != "removed" or (change.block.seq, change.block.text) not in quoted
+            assert all(change.reason for change in diff(new, old).changes)
+    assert groups >= {"left", "kept", "dropped", "new", "moved"}
+
+
 def test_a_diff_lists_changed_settings(tmp_path):
     history = History().user("Hello.")
     for window, policy in ((3000, "default"), (4000, "audit")):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.histories import WIRES, History, grow, log_text, text_of, tool
-from trimtab import Context, InputError
-from trimtab.debug import Debugger, why
+from trimtab import Context, InputError, NotFoundError
+from trimtab.debug import Debugger, originals, why
 
 ROWS = [{"order": f"OR-{n}", "city": "成都", "weight": 40 + n} for n in range(12)]
 
@@ -92,6 +92,8 @@ def test_additions_and_prompts_that_left():
     verdicts = {"Reply in French": "removed", "pirate": "removed", "Ask Ingrid": "reduced"}
     assert all(why(first, text).seen for text in verdicts)
     assert {text: why(second, text).verdict for text in verdicts} == verdicts
+    assert why(second, "pirate").losses[0].original.count("Speak like a pirate.") == 1
+    assert why(second, "Ask Ingrid").losses[0].original == documents[0]["text"]
     assert why(first, "cats").verdict == "rejected"
 
 
@@ -127,6 +129,42 @@ def test_the_verdict_agrees_with_the_request_and_each_loss_has_a_logged_cause(wi
                 assert mark not in text_of(debugger.call(found.losses[0].call).request())
                 assert "no reason" not in found.explanation
     assert "in view" in verdicts and len(verdicts) > 1
+
+
+@pytest.mark.parametrize("redact", [None, lambda text: text.replace("pallet", "[x]")])
+@pytest.mark.parametrize("wire", WIRES)
+def test_each_loss_has_its_messages_arrival_and_a_handle_that_the_conversation_expands(wire, redact):
+    context, history, arrivals = Context(3000, session="s", redact=redact), History(wire).user("Go."), {}
+    for call in range(1, 41):
+        arrivals[f"Berth {call} is closed for ZQ{call:03}x."] = call
+        history.work(1).say(list(arrivals)[-1]).user(f"And after berth {call}?").fit(context)
+    version, conversation, quotations = Debugger(context).call(), context.conversation(), 0
+    for text, call in arrivals.items():
+        found = why(version, text)
+        assert found.seen or f"arrived at call {call} " in found.explanation
+        assert {loss.arrived for loss in found.losses} <= {call}
+        quotations += sum(bool(loss.quoted_in) for loss in found.losses)
+        for each in (*found.places, *found.losses):
+            assert conversation.expand(each.handle).text == originals(version, each.handle)[0].text == text
+    assert quotations
+    handle = found.places[0].handle
+    with pytest.raises(NotFoundError):
+        originals(version, f"{handle[:-1]}{(int(handle[-1]) + 1) % 10}")
+
+
+@pytest.mark.parametrize(
+    ("said", "typed", "match"),
+    [
+        ("好的，周日不发货！谢谢", "，周日不发货!", "，周日不发货！"),
+        ("İİİ ﬁnal   ANSWER\nhere, then", "final answer here", "ﬁnal ANSWER here"),
+        ("Wait… ORD-42 or ORD-4 now", "ord-4", "ORD-4"),
+        (r'{"a": "say \"hi\"\nthen go"}', 'say "hi" then', r"say \"hi\"\nthen"),
+        (json.dumps({"city": "成都市"}), "成都", "成都"),
+    ],
+)
+def test_an_excerpt_marks_the_texts_own_characters(said, typed, match):
+    (place,) = asked(History().user(f"{'Filler  words. ' * 30}{said}" if said[0] != "{" else said), typed).places
+    assert place.excerpt[slice(*place.mark)] == match
 
 
 @pytest.mark.parametrize("text", ["", " \n", "x" * 100_001])

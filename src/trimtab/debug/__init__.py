@@ -5,6 +5,7 @@ from trimtab.debug.changes import Diff, diff
 from trimtab.debug.dataflow import Flow, flow
 from trimtab.debug.debugger import ConversationSummary, Debugger
 from trimtab.debug.judges import CommandJudge, ModelJudge
+from trimtab.debug.originals import Original, originals
 from trimtab.debug.review import Flag, flags, halve, rules
 from trimtab.debug.rewind import Rollback, rollback
 from trimtab.debug.shown import Shown
@@ -22,6 +23,7 @@ __all__ = [
     "Flag",
     "Flow",
     "ModelJudge",
+    "Original",
     "Rollback",
     "Shown",
     "Version",
@@ -31,6 +33,7 @@ __all__ = [
     "flags",
     "flow",
     "halve",
+    "originals",
     "rollback",
     "rules",
     "why",

@@ -20,7 +20,7 @@ Judge: TypeAlias = Callable[[Json], object]
 MAX_TRIALS = 200
 """A trial may be a paid call. This finds about fifteen culprits among a thousand blocks."""
 OMITTED = "[omitted]"
-_SYSTEM_PROMPT, _SYSTEM_FIELDS = "system", ("system", "instructions")
+_SYSTEM_PROMPT = "system"
 _QUOTED_CHARS = 200
 """A saved check quotes one line of a culprit, cut so that the case stays readable."""
 _Unit: TypeAlias = int | str
@@ -119,7 +119,7 @@ class _Requests:
         body, lead = self._body, self._wire.parse(self._body).lead
         prompt_gone = _SYSTEM_PROMPT in self.units and _SYSTEM_PROMPT not in units
         if prompt_gone:
-            body, lead = {key: value for key, value in body.items() if key not in _SYSTEM_FIELDS}, []
+            body, lead = {key: value for key, value in body.items() if key != self._wire.system_key}, []
         entries = list(self._entries(units))
         intact = 0 if prompt_gone else common_length(entries, self._version.entries)
         # A signature covers all that came before it, so after a cut the provider would refuse it.
@@ -143,7 +143,8 @@ class _Requests:
                 if not members:
                     continue
             if gap and (role := _missing_role(last, members[0].message.role)):
-                yield editor.made(self._wire.identity({"role": role, "content": OMITTED}), step)
+                filler = self._wire.user_message if role == "user" else self._wire.assistant_message
+                yield editor.made(filler(OMITTED), step)
             yield from members
             last, gap = members[-1].message.role, cut
 
@@ -163,7 +164,7 @@ class _Requests:
 
 
 def _missing_role(previous: str, following: str) -> str | None:
-    """The role of the filler that a gap needs: Anthropic wants a user first, and many templates strict turns."""
+    """The role of the filler that a gap needs: some models want a user first, and many strict turns."""
     if following == "user":
         return "assistant" if previous in ("user", "tool", "system") else None
     return "user" if previous in ("", "assistant") else None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from trimtab.blocks import Zone
@@ -17,6 +17,23 @@ EDITS = ("densified", "reduced", "expired", "superseded", "masked")
 """Decisions that change a message's text."""
 REMOVALS = ("folded", "archived", "repaired", "dropped")
 _MEDIA = "[images, audio or files]"
+_SECTIONS = {
+    "pins": ("pins", "it is pinned"),
+    "task": ("task", "it is the current task"),
+    "instructions": ("standing instructions", "the application's instructions stay in force"),
+    "user-said": ("user's rules", "the user said it, and it may still apply"),
+    "lessons": ("lessons", "it stands for a failed call that was corrected"),
+    "open": ("open work", "it may still have to be done"),
+    "summary": ("summary", "a model wrote it of the archived steps"),
+    "background": ("ledger", "it tells what was asked, done or concluded"),
+    "data": ("working set", "it is the latest text of a file or record in use"),
+    "recall": ("recalled passages", "it matches the newest step"),
+    "memory": ("memories", "it was remembered for this user"),
+    "documents": ("documents", "it was retrieved for the request"),
+    "stray": ("stray results", "its result matches no call"),
+}
+"""The name of each section of what Trimtab adds, and why a text stands in it."""
+PURPOSES = dict(_SECTIONS.values())
 
 
 @dataclass(slots=True)
@@ -46,6 +63,10 @@ class Shown:
     before: str = ""
     after: str = ""
     """With `before`, the fences and labels around an addition."""
+    section: str = ""
+    """For an addition: `ledger`, `summary`, `working set` and so on."""
+    key: str = ""
+    """A document's or a memory's id."""
 
 
 class Decided(NamedTuple):
@@ -72,6 +93,10 @@ def shown_text(entry: EntryForm, source: Source) -> str | None:
     if source.kind == "result":
         return entry.patch.results.get(source.part, source.original)
     return source.original if source.kind == "call" or entry.patch.text is None else entry.patch.text
+
+
+def section_of(fence: str, kind: str) -> str:
+    return _SECTIONS.get("summary" if kind == "summary" else fence, (fence,))[0]
 
 
 def addition_id(kind: str, text: str) -> str:
@@ -144,15 +169,18 @@ def _additions(editor: Editor, insert: Insert) -> list[Shown]:
         if isinstance(piece, str):
             frame += piece
             continue
-        block = Shown(addition_id(piece.kind, piece.text), zone, piece.kind, piece.source or piece.kind, piece.text)
+        section = section_of(insert.fence, piece.kind)
+        block = Shown(addition_id(piece.kind, piece.text), zone, piece.kind, piece.source or section, piece.text)
+        block.section, block.key = section, piece.key
         block.fence, block.before, frame = insert.fence, frame, ""
         block.state = piece.state if piece.state != "current" else "quoted" if piece.span else "added"
         if piece.span:
             block.seq, block.part = piece.span.seq, piece.span.part
-            block.origin = f"message {piece.span.seq}, {piece.source}"
+            block.origin = f"message {piece.span.seq}, {HANDLE.sub('', piece.source, 1).strip() or section}"
         blocks.append(block)
     if not blocks:
-        return [Shown(addition_id("note", frame), zone, "note", "written by Trimtab", frame, fence=insert.fence)]
+        note = Shown(addition_id("note", frame), zone, "note", "written by Trimtab", frame, fence=insert.fence)
+        return [replace(note, section=section_of(insert.fence, ""))]
     blocks[-1].after = frame
     return blocks
 

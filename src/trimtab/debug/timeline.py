@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from trimtab.blocks import Zone
+from trimtab.blocks import Decision, Zone
 from trimtab.errors import NotFoundError
 from trimtab.store.log import ConversationRow, Log
 from trimtab.store.manifest import Manifest
@@ -33,6 +33,8 @@ class CallSummary:
     policy: str
     status: str
     """`sent`; `observed` if the caller's own request went instead; `unsent` after `compact()` or a rollback."""
+    compacted: bool = False
+    """It took steps out to make room. A rollback or a changed prompt has a `reason`, and is no compaction."""
 
 
 class Delta(NamedTuple):
@@ -49,8 +51,8 @@ class _Manifests(dict[int, Manifest]):
     def __init__(self, log: Log, conversation: str, count: int) -> None:
         self._log, self._conversation, self._count = log, conversation, count
 
-    def read(self, numbers: Collection[int]) -> dict[int, Manifest]:
-        found = self._log.manifests(self._conversation, numbers)
+    def read(self, numbers: Collection[int], *, brief: bool = False) -> dict[int, Manifest]:
+        found = self._log.manifests(self._conversation, numbers, brief=brief)
         if len(found) < len(numbers):
             raise NotFoundError("The conversation was erased while it was being read.")
         return found
@@ -61,6 +63,11 @@ class _Manifests(dict[int, Manifest]):
         for key, manifest in found.items():
             self.setdefault(key, manifest)
         return found[number]
+
+
+def _makes_room(decision: Decision) -> bool:
+    # A compaction archives a range. A single message is archived when, say, a newer reminder replaces it.
+    return decision.action in ("dropped", "masked") or (decision.action == "archived" and ".." in decision.handle)
 
 
 class Timeline:
@@ -90,10 +97,11 @@ class Timeline:
                 manifest.reason,
                 policy_name(manifest.policy),
                 "unsent" if manifest.unsent else "observed" if manifest.observed else "sent",
+                any(map(_makes_room, manifest.decisions)),
             )
             # Not cached: holding thousands of manifests would slow the garbage collector.
             for start in range(0, len(wanted), _BATCH)
-            for number, manifest in sorted(self.manifests.read(wanted[start : start + _BATCH]).items())
+            for number, manifest in sorted(self.manifests.read(wanted[start : start + _BATCH], brief=True).items())
         ]
 
     def after(self, number: int) -> list[int]:

@@ -1,20 +1,21 @@
 """Whether a text was in a call's view, and if not, what became of it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 
 from trimtab.blocks import Block
+from trimtab.debug.causes import Causes
 from trimtab.debug.needle import Needle, normalized
-from trimtab.debug.shown import Decided, Shown, decisions_in, label, shown_text
+from trimtab.debug.shown import Shown, label, section_of, shown_text
 from trimtab.debug.timeline import Delta
 from trimtab.debug.version import Version
 from trimtab.errors import InputError
 from trimtab.history.transcript import Source
-from trimtab.jsonio import compact, strings_in
+from trimtab.jsonio import as_text, compact, strings_in
 from trimtab.text.terms import find_whole
-from trimtab.window.view import EntryForm
+from trimtab.window.view import EntryForm, Insert
 
 MAX_TEXT_CHARS = 100_000
 """The search runs over the whole history, so a pasted file is refused."""
@@ -34,6 +35,10 @@ class Place:
     state: str
     message: int | None
     excerpt: str
+    mark: tuple[int, int] = (0, 0)
+    """The match's start and end in the excerpt."""
+    handle: str = ""
+    """Of the message that it is or quotes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,15 @@ class Loss:
     reason: str
     origin: str
     arrived: int | None
-    excerpt: str
+    """For a quotation, the call at which its message arrived."""
+    excerpt: str = ""
+    mark: tuple[int, int] = (0, 0)
+    handle: str = ""
+    """Of the message that held it. `originals` and `Conversation.expand` read it."""
+    original: str = ""
+    """The whole text, where no handle leads to it."""
+    quoted_in: str = ""
+    """The section that had quoted the message, where it was the quotation that left."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,184 +81,193 @@ class Why:
 def why(version: Version, text: str) -> Why:
     if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS or not normalized(text):
         raise InputError(f"The text to look for has 1 to {MAX_TEXT_CHARS:,} characters.")
-    found = _trace(version, text, Needle(text, find_whole))
+    found = _Trace(version, Needle(text, find_whole)).answer(text)
     if found.verdict == "never arrived" and normalized(text).strip("0123456789") != normalized(text):
         # It may be meant as a part, such as the start of a hash.
-        return _trace(version, text, Needle(text, str.find))
+        return _Trace(version, Needle(text, str.find)).answer(text)
     return found
 
 
-def _trace(version: Version, text: str, needle: Needle) -> Why:
-    number = version.number
-    places = list(_places(version, needle))
-    # An observed call sent the whole history, whatever the policy would have done to it.
-    lost = _lost_prompts(version, needle) if version.observed else _losses(version, needle)
-    losses = sorted(lost, key=lambda loss: (-loss.call, loss.origin.startswith("message")))
-    densified = [loss for loss in losses if loss.action == "densified"]
-    if places:
-        more = f", and in {len(places) - 1} more" if len(places) > 1 else ""
-        verdict, said = "in view", f"Call {number} saw it in the {places[0].zone} zone: {places[0].origin}{more}."
-    elif densified:
-        verdict, said = "densified", f"Call {number} saw it in a denser spelling: {densified[0].origin}."
-    elif losses:
-        loss = losses[0]
-        came = f"It arrived at call {loss.arrived}" if loss.arrived else "It was known"
-        verdict = loss.action
-        said = f"Call {number} did not see it. {came} ({loss.origin}) and was {verdict} at call {loss.call}: "
-        said += f"{loss.reason}."
-    elif elsewhere := _arrival_elsewhere(version, needle):
-        verdict, said = "not on this branch", f"Call {number} did not see it. It first arrives at call {elsewhere}."
-    else:
-        verdict, said = "never arrived", "It never arrived: no message, prompt or added block holds this text."
-    return Why(text, number, verdict, said, places[:_MOST_LISTED], losses[:_MOST_LISTED])
+_Lost = tuple[Loss, Source | None]
+"""A loss whose `original` is the text that left, and the message that held it."""
 
 
-def _places(version: Version, needle: Needle) -> Iterator[Place]:
-    def written(block: Shown) -> str:
-        return f"{block.tool} {block.text}" if block.kind == "call" else block.before + block.text + block.after
+class _Trace:
+    def __init__(self, version: Version, needle: Needle) -> None:
+        self._version, self._needle = version, needle
+        self._hits: dict[int, list[Source]] = {}
+        """The texts of the history that hold it, by message."""
+        for record in version.transcript.records:
+            reasoning = [Source(record.seq, _REASONING, "assistant", text, "") for text in record.message.fixed]
+            for source in (*record.sources, *reasoning):
+                if needle.is_in(source.original) or (source.kind == "call" and needle.is_in(source.tool)):
+                    self._hits.setdefault(record.seq, []).append(source)
 
-    for _, group in groupby(version.blocks, lambda block: block.message):
-        blocks = list(group)
-        hits = [(block, excerpt) for block in blocks if (excerpt := needle.find(block.text))]
-        # A text may be in a label, or run from one quotation into the next.
-        hits = hits or [(block, excerpt) for block in blocks if (excerpt := needle.find(written(block)))]
-        if not hits and len(blocks) > 1 and (excerpt := needle.find("".join(map(written, blocks)))):
-            hits = [(blocks[0], excerpt)]
-        for block, excerpt in hits:
-            yield Place(block.id, block.zone, block.origin, block.state, block.message, excerpt)
+    def answer(self, text: str) -> Why:
+        number, seen = self._version.number, list(self._places())
+        lost = sorted(self._losses(), key=lambda pair: (-pair[0].call, bool(pair[1] and not pair[0].quoted_in)))
+        places = [self._place(*pair) for pair in seen[:_MOST_LISTED]]
+        densified = [loss for loss, _ in lost if loss.action == "densified"]
+        if places:
+            more = f", and in {len(seen) - 1} more" if len(seen) > 1 else ""
+            verdict, said = "in view", f"Call {number} saw it in the {places[0].zone} zone: {places[0].origin}{more}."
+        elif densified:
+            verdict, said = "densified", f"Call {number} saw it in a denser spelling: {densified[0].origin}."
+        elif lost:
+            verdict, said = lost[0][0].action, f"Call {number} did not see it. {self._story(lost)}"
+        elif other := self._arrival_elsewhere():
+            verdict, said = "not on this branch", f"Call {number} did not see it. It first arrives at call {other}."
+        else:
+            verdict, said = "never arrived", "It never arrived: no message, prompt or added block holds this text."
+        return Why(text, number, verdict, said, places, [self._loss(*pair) for pair in lost[:_MOST_LISTED]])
 
+    def _story(self, lost: list[_Lost]) -> str:
+        """What became of the message, and then of its last quotation."""
+        latest, source = lost[0]
+        own = next((loss for loss, held in lost if source and held is source and not loss.quoted_in), latest)
+        came = f"It arrived at call {own.arrived}" if own.arrived else "It was known"
+        said = f"{came} ({own.origin}) and was {own.action} at call {own.call}: {own.reason}."
+        if own is not latest:
+            said += f" Its quotation ({latest.quoted_in}) left at call {latest.call}: {latest.reason}."
+        if source and len(self._hits) > 1:
+            said += (
+                f" {len(self._hits)} messages held it, the first at call {self._version.arrival_of(min(self._hits))}."
+            )
+        return said
 
-def _losses(version: Version, needle: Needle) -> Iterator[Loss]:
-    deltas = list(version.timeline.deltas(version.branch))
-    yield from _lost_messages(version, needle, deltas)
-    yield from _lost_additions(needle, deltas)
-    yield from _lost_prompts(version, needle)
-    for delta in deltas:
-        for decision in delta.manifest.decisions:
-            if decision.action == "rejected" and normalized(decision.text).lower() == needle.text:
-                yield Loss("rejected", delta.number, decision.reason, f"document {decision.text}", None, "")
+    def _place(self, block: Shown, text: str) -> Place:
+        source = self._source_of(block.seq, block.part, self._version.number) if block.seq is not None else None
+        where = (block.id, block.zone, block.origin, block.state, block.message)
+        return Place(*where, *self._needle.excerpt(text), self._handle(source))
 
+    def _loss(self, loss: Loss, source: Source | None) -> Loss:
+        (excerpt, mark), handle = self._needle.excerpt(loss.original), self._handle(source)
+        return replace(loss, excerpt=excerpt, mark=mark, handle=handle, original="" if handle else loss.original)
 
-def _lost_messages(version: Version, needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
-    hits: dict[int, list[tuple[Source, str]]] = {}
-    for record in version.transcript.records:
-        reasoning = [Source(record.seq, _REASONING, "assistant", text, "") for text in record.message.fixed]
-        for source in (*record.sources, *reasoning):
-            if excerpt := needle.find(source.original) or (source.kind == "call" and needle.find(source.tool)):
-                hits.setdefault(record.seq, []).append((source, excerpt))
-    lost: dict[Source, Loss] = {}
-    arriving = 0
-    for delta in deltas:
-        first, arriving = arriving, arriving + len(version.timeline.calls[delta.number].added)
-        now, about = {entry.seq: entry for entry in delta.manifest.entries}, _decisions_by_message(delta)
-        for seq in hits.keys() & {*range(first, arriving), *now, *(entry.seq for entry in delta.removed)}:
-            for source, excerpt in hits[seq]:
-                if seq in now and _shows(now[seq], source, needle):
-                    lost.pop(source, None)
-                    continue
-                action, reason = _cause(delta, about, source)
-                if source.part == _REASONING and seq in now:
-                    action, reason = "removed", "an edit before this reasoning invalidated its signature"
-                # A densified result is still readable, so what happens to it later is the loss.
-                if source not in lost or (lost[source].action == "densified" and (action or seq not in now)):
-                    reason = reason or delta.manifest.reason or "no reason was logged"
-                    origin, arrived = label(seq, source.kind, source.tool), version.arrival_of(seq)
-                    action = action or ("reduced" if seq in now else "archived")
-                    lost[source] = Loss(action, delta.number, reason, origin, arrived, excerpt)
-    yield from (lost[source] for source in sorted(lost, key=lambda source: -source.seq))
+    def _handle(self, source: Source | None) -> str:
+        return self._version.handle_of(source.seq, source.part) if source and source.part != _REASONING else ""
 
+    def _source_of(self, seq: int, part: int, call: int) -> Source | None:
+        """The text that a block of that call took it from. A file's lines and a ledger's come from several."""
+        if own := self._hits.get(seq):
+            return next((source for source in own if source.part == part), own[0])
+        earlier = (at for at in reversed(self._hits) if self._version.arrival_of(at) <= call)
+        return next((self._hits[at][0] for at in earlier), None)
 
-def _shows(entry: EntryForm, source: Source, needle: Needle) -> bool:
-    if source.part == _REASONING:
-        return not entry.patch.drop_reasoning
-    if source.kind == "call":
-        return source.call is None or source.call.id not in entry.patch.dropped_calls
-    return bool(needle.find(shown_text(entry, source) or ""))
+    def _places(self) -> Iterator[tuple[Shown, str]]:
+        def written(block: Shown) -> str:
+            return f"{block.tool} {block.text}" if block.kind == "call" else block.before + block.text + block.after
 
+        holds = self._needle.is_in
+        for _, group in groupby(self._version.uncounted_blocks, lambda block: block.message):
+            blocks = list(group)
+            hits = [(block, block.text) for block in blocks if holds(block.text)]
+            # A text may be in a label, or run from one quotation into the next.
+            hits = hits or [(block, text) for block in blocks if holds(text := written(block))]
+            if not hits and len(blocks) > 1 and holds(text := "".join(map(written, blocks))):
+                hits = [(blocks[0], text)]
+            yield from hits
 
-def _decisions_by_message(delta: Delta) -> dict[int | None, list[Decided]]:
-    about: dict[int | None, list[Decided]] = defaultdict(list)
-    for found in decisions_in(delta.number, delta.manifest):
-        for seq in found.seqs:
-            about[seq].append(found)
-        # A fold is logged under the failed result, and takes the call before it along.
-        if found.action == "folded":
-            about[None].append(found)
-    return about
-
-
-def _cause(delta: Delta, about: dict[int | None, list[Decided]], source: Source) -> tuple[str, str]:
-    """What this call decided about a source. The more specific of several decisions wins."""
-    own = [found for found in about[source.seq] if found.part in (None, source.part)]
-    if not own and source.kind in ("call", "assistant"):
-        own = about[None][:1]
-    if not own:
-        return "", ""
-    best = max(reversed(own), key=lambda found: (found.action != "densified", found.action != "archived"))
-    whole = best.action == "archived" and delta.manifest.reason
-    return best.action, f"{best.reason} ({delta.manifest.reason})" if whole else best.reason
-
-
-def _lost_additions(needle: Needle, deltas: list[Delta]) -> Iterator[Loss]:
-    def holding(entry: EntryForm) -> list[tuple[Block | None, str]]:
-        """For each insert that holds the text: the block that does, or else its first."""
-        found = []
-        for insert in entry.inserts:
-            if excerpt := needle.find(insert.text):
-                holders = [block for block in insert.blocks if needle.find(block.text)] or insert.blocks
-                found.append((holders[0] if holders else None, excerpt))
-        return found
-
-    since = None
-    shown: dict[int, list[tuple[Block | None, str]]] = {}
-    for delta in deltas:
-        was = [hit for entry in delta.removed for hit in shown.pop(id(entry), ())]
-        shown |= {id(entry): hits for entry in delta.manifest.entries if (hits := holding(entry))}
-        if shown:
-            since = since or delta.number
-        elif was:
-            block, excerpt = was[-1]
-            kind = block.kind if block else "note"
-            action, reason = "removed", delta.manifest.reason or "it was replaced"
+    def _losses(self) -> Iterator[_Lost]:
+        version = self._version
+        yield from ((loss, None) for loss in self._lost_prompts())
+        # An observed call sent the whole history, whatever the policy would have done to it.
+        if version.observed:
+            return
+        deltas = list(version.timeline.deltas(version.branch))
+        yield from self._lost_messages(deltas)
+        yield from self._lost_additions(deltas)
+        for delta in deltas:
             for decision in delta.manifest.decisions:
-                if block and decision.action == "shrunk" and decision.text == block.key:
-                    action, reason = "superseded" if "replaced" in decision.reason else "reduced", decision.reason
-                elif block and decision.action == "rule left" and decision.text == block.text:
-                    action, reason = "archived", decision.reason
-            if action == "removed" and kind not in ("pin", "task"):
-                action, reason = "archived", f"it was not chosen again when the view was rebuilt ({reason})"
-            origin = f"added as {kind}" + (f", {block.source}" if block and block.source else "")
-            yield Loss(action, delta.number, reason, origin, since, excerpt)
-            since = None
+                if decision.action == "rejected" and normalized(decision.text).lower() == self._needle.text:
+                    yield Loss("rejected", delta.number, decision.reason, f"document {decision.text}", None), None
 
+    def _lost_messages(self, deltas: list[Delta]) -> Iterator[_Lost]:
+        lost: dict[Source, Loss] = {}
+        arriving = 0
+        for delta in deltas if self._hits else ():
+            first, arriving = arriving, arriving + len(self._version.timeline.calls[delta.number].added)
+            now = {entry.seq: entry for entry in delta.manifest.entries}
+            if not (touched := self._hits.keys() & {*range(first, arriving), *now, *(e.seq for e in delta.removed)}):
+                continue
+            causes = Causes(delta)
+            for source in (source for seq in touched for source in self._hits[seq]):
+                seq, kind = source.seq, "other" if source.part == _REASONING else source.kind
+                if seq in now and self._shows(now[seq], source):
+                    lost.pop(source, None)
+                # A densified result is still readable, so what happens to it later is the loss.
+                elif source not in lost or (
+                    lost[source].action == "densified" and (causes.decided(seq, source.part, kind) or seq not in now)
+                ):
+                    action, reason = causes.of_message(seq, source.part, kind)
+                    origin, arrived = label(seq, kind, source.tool), self._version.arrival_of(seq)
+                    text = f"{source.tool} {source.original}" if kind == "call" else source.original
+                    lost[source] = Loss(action, delta.number, reason, origin, arrived, original=text)
+        yield from ((lost[source], source) for source in sorted(lost, key=lambda source: -source.seq))
 
-def _lost_prompts(version: Version, needle: Needle) -> Iterator[Loss]:
-    timeline = version.timeline
-    manifests = [timeline.manifests[number] for number in version.branch]
-    indexes = timeline.log.bodies(timeline.row.family, {manifest.envelope for manifest in manifests})
-    values = timeline.log.bodies(timeline.row.family, {key for index in indexes.values() for key in index.values()})
-    found = {key: needle.find(compact(value)) for key, value in values.items() if isinstance(value, str | list | dict)}
-    since, excerpt = None, ""
-    for number, manifest in zip(version.branch, manifests, strict=True):
-        own = [(name, found[key]) for name, key in indexes[manifest.envelope].items() if found.get(key)]
-        routed = manifest.routed
-        if own and own[0][0] == "tools" and routed.hides_any and number == version.number:
-            tools = values[indexes[manifest.envelope]["tools"]]
-            for name in (version.wire.tool_name(tool) for tool in tools if needle.find(compact(tool))):
-                if routed.hides(name):
-                    why = "its skill is not loaded" if routed.declared is None else "nothing has matched or found it"
-                    yield Loss("routed away", number, why, f"the tool {name}", since, own[0][1])
-        if now := own[0][1] if own else needle.find(manifest.routed.prompt):
-            since, excerpt = since or number, now
-        elif since:
-            yield Loss("removed", number, "the system prompt or the tools changed", "the prompt", since, excerpt)
-            since = None
+    def _shows(self, entry: EntryForm, source: Source) -> bool:
+        if source.part == _REASONING:
+            return not entry.patch.drop_reasoning
+        if source.kind == "call":
+            return source.call is None or source.call.id not in entry.patch.dropped_calls
+        text = shown_text(entry, source)
+        return text is source.original or self._needle.is_in(text or "")
 
+    def _lost_additions(self, deltas: list[Delta]) -> Iterator[_Lost]:
+        holds, since = cache(self._needle.is_in), 0
+        shown: dict[int, Insert] = {}
+        for delta in deltas:
+            was = [shown.pop(id(entry)) for entry in delta.removed if id(entry) in shown]
+            shown |= {id(e): insert for e in delta.manifest.entries for insert in e.inserts if holds(insert.text)}
+            if shown:
+                since = since or delta.number
+            elif was:
+                yield self._lost_addition(was[-1], delta, since)
+                since = 0
 
-def _arrival_elsewhere(version: Version, needle: Needle) -> int | None:
-    timeline, own = version.timeline, set(version.branch)
-    others = [number for number in timeline.calls if number not in own]
-    digests = {number: [entry.body for entry in timeline.manifests[number].entries] for number in others}
-    bodies = timeline.log.bodies(timeline.row.family, {key for keys in digests.values() for key in keys})
-    holding = {key for key, body in bodies.items() if any(map(needle.find, strings_in(body)))}
-    return next((number for number in others if holding.intersection(digests[number])), None)
+    def _lost_addition(self, insert: Insert, delta: Delta, since: int) -> _Lost:
+        whole = Block("progress", insert.text)
+        block = next((block for block in insert.blocks if self._needle.is_in(block.text)), whole)
+        action, reason = Causes(delta).of_addition(block.kind, block.key, block.text)
+        section = section_of(insert.fence, block.kind)
+        origin = f"added to the {section}" + (block.source and f", {block.source}")
+        loss = Loss(action, delta.number, reason, origin, since, original=block.text)
+        # What the caller gave beside the messages is no quotation, even if a message says the same.
+        is_given = insert.fence in ("pins", "task", "memory", "documents")
+        seq, part = block.span[:2] if block.span else (-1, 0)
+        if is_given or not (source := self._source_of(seq, part, delta.number - 1)):
+            return loss, None
+        origin, arrived = label(source.seq, source.kind, source.tool), self._version.arrival_of(source.seq)
+        return replace(loss, origin=origin, arrived=arrived, quoted_in=section), source
+
+    def _lost_prompts(self) -> Iterator[Loss]:
+        version, holds = self._version, self._needle.is_in
+        timeline = version.timeline
+        manifests = [timeline.manifests[number] for number in version.branch]
+        indexes = timeline.log.bodies(timeline.row.family, {manifest.envelope for manifest in manifests})
+        values = timeline.log.bodies(timeline.row.family, {key for i in indexes.values() for key in i.values()})
+        found = {key for key, value in values.items() if isinstance(value, str | list | dict) and holds(as_text(value))}
+        holders = {name: [as_text(values[k]) for k in index.values() if k in found] for name, index in indexes.items()}
+        since, text = None, ""
+        for number, manifest in zip(version.branch, manifests, strict=True):
+            skills = manifest.routed.prompt
+            if now := holders[manifest.envelope] or ([skills] if skills and holds(skills) else []):
+                since, text = since or number, now[0]
+            elif since:
+                reason = "the system prompt or the tools changed"
+                yield Loss("removed", number, reason, "the prompt", since, original=text)
+                since = None
+        routed = version.manifest.routed
+        if routed.hides_any and (key := indexes[version.manifest.envelope].get("tools")) in found:
+            reason = "its skill is not loaded" if routed.declared is None else "nothing has matched or found it"
+            for name, text in ((version.wire.tool_name(tool), compact(tool)) for tool in values[key]):
+                if routed.hides(name) and holds(text):
+                    yield Loss("routed away", version.number, reason, f"the tool {name}", since, original=text)
+
+    def _arrival_elsewhere(self) -> int | None:
+        timeline, own = self._version.timeline, set(self._version.branch)
+        others = [number for number in timeline.calls if number not in own]
+        digests = {number: [entry.body for entry in timeline.manifests[number].entries] for number in others}
+        bodies = timeline.log.bodies(timeline.row.family, {key for keys in digests.values() for key in keys})
+        holding = {key for key, body in bodies.items() if any(map(self._needle.is_in, strings_in(body)))}
+        return next((number for number in others if holding.intersection(digests[number])), None)

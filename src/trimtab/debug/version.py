@@ -19,10 +19,12 @@ from trimtab.debug.shown import (
     scale_to,
 )
 from trimtab.debug.timeline import CallSummary, Timeline
+from trimtab.engine.incoming import chain_of, seed_of
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.history.transcript import Arrival, Transcript
+from trimtab.engine.receiving import Receiver
+from trimtab.history.transcript import Arrival, Transcript, handle_of
 from trimtab.intake.counting import load_tokenizer
-from trimtab.jsonio import mend
+from trimtab.jsonio import DIGEST_CHARS, mend
 from trimtab.messages import Json, Message
 from trimtab.policy import Policy
 from trimtab.store.codec import to_stored
@@ -49,6 +51,7 @@ class Version:
         self.branch = [call.number for call in self.logged.ancestry]
         self.observed = self.manifest.observed
         self._lengths = list(accumulate(len(call.added) for call in self.logged.ancestry))
+        self._links: dict[int, str] = {}
 
     @property
     def summary(self) -> CallSummary:
@@ -94,6 +97,20 @@ class Version:
     def arrival_of(self, seq: int) -> int:
         return self.branch[bisect_right(self._lengths, seq)]
 
+    def handle_of(self, seq: int, part: int) -> str:
+        """The handle by which the model and `Conversation.expand` know a text."""
+        if seq not in self._links:
+            # Each call logs its history's hash, so only the messages that arrived with this one are hashed again.
+            at, ancestry = bisect_right(self._lengths, seq), self.logged.ancestry
+            start = ancestry[at - 1].tip if at else seed_of(self.timeline.row.owner, self.wire.name)
+            places, reader = range(self._lengths[at - 1] if at else 0, self._lengths[at]), Receiver(self.wire, None)
+            identities = [
+                added[DIGEST_CHARS:] or reader.receive(self.transcript[place].arrival.raw, place)[0].identity
+                for place, added in zip(places, ancestry[at].added, strict=True)
+            ]
+            self._links.update(zip(places, chain_of(start, identities), strict=True))
+        return handle_of(seq, part, self._links[seq])
+
     @cached_property
     def editor(self) -> Editor:
         count = load_tokenizer(None)
@@ -113,15 +130,32 @@ class Version:
 
     @cached_property
     def entries(self) -> list[Entry]:
+        return self._entries(self.editor)
+
+    def _entries(self, editor: Editor) -> list[Entry]:
         if not self.observed:
-            return self.logged.view(self.editor).entries
-        built = (self.editor.build(r.seq, r.step, "", r.arrival.raw, UNEDITED, (), ()) for r in self.transcript.records)
+            return self.logged.view(editor).entries
+        built = (editor.build(r.seq, r.step, "", r.arrival.raw, UNEDITED, (), ()) for r in self.transcript.records)
         return [entry for entry in built if entry]
+
+    @cached_property
+    def uncounted_blocks(self) -> list[Shown]:
+        """For readers that need no sizes, which are most of the cost of `blocks`."""
+        return self._laid_out(Editor(self.wire, len))
 
     @cached_property
     def blocks(self) -> list[Shown]:
         """The request in reading order. Within each zone their tokens add up to the logged size."""
-        blocks = [*prompt_blocks(self.editor, self.request()), *message_blocks(self.editor, self.entries)]
+        blocks = self._laid_out(self.editor)
+        for block in blocks:
+            block.tokens += self.editor.count(block.before + block.text + block.after) or 1
+        if not self.observed:
+            scale_to(blocks, self.manifest.zones)
+        return blocks
+
+    def _laid_out(self, editor: Editor) -> list[Shown]:
+        entries = self.entries if editor is self.editor else self._entries(editor)
+        blocks = [*prompt_blocks(editor, self.request()), *message_blocks(editor, entries)]
         number_repeats(blocks)
         edited = [block.seq or 0 for block in blocks if block.state == "edited"]
         since = bisect_right(self._lengths, min(edited)) if edited else len(self.branch)
@@ -129,14 +163,11 @@ class Version:
         for seq, found in self._decisions(self.branch[since:]):
             decisions[seq].append(found)
         for block in blocks:
-            block.tokens += self.editor.count(block.before + block.text + block.after) or 1
             if block.seq is not None:
                 block.arrived = self.arrival_of(block.seq)
                 edits = [d for d in decisions[block.seq] if d.action in EDITS and d.part in (None, block.part)]
                 if edits and block.state == "edited":
                     block.state, block.reason = edits[-1].action, f"at call {edits[-1].call}: {edits[-1].reason}"
-        if not self.observed:
-            scale_to(blocks, self.manifest.zones)
         return blocks
 
     def zone_text(self, zone: str) -> str:

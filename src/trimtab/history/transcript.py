@@ -24,6 +24,11 @@ NAMED_CHARS = 200_000
 _DENSE_CHARS = range(80, 2_000_000)  # Shorter JSON has nothing to save, and longer would hold up the call.
 
 
+def handle_of(seq: int, part: int, link: str) -> str:
+    """Its last digits come from the history's hash, so that another conversation's handle seldom fits."""
+    return f"m{seq}{f'.{part}' if part else ''}-{int(link[:8], 16) % 1000:03}"
+
+
 @dataclass(frozen=True, eq=False)
 class Arrival:
     """A message as it was received, before it has a place in a transcript."""
@@ -179,11 +184,10 @@ class Transcript:
         if message.glued and last and (self.continues_turn(record) or last.message.role == "system"):
             self._join_earlier_step(record)
         waiting += last.awaited if last else ()
-        check = f"{int(link[:8], 16) % 1000:03}"
 
         def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
             part = len(record.sources)
-            record.sources.append(Source(seq, part, kind, text, f"m{seq}{f'.{part}' if part else ''}-{check}", call))
+            record.sources.append(Source(seq, part, kind, text, handle_of(seq, part, link), call))
             if call:
                 record.sources[-1].declared = self.policy.tool(call.name)
             return record.sources[-1]

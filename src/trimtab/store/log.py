@@ -195,9 +195,11 @@ class Log:
             rows = connection.execute(query.order_by(calls.c.number)).all()
         return {row.number: CallRow._make((*row[:-1], row.added.split())) for row in rows}
 
-    def manifests(self, conversation: str, numbers: Collection[int]) -> dict[int, Manifest]:
+    def manifests(self, conversation: str, numbers: Collection[int], *, brief: bool = False) -> dict[int, Manifest]:
+        """`brief` ones lack their entries and their memo, which take most of the time to read."""
+        left_out: Json = {"entries": (), "memo": None} if brief else {}
         found = self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
-        return {number: from_stored(Manifest, data) for number, data in found.items()}
+        return {number: from_stored(Manifest, data | left_out) for number, data in found.items()}
 
     def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, LoggedOutcome]:
         found = self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)

@@ -35,6 +35,7 @@ class Anthropic(Wire):
     needs_max_tokens = True
     own_headers = MappingProxyType({"anthropic-version": "2023-06-01"})
     models_query = "limit=1000"
+    system_key = "system"
     prompt_keys = ("system", "output_config", "output_format")
     # Neighbours of one role merge, so the calls of one turn may be spread over several messages.
     itemised = True

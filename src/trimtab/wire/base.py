@@ -30,6 +30,8 @@ class Wire(ABC):
     history_key: ClassVar[str] = "messages"
     max_tokens_keys: ClassVar[tuple[str, ...]] = ("max_tokens",)
     needs_max_tokens: ClassVar[bool] = False
+    system_key: ClassVar[str | None] = None
+    """The field that holds the system prompt, where that is not a message."""
     prompt_keys: ClassVar[tuple[str, ...]] = ()
     """Fields besides the messages and tools that the model reads."""
     itemised: ClassVar[bool] = False

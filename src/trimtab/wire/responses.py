@@ -36,6 +36,7 @@ class Responses(Wire):
     path = "responses"
     history_key = "input"
     max_tokens_keys = ("max_output_tokens",)
+    system_key = "instructions"
     prompt_keys = ("instructions", "text")
     itemised = True
     # The compaction endpoint returns these ahead of its item, to be sent again.

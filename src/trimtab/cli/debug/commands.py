@@ -1,7 +1,8 @@
 """`trimtab diff`, `why`, `rollback` and `flow`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +12,12 @@ from trimtab.cli.terminal import say
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
 
+if TYPE_CHECKING:
+    from trimtab.debug.changes import Change
+
 _LISTED = 8
-"""Places and losses printed, so that the answer fits a screen. --json has more."""
-_SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+"""Places, losses and changes of one kind that are printed, so that the answer fits a screen. --json has more."""
+_SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "moved": ("=", None)}
 
 
 def diff(
@@ -21,6 +25,7 @@ def diff(
         list[str] | None,
         typer.Argument(metavar="[FILE] [[OLD] NEW]", help="By default, the latest call and its parent."),
     ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every block, and not a few of each kind.")] = False,
     *,
     log: LogOptions,
     as_json: AsJson = False,
@@ -46,11 +51,25 @@ def diff(
         say(f"The prefix holds: {found.shared_tokens:,} tokens can come from the cache.")
     for name, (was, now) in found.settings.items():
         say(f"Setting {name}: {was} to {now}")
-    for change in found.changes:
-        block, (sign, colour) = change.block, _SIGNS[change.change]
-        say(f"{sign} {block.origin}: {clip(block.text, 60)}" + (change.reason and f" ({change.reason})"), colour)
-        for line in change.lines:
-            say(f"    {line}")
+    _print_changes(found.changes, None if everything else _LISTED)
+
+
+def _print_changes(changes: "list[Change]", most: int | None) -> None:
+    from trimtab.debug.changes import GROUPS
+
+    for group, run in groupby(changes, lambda change: change.group):
+        members = list(run)
+        say(f"\n{GROUPS[group]}: {len(members):,} ({sum(change.block.tokens for change in members):,} tokens)")
+        for reason in dict.fromkeys(change.reason for change in members):
+            alike = [change for change in members if change.reason == reason]
+            say(f"  {len(alike):,} × {reason}")
+            for change in alike[:most]:
+                sign, colour = _SIGNS[change.change]
+                say(f"    {sign} {change.block.origin}: {clip(change.block.text, 60)}", colour)
+                for line in change.lines:
+                    say(f"        {line}")
+            if most and len(alike) > most:
+                say(f"    and {len(alike) - most:,} more; --all lists them")
 
 
 def why(
@@ -70,10 +89,15 @@ def why(
         print_json({**asdict(found), "seen": found.seen})
         return
     say(found.explanation, "green" if found.seen else "yellow")
-    for place in found.places[:_LISTED]:
-        say(f"  in view, {place.state}: {place.origin}\n    {place.excerpt}")
-    for loss in found.losses[:_LISTED]:
-        say(f"  {loss.action} at call {loss.call}: {loss.origin}\n    {loss.excerpt or loss.reason}")
+    places, losses = found.places[:_LISTED], found.losses[:_LISTED]
+    for place in places:
+        say(f"  in view, {place.state}: {place.origin}{place.handle and f' [{place.handle}]'}\n    {place.excerpt}")
+    for loss in losses:
+        what = f"a quotation ({loss.quoted_in}) of {loss.origin}" if loss.quoted_in else loss.origin
+        say(f"  {loss.action} at call {loss.call}: {what}{loss.handle and f' [{loss.handle}]'}")
+        say(f"    {loss.excerpt or loss.reason}")
+    if handle := next(filter(None, [*(place.handle for place in places), *(loss.handle for loss in losses)]), ""):
+        say(f"`trimtab show --original {handle}` prints a whole original.")
 
 
 def rollback(

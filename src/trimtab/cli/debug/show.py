@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _ORIGIN_CHARS, _PREVIEW_CHARS = 40, 56
 """A row of blocks then fits a terminal of about 130 columns."""
+_FLAGS_LISTED = 5
 
 
 class Zone(StrEnum):
@@ -35,13 +36,14 @@ def show(
     request: Annotated[bool, typer.Option("--request", help="Print the exact request, as JSON.")] = False,
     zone: Annotated[Zone | None, typer.Option(help="Print the text of one zone.")] = None,
     half: Annotated[bool, typer.Option("--half", help="List what would go if only half could stay.")] = False,
+    original: Annotated[str | None, typer.Option(metavar="HANDLE", help="Print the whole text behind it.")] = None,
     *,
     log: LogOptions,
     as_json: AsJson = False,
 ) -> None:
     """Show what a call saw, block by block, and flag what may mislead the model."""
-    if sum(map(bool, (conversations, calls, request, zone, half))) > 1:
-        raise InputError("Give only one of --conversations, --calls, --request, --zone and --half.")
+    if sum(map(bool, (conversations, calls, request, zone, half, original))) > 1:
+        raise InputError("Give only one of --conversations, --calls, --request, --zone, --half and --original.")
     with log.open(target) as chosen:
         if conversations:
             _conversations(chosen, as_json)
@@ -49,6 +51,8 @@ def show(
             _calls(chosen, as_json)
         elif request:
             print_json(chosen.call().request())
+        elif original:
+            _original(chosen.call(), original, as_json)
         elif zone:
             _zone(chosen.call(), zone, as_json)
         else:
@@ -84,6 +88,17 @@ def _zone(version: "Version", zone: str, as_json: bool) -> None:
         print_json({"zone": zone, "text": version.zone_text(zone), "blocks": blocks})
     else:
         say(version.zone_text(zone))
+
+
+def _original(version: "Version", handle: str, as_json: bool) -> None:
+    from trimtab.debug import originals
+
+    found = originals(version, handle)
+    if as_json:
+        print_json([asdict(each) for each in found])
+        return
+    for each in found:
+        say(f"[{each.origin}]\n{each.text}" if len(found) > 1 else each.text)
 
 
 def _half(version: "Version", as_json: bool) -> None:
@@ -124,8 +139,13 @@ def _call(version: "Version", as_json: bool) -> None:
     if step := max(version.manifest.served - 1, 0):
         say(f"Trimtab made this call itself, after hidden step {step}.")
     print_blocks([replace(block, state="hidden") if block.id in hidden else block for block in version.blocks])
-    for at, flag in enumerate(found):
-        say("\n" * (not at) + f"{flag.kind}: {flag.origin}: {flag.detail}", "yellow")
+    for kind in dict.fromkeys(flag.kind for flag in found):
+        alike = [flag for flag in found if flag.kind == kind]
+        say(f"\n{kind}: {len(alike)}", "yellow")
+        for flag in alike[:_FLAGS_LISTED]:
+            say(f"  {flag.origin}: {flag.detail}")
+        if len(alike) > _FLAGS_LISTED:
+            say(f"  and {len(alike) - _FLAGS_LISTED} more; --json lists them")
 
 
 def print_blocks(blocks: "list[Shown]") -> None:

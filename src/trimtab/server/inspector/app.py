@@ -10,10 +10,14 @@ from typing import Any
 from trimtab import debug
 from trimtab.blocks import ZONES
 from trimtab.debug import Debugger, Version
+from trimtab.debug.changes import GROUPS
+from trimtab.debug.needle import Needle, normalized
+from trimtab.debug.tracing import MAX_TEXT_CHARS
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.intake.counting import load_tokenizer
 from trimtab.memory.long_term import Memory
 from trimtab.messages import Json
+from trimtab.text.terms import find_whole
 
 with needs_extra("server"):
     from starlette.applications import Starlette
@@ -60,7 +64,7 @@ def inspector(debugger: Debugger) -> Starlette:
         return Route("/" if name == "index.html" else f"/{name}", response, methods=["GET"])
 
     pages = [file for file in (files(__package__) / "static").iterdir() if file.name.rpartition(".")[2] in _TYPES]
-    readers = (_conversations, _calls, _call, _request, _half, _diff, _why, _rules, _memory, _flow)
+    readers = (_conversations, _calls, _call, _request, _half, _diff, _why, _original, _rules, _memory, _flow)
     return Starlette(routes=[*(static(page.name, page.read_bytes()) for page in pages), *map(api, readers)])
 
 
@@ -86,7 +90,17 @@ def _conversations(debugger: Debugger, query: QueryParams) -> Any:
 def _calls(debugger: Debugger, query: QueryParams) -> Json:
     """One list for each field, which is a fifth of the size of one object for each row."""
     calls = debugger.calls(query.get("conversation") or None)
-    columns = ("parent", "tokens", "window", "trigger", "reused_tokens", "cached_tokens", "reason", "status")
+    columns = (
+        "parent",
+        "tokens",
+        "window",
+        "trigger",
+        "reused_tokens",
+        "cached_tokens",
+        "reason",
+        "status",
+        "compacted",
+    )
     zones = {zone: [call.zones[zone] for call in calls] for zone in ZONES}
     return {name: [getattr(call, name) for call in calls] for name in columns} | {"zones": zones}
 
@@ -115,17 +129,29 @@ def _half(debugger: Debugger, query: QueryParams) -> list[str]:
     return [block.id for block in debug.halve(_version(debugger, query))]
 
 
-def _diff(debugger: Debugger, query: QueryParams) -> debug.Diff:
+def _diff(debugger: Debugger, query: QueryParams) -> Json:
     new = _version(debugger, query)
     old = _number(query, "old") or new.summary.parent
     if old is None:
         raise InputError(f"Call {new.number} is the first on its branch. Name a call to compare it with.")
-    return debug.diff(Version(new.timeline, old), new)
+    return _fields(debug.diff(Version(new.timeline, old), new)) | {"groups": GROUPS}
 
 
 def _why(debugger: Debugger, query: QueryParams) -> Json:
     found = debug.why(_version(debugger, query), query.get("text", ""))
     return _fields(found) | {"seen": found.seen}
+
+
+def _original(debugger: Debugger, query: QueryParams) -> list[Json]:
+    """Each with the place of `text` in it, if it is there."""
+    found = debug.originals(_version(debugger, query), query.get("handle", ""))
+    texts, wanted = [_fields(each) for each in found], query.get("text", "")[:MAX_TEXT_CHARS]
+    if len(found) == 1 and normalized(wanted):
+        for find in (find_whole, str.find):
+            text, start, end = Needle(wanted, find).locate(found[0].text)
+            if end and text is found[0].text:
+                return [texts[0] | {"mark": (start, end)}]
+    return texts
 
 
 def _rules(debugger: Debugger, query: QueryParams) -> Json:

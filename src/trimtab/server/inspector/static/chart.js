@@ -1,11 +1,11 @@
 // Tokens by zone over the calls. Where calls outnumber pixels, each column shows the largest of its calls.
 
-import { ZONES, byId, el, fill, number, percent, plural, short, sum } from "./dom.js";
+import { ZONES, button, byId, el, fill, keyed, number, percent, plural, short, sum, withProps } from "./dom.js";
 
-const LEFT = 44, RIGHT = 16, TOP = 12, STRIP = 12, BOTTOM = 38, FEWEST = 10;
+const LEFT = 44, RIGHT = 16, TOP = 12, STRIP = 12, BOTTOM = 38, FEWEST = 10, MARK = 28;
 const cached = (calls, at) => calls.cached_tokens[at] ?? calls.reused_tokens[at];
 
-export function createChart(choose) {
+export function createChart(choose, chooseCompaction) {
   const canvas = byId("chart"), tip = byId("tip"), pen = canvas.getContext("2d");
   let calls = null, first = 0, end = 0, chosen = 0, hover = null, dragFrom = null;
 
@@ -22,7 +22,7 @@ export function createChart(choose) {
         if (calls.tokens[at] > calls.tokens[peak]) peak = at;
         hits += cached(calls, at);
         tokens += calls.tokens[at];
-        rewrites += Boolean(calls.reason[at]);
+        rewrites += Boolean(calls.reason[at]) && !calls.compacted[at];
       }
       const x = Math.round(xOf(from));
       return { x, w: Math.round(xOf(to)) - x, peak, rewrites, hit: Math.min(hits / (tokens || 1), 1) };
@@ -61,7 +61,7 @@ export function createChart(choose) {
       }
       box("line", x, floor + 6, solid, STRIP);
       box("cache", x, floor + 6 + STRIP * (1 - hit), solid, STRIP * hit);
-      if (rewrites) box("rewrite", x + w / 2 - 1, 0, 2, 8);
+      if (rewrites) box("state", x + w / 2 - 1.5, 0, 3, 8);
     }
     pen.beginPath();
     for (const { x, w, peak } of bars) for (const edge of [x, x + w]) pen.lineTo(edge, yOf(calls.trigger[peak]));
@@ -79,10 +79,30 @@ export function createChart(choose) {
     byId("unzoom").hidden = end - first === calls.tokens.length;
   }
 
+  /** A button for each compaction. Those too close to press apart share one, which zooms in on them. */
+  function drawMarks() {
+    const groups = [];
+    for (let at = first; calls && at < end; at++) {
+      if (!calls.compacted[at]) continue;
+      if (groups.length && xOf(at) - xOf(groups.at(-1)[0]) < MARK) groups.at(-1).push(at);
+      else groups.push([at]);
+    }
+    fill(byId("marks"), groups.map((group) => {
+      const [at] = group, span = group.at(-1) - at, zooms = span && end - first > Math.max(FEWEST, span + 3);
+      const title = span ? `${group.length} compactions, calls ${at + 1} to ${at + span + 1}` : `Compaction at call ${at + 1}`;
+      const next = group.find((each) => each > chosen) ?? at;
+      const press = () => (zooms ? zoom(at - 1, span + 3) : chooseCompaction(next + 1));
+      const made = withProps(button(span ? short(group.length) : "▼", press), { title, ariaLabel: title, ariaCurrent: group.includes(chosen) });
+      made.style.left = `${xOf(at + 0.5) - MARK / 2}px`;
+      return keyed(`mark ${at}`, made);
+    }));
+  }
+
   function zoom(from, count) {
     const total = calls.tokens.length, size = Math.min(Math.max(Math.round(count), FEWEST), total);
     first = Math.max(0, Math.min(Math.round(from), total - size));
     end = first + size;
+    drawMarks();
     draw();
   }
 
@@ -126,16 +146,22 @@ export function createChart(choose) {
     zoom(at - (at - first) * scale + (event.deltaX / width()) * (end - first), (end - first) * scale);
   }, { passive: false });
   byId("unzoom").onclick = () => zoom(0, Infinity);
-  new ResizeObserver(draw).observe(canvas);
+  new ResizeObserver(() => (drawMarks(), draw())).observe(canvas);
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 
   return {
     show(loaded) {
       calls = loaded;
       const hits = sum(calls.tokens.map((_, at) => cached(calls, at)));
-      fill(byId("totals"), el("b", plural(calls.tokens.length, "call")), ` · ${plural(calls.reason.filter(Boolean).length, "compaction")}`,
+      fill(byId("totals"), el("b", plural(calls.tokens.length, "call")), ` · ${plural(calls.compacted.filter(Boolean).length, "compaction")}`,
         ` · ${percent(hits, sum(calls.tokens))} of input cacheable`, el("span.hint", "drag or scroll to zoom"));
       zoom(0, Infinity);
+    },
+    clear() {
+      calls = null;
+      canvas.width = 0;
+      tip.hidden = byId("unzoom").hidden = true;
+      for (const id of ["totals", "marks"]) fill(byId(id));
     },
     select(call) {
       chosen = call - 1;

@@ -10,7 +10,7 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
 
 export function fill(element, ...children) {
   const fragment = document.createDocumentFragment();
-  for (const child of children.flat(3)) if (child) fragment.append(child);
+  for (const child of children.flat(Infinity)) if (child) fragment.append(child);
   element.replaceChildren(fragment);
   return element;
 }
@@ -27,6 +27,26 @@ export const withProps = Object.assign;
 export const button = (text, onclick, kind = "") => withProps(el(`button${kind}`, text), { onclick, type: "button" });
 export const badge = (text, tone = "plain", title = "") => withProps(el(`span.badge.${tone}`, text), { title });
 export const empty = (text) => el("p.empty", text);
+export const line = (...children) => el("div.line", children);
+/** `data-key` names a control, so that it has the focus again once it is drawn anew. */
+export const keyed = (key, element) => ((element.dataset.key = key), element);
+export const chip = (key, text, on, onclick, kind = "") => keyed(key, withProps(button(text, onclick, `.chip${kind}`), { ariaPressed: on }));
+
+/** The server counts code points, where JavaScript counts UTF-16 units. */
+export function marked(text, [start, end] = [0, 0]) {
+  if (start === end) return text;
+  const characters = Array.from(text), part = (from, to) => characters.slice(from, to).join("");
+  return [part(0, start), el("mark", part(start, end)), part(end)];
+}
+
+/** A <details> whose body is drawn when it is first opened. */
+export function folded(name, summary, body, open = false) {
+  const details = el(name, el("summary", summary));
+  const draw = () => details.append(fill(document.createDocumentFragment(), body()));
+  if (open) draw();
+  else details.addEventListener("toggle", draw, { once: true });
+  return withProps(details, { open });
+}
 
 export function download(label, name, text) {
   return button(label, () => {
@@ -56,7 +76,8 @@ export function longList(items, draw, atLeast = 0) {
 export async function api(name, query = {}, signal = undefined) {
   const given = Object.entries(query).filter(([, value]) => value);
   const response = await fetch(`api/${name}?${new URLSearchParams(given)}`, { signal });
-  const body = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(body.error?.message ?? body.error ?? `The server answered ${response.status}.`);
+  const body = await response.json().catch(() => null);
+  signal?.throwIfAborted();
+  if (!response.ok || !body) throw new Error(body?.error?.message ?? body?.error ?? `The server answered ${response.status}.`);
   return body;
 }

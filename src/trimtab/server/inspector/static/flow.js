@@ -1,6 +1,6 @@
 // The data-flow graph, in three columns: sources, transformations, and the calls and scopes that saw the result.
 
-import { badge, download, el, fill, plural, sum } from "./dom.js";
+import { badge, download, el, fill, line, number, plural, sum } from "./dom.js";
 
 const WIDTH = 960, BOX = 176, HEIGHT = 24, GAP = 7, HEAD = 24;
 const COLUMN = { source: 0, transformation: 1, calls: 2, scope: 2 };
@@ -40,9 +40,16 @@ export async function flow(page) {
     return box;
   });
   const heads = ["Source", "Transformation", "Seen by"].map((text, at) => svg("text", { class: "head", x: left(at) + BOX / 2, y: 16 }, text));
+  // Three columns do not fit a phone, which gets the same edges as a list.
+  const listed = [0, 1].map((at) => [el("h2", ["What was done to each source", "Who saw it"][at]), columns[at].map((node) => [
+    el("h3", node.label),
+    edges.filter((edge) => edge.start === node.id).map((edge) => line(el("span.grow", `→ ${places.get(edge.end).node.label}`),
+      edge.outside_scope && badge("outside its scope", "bad"), el("span.muted", `${plural(edge.items, "item")}, ${number(edge.tokens)} tokens`))),
+  ])]);
   return [
-    el("div.tools", el("span.count", "Up to this call. Thicker lines carry more tokens."), download("Export Mermaid", "flow.mmd", mermaid)),
-    nodes.map((node) => node.marks.map((mark) => el("div.line", badge(node.label, "bad"), mark))),
+    el("div.tools", el("span.count", "Up to this call.", el("span.hint", "Thicker lines carry more tokens.")), download("Export Mermaid", "flow.mmd", mermaid)),
+    nodes.map((node) => node.marks.map((mark) => line(badge(node.label, "bad"), mark))),
     svg("svg", { class: "flow", viewBox: `0 0 ${WIDTH} ${height + HEAD}`, role: "img", "aria-label": "The data-flow graph" }, heads, paths, boxes),
+    el("div.flow-list", listed),
   ];
 }
