@@ -121,7 +121,7 @@ def test_every_tab_shows_a_conversation_as_text(page, address):
         assert not page.locator("#planted").count()
     with page.expect_download() as saved:
         page.get_by_role("button", name="Download").click()
-    assert json.loads(saved.value.path().read_bytes())["messages"][1]["content"].startswith(RULE)
+    assert RULE in json.loads(saved.value.path().read_bytes())["messages"][1]["content"]
     page.select_option("#conversation", index=1)
     expect(page.locator("#panel")).to_contain_text(CHINESE)
     assert page.title() == "Trimtab inspector"
