@@ -69,25 +69,24 @@ def run(window, on_demand, wire_name="chat", model=None):
     return f"bill {bill:>11,.0f}  largest {largest:>7,}  searches {searches:>2}  cache lost {lost:>2} times"
 
 
-def call_milliseconds(many, by_user):
+def call_seconds(many, turn):
     tools = make_tools(many, wire_named("chat"))
     context = Context(200_000, session="s", policy={"tools_on_demand": True})
-    history, times = [{"role": "user", "content": "Create an account in billing."}], []
+    history = [{"role": "user", "content": "Create an account in billing."}]
     for step in range(200):
         started = time.process_time()
         context.fit(history, tools)
-        times.append(time.process_time() - started)
+        yield time.process_time() - started
         function = {"name": "billing__create_account", "arguments": "{}"}
         said = [
             {"role": "assistant", "content": "Done."},
-            {"role": "user", "content": f"Create account {step} in billing."},
+            {"role": "user", "content": turn.format(step)},
         ]
         called = [
             {"role": "assistant", "tool_calls": [{"id": f"c{step}", "type": "function", "function": function}]},
             {"role": "tool", "tool_call_id": f"c{step}", "content": f"Account {step} was created."},
         ]
-        history += said if by_user else called
-    return f"{statistics.median(times) * 1000:.2f} ms (first call {times[0] * 1000:.0f} ms)"
+        history += said if turn else called
 
 
 if __name__ == "__main__":
@@ -96,12 +95,17 @@ if __name__ == "__main__":
         (16_000, True),
         (200_000, False),
         (200_000, True),
+        (200_000, False, "anthropic", "claude-sonnet-4-5"),
         (200_000, True, "anthropic", "claude-sonnet-4-5"),
     ]:
         try:
             outcome = run(window, on_demand, *provider)
         except BudgetError:
             outcome = "BudgetError"
-        print(f"{window:>7,} {'on demand' if on_demand else 'all tools'} {'deferred' if provider else '':8} {outcome}")
-    for by_user, many in product((False, True), (20, 5000)):
-        print(f"{many:>5,} tools, {'a user turn' if by_user else 'a tool step'}: {call_milliseconds(many, by_user)}")
+        print(f"{window:>7,} {'on demand' if on_demand else 'all tools'} {'Claude' if provider else '':8} {outcome}")
+    for turn in ("", "Create account {} in billing.", "Update template {} in the wiki, then list the fleet's alerts."):
+        # In turns, so that the machine's changing load falls on both alike.
+        pairs = zip(call_seconds(20, turn), call_seconds(5000, turn), strict=True)
+        for many, times in zip((20, 5000), zip(*pairs, strict=True), strict=True):
+            median, first = statistics.median(times) * 1000, times[0] * 1000
+            print(f"{many:>5,} tools: {median:.2f} ms, first call {first:.0f} ms. {turn or 'A tool step.'}")

@@ -195,3 +195,20 @@ def test_a_long_run_fits_has_its_tools_and_survives_restarts(wire, model, tmp_pa
             report = agent.call(name, f"Record {step} was changed. " * 25, id=str(step))
             assert report.tokens + report.output_reserve <= 8000
         assert steady.fitted.request == restarted.fitted.request
+
+
+def test_a_tool_is_found_wherever_it_stands_among_thousands():
+    names = [f"{verb}_thing{number}" for number in range(600) for verb in ("delete", "create")]
+    tools = [{"type": "function", "function": {"name": name}} for name in names]
+    fitted = Context(16_000, policy={"tools_on_demand": True}).fit([{"role": "user", "content": "Hello."}], tools)
+    for number in (7, 590):
+        answer = fitted.conversation.dispatch(FIND, {"query": f"create a thing{number}"})
+        assert json.loads(answer)["found"][0] == f"create_thing{number}"
+
+
+def test_a_tool_added_to_the_same_list_is_seen():
+    agent = Agent()
+    agent.user("Delete the coupon.")
+    agent.tools.append(agent.wire.tool_definition("water_plants", "Water the plants.", {"type": "object"}))
+    agent.user("Water the plants.")
+    assert "water_plants" in agent.declared

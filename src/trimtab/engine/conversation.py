@@ -208,7 +208,8 @@ class Conversation:
     def _find_tools(self, query: str) -> str:
         with self._reference.borrowed() as branch:
             envelope = branch.envelope or branch.logged_envelope or self._reference.call().envelope()
-            return finder.answer(envelope.tools.catalogue, query[:10_000], self._config.meaning([]))
+            deferred = bool(branch.routed and branch.routed.deferred)
+            return finder.answer(envelope.tools.catalogue, query[:10_000], self._config.meaning([]), deferred)
 
     def compact(self, *, preview: bool = False) -> Fitted:
         """Compact now; the next call extends the result. A preview changes nothing and calls no model."""

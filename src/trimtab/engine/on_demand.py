@@ -37,21 +37,23 @@ class Chooser:
     def choose(self, declared: Sequence[str] | None, new: Sequence[Record], shown: Sequence[Entry]) -> list[str]:
         """The most wanted first. They are those `declared` already, unless one that is needed now is not among them."""
         held, needed = self._optional(declared or ()), self._optional(_used(new))
-        hits = self._matches(new) if self.guesses else []
-        # Where a later turn matches only faintly, the model's own search costs less than a wrong guess.
-        is_new_subject = declared is None or any(h.is_strong and h.name not in (*held, *self.kept) for h in hits[:1])
-        batch = [hit.name for hit in hits] if is_new_subject else []
+        said = next((r.prose for r in reversed(new) if r.message.role == "user" and r.prose), None)
+        words = (said.own_words or said.text) if said and self.guesses else ""
+        is_new_subject = words and (declared is None or self._needs_another(words, held))
+        batch = [hit.name for hit in self._matches(words, BATCH)] if is_new_subject else []
         if not batch and set(needed) <= set(held) and (len(held) < 2 or self._size(held) <= self.room):
             return held
         in_use = (call.name for entry in reversed(shown) for call in entry.message.calls)
         latest, earlier = self._optional(_used(new[-1:] if batch else new)), [*needed, *in_use]
         return self._within_room(self._optional([*latest, *batch[:_LEADERS], *earlier, *batch, *held]))
 
-    def _matches(self, new: Sequence[Record]) -> list[Hit]:
-        said = next((r.prose for r in reversed(new) if r.message.role == "user" and r.prose), None)
-        words = said and (said.own_words or said.text)
-        hits = self.tools.catalogue.search(words, BATCH + len(self.unoffered), self.meaning) if words else []
-        return [hit for hit in hits if hit.name not in self.unoffered][:BATCH]
+    def _needs_another(self, words: str, held: Sequence[str]) -> bool:
+        """Where a later turn matches only faintly, the model's own search costs less than a wrong guess."""
+        return any(hit.is_strong and hit.name not in (*held, *self.kept) for hit in self._matches(words, 1, rough=True))
+
+    def _matches(self, words: str, limit: int, rough: bool = False) -> list[Hit]:
+        hits = self.tools.catalogue.search(words, limit + len(self.unoffered), self.meaning, rough=rough)
+        return [hit for hit in hits if hit.name not in self.unoffered][:limit]
 
     def _optional(self, names: Iterable[str]) -> list[str]:
         return [name for name in dict.fromkeys(names) if name in self.tools.catalogue and name not in self.kept]

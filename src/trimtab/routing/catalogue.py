@@ -1,5 +1,6 @@
 """A request's tools, searched by what they say of themselves."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from heapq import nlargest
@@ -24,6 +25,12 @@ class Hit(NamedTuple):
     is_strong: bool
 
 
+class _EvenRanker(Ranker):
+    """A tool's place in the list says nothing, so no use of a term is passed over. A word makes several pieces."""
+
+    terms_scored, uses_scored = 100, sys.maxsize
+
+
 class Catalogue:
     """`functions` has each tool's description and schema, under its name."""
 
@@ -39,12 +46,13 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self._names)
 
-    def search(self, words: str, limit: int, meaning: Meaning | None) -> list[Hit]:
-        """The best first."""
+    def search(self, words: str, limit: int, meaning: Meaning | None, *, rough: bool = False) -> list[Hit]:
+        """The best first. A rough search goes by whole words, which takes far less time."""
         (by_word, by_piece), end = self._rankers, len(self._names)
         sought = query_terms(words) | query_terms(_spaced(gist(words)))
         query, pieces = by_word.query(sought, end), by_piece.query(dict.fromkeys(_pieces(" ".join(sought)), 1), end)
-        scores = summed([by_word.scores(query, end), by_piece.scores(pieces, end)])
+        scores = by_word.scores(query, end)
+        scores = scores if rough else summed([scores, by_piece.scores(pieces, end)])
         likeness = meaning(self.headlines, end, words) if meaning else None
         best = (
             likeness.fused(scores, end, limit=limit)
@@ -70,7 +78,7 @@ class Catalogue:
     @lazy
     def _rankers(self) -> tuple[Ranker, Ranker]:
         texts = (" ".join([name, _spaced(name), *_prose(tool)]) for name, tool in self._functions.items())
-        return Ranker(map(index_terms, texts)), Ranker(map(_pieces, self.headlines.texts))
+        return _EvenRanker(map(index_terms, texts)), _EvenRanker(map(_pieces, self.headlines.texts))
 
 
 def _spaced(name: str) -> str:

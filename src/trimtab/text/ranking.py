@@ -16,8 +16,6 @@ _K1, _B = 1.2, 0.75  # BM25's usual constants.
 # A match is strong if it holds this share of the query's weight, or as much as this many terms that are unique to it.
 _STRONG_SHARE, _ENOUGH_TERMS = 0.4, 2.5
 _REPEATED = 1.6  # A term that an entry repeats is more likely its subject.
-# Only the rarest terms and their latest uses are scored, so that a search costs the same at any size.
-_TERMS_SCORED, _USES_SCORED = 24, 500
 
 
 def rarity(holding: float, entries: int) -> float:
@@ -59,6 +57,9 @@ class Query:
 class Ranker:
     """Entries in memory, numbered from 0. It only grows, and a search may keep to the entries before any `end`."""
 
+    # Only the rarest terms and their latest uses are scored, so that a search costs the same at any size.
+    terms_scored, uses_scored = 24, 500
+
     def __init__(self, entries: Iterable[Iterable[str]] = ()) -> None:
         self._uses: dict[str, list[int]] = defaultdict(list)
         self._repeats: list[dict[str, int]] = []
@@ -90,12 +91,12 @@ class Ranker:
     def term_scores(self, query: Query, end: int) -> Iterator[dict[int, float]]:
         """For each of the query's rarest terms, what it adds to the score of each entry that holds it."""
         ends, repeats, per_term = self._ends, self._repeats, end / max(self._ends[end], 1)
-        for term in nlargest(_TERMS_SCORED, query.weights, key=query.weights.__getitem__):
+        for term in nlargest(self.terms_scored, query.weights, key=query.weights.__getitem__):
             uses, share = self._uses[term], query.weights[term] / query.total
             last = bisect_left(uses, end)
             yield {
                 at: share * _saturated(repeats[at].get(term, 1), (ends[at + 1] - ends[at]) * per_term)
-                for at in uses[max(last - _USES_SCORED, 0) : last]
+                for at in uses[max(last - self.uses_scored, 0) : last]
             }
 
     def scores(self, query: Query, end: int) -> dict[int, float]:
