@@ -51,6 +51,10 @@ INPUTS = {
     "source": partial(generate, part=lambda n: f"def step_{n}(order):\n    # {words(8)}\n    return order + {n}\n"),
     "diff": partial(generate, part=lambda n: f"--- a/{n}.py\n+++ b/{n}.py\n@@ -1 +1 @@\n-{words(9)}\n+{words(9)}"),
     "one line": partial(generate, part=lambda n: f"{words(12)} {n}.", separator=" "),
+    "XML": partial(
+        generate, part=lambda n: f'<case name="{words(4)} {n}">\n  <out>{words(5)}</out>\n</case>', around="<a>\n%s</a>"
+    ),
+    "YAML": partial(generate, part=lambda n: f"job_{n}:\n  note: {words(5)}\n  limits:\n    cpu: {n}\n    disk: 4"),
     "HTML": partial(generate, part=lambda n: f"<h2>{n}</h2><p>{words(30)} <b>x</b></p>", around="<html>%s</html>"),
 }
 CUT = partial(excerpt, budget=BUDGET, count=count, handle="m12-482", query=QUERY)

@@ -28,6 +28,8 @@ def phrases(number, seed=0):
         ('{{"time":"10:00:07","level":"{}","msg":"{}"}}', "warn", "error"),
         ("t=10:00:07 level={} msg={}", "info", "error"),
         ("src/a.c:12:3: {}: {}", "warning", "error"),
+        ("\x1b[01msrc/a.c:12:3:\x1b[m\x1b[K \x1b[01;31m\x1b[K{}: \x1b[m\x1b[K{}", "warning", "error"),
+        ("10:00:07 \x1b[31m{}\x1b[0m {}", "INFO", "ERROR"),
         ("src/a.ts(12,3): {} TS2304: {}", "warning", "error"),
         ("2026-03-01 10:00:07 [{}] {}", "警告", "严重"),
     ],
@@ -106,6 +108,8 @@ def test_a_notebook_shows_its_code_and_no_base64(verbatim):
         ("\ufeffSales,,\r\n\r\n", ",", '"${:,.1f}"'.format),
         ("", ";", lambda number: f"{number:.1f}".replace(".", ",")),
         ("", "\t", "{:.1f}".format),
+        ("", ",", lambda number: f"{number:.1f}".replace("-", "\u2212")),
+        ("", ",", lambda number: f"({-number:.1f})" if number < 0 else f"{number:.1f}"),
     ],
 )
 def test_a_table_gives_its_ranges_and_extreme_rows(title, delimiter, spell):
@@ -118,11 +122,18 @@ def test_a_table_gives_its_ranges_and_extreme_rows(title, delimiter, spell):
     assert all(lines[at] in shown for at in (0, 91, 401, 701))
 
 
+def test_a_second_header_a_cell_of_two_lines_and_a_total_do_not_change_a_range():
+    rows = "".join(f"part {n},{n},1,2,3,ok\n" for n in range(1, 900))
+    text = f'Item,Amounts,,,,\nname,price,a,b,c,note\nbolt,5,1,2,3,"two\nlines"\n{rows}Total,404555,900,1800,2700,\n'
+    assert "over all rows, price is 1 to 899;" in cut(text)
+
+
 def test_a_list_of_records_gives_its_ranges_and_extreme_rows():
     rows = [{"id": f"Q{n}", "size": {"depth": 900 if n == 321 else n % 50 + 1}} for n in range(600)]
     shown = cut(json.dumps(rows))
     assert "over all rows, size.depth is 1 to 900" in shown
     assert "Q321,900" in shown
+    assert "size.depth is 1 to 900" in cut(json.dumps([[row["id"], row] for row in rows]))
 
 
 def test_the_room_for_an_excerpt_grows_with_the_window():

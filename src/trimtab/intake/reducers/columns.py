@@ -16,6 +16,8 @@ _MOST_COLUMNS, _MOST_CATEGORIES, _LONGEST_VALUE = 40, 8, 40
 _MOST_STRAYS = 3  # Spellings of "no value" that a column of numbers may have.
 _PLAIN = re.compile(rf"[^\[\]\n\r\ud800-\udfff]{{1,{_LONGEST_VALUE}}}")
 _ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
+_TOTAL = re.compile(r"(?i)\W*(?:(?:grand )?totals?|sum|合计|总计)\W*")
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-|\u2212(.+)")
 _UNITS = " $€£¥%\xa0\u202f'"
 _WITHOUT_UNITS = str.maketrans("", "", _UNITS)
 _GROUPED = re.compile(r"-?\d{1,3}(?:,\d{3})*(?:\.\d+)?|-?\d+(?:\.\d+)?")
@@ -44,10 +46,13 @@ def of_lines(lines: list[str], header: Header) -> list[Column]:
         return []
     if set(lines[header.line + 1].strip()) <= set("|-: "):  # The rule under a Markdown header.
         rows.pop(header.line + 1, None)
+    if rows and any(map(_TOTAL.fullmatch, rows[last := max(rows)][:2])):  # It would pass for the greatest value.
+        del rows[last]
     return _summarised(zip(names, zip(*rows.values(), strict=True), strict=False), list(rows))
 
 
 def of_records(records: list[Any]) -> list[Column]:
+    records = [record[1] if type(record) is list and len(record) == 2 else record for record in records]  # Pairs.
     return _summarised(_cells(records, ""), range(len(records)))
 
 
@@ -93,7 +98,9 @@ def _order(values: list[str]) -> dict[str, Any]:
     for pattern, plain in readings:
         order, strays = {}, 0
         for value in values:
-            if pattern.fullmatch(bare := value.translate(_WITHOUT_UNITS)):
+            if negative := _NEGATIVE.fullmatch(bare := value.translate(_WITHOUT_UNITS)):
+                bare = "-" + "".join(negative.groups(""))
+            if pattern.fullmatch(bare):
                 order[value] = float(plain(bare))
             elif (strays := strays + 1) > _MOST_STRAYS or any(map(str.isdigit, value)):
                 break

@@ -17,6 +17,7 @@ _DIAGNOSTIC = re.compile(r"(?:^|\d\)?: )(?:fatal error|error|warning)(?: [A-Z]+\
 _KEYED_LINE = re.compile(r"""^ *+(?:\d++[\t→|] *+)?(?:- )?(?:"[^"]++"|[\w./-]++):(?: |\r?$)""")
 _CODE_LINE = re.compile(r"[;{}]\s*$|^\s*(?:import|from|return|const|let|if|for) .*[=(.:]")
 _HUNK = re.compile(r"^@@+ -\d", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SAMPLE = 200
 
 
@@ -37,7 +38,7 @@ def kind_of(lines: list[str]) -> Kind:
     if is_markup(opening):
         return Kind.NESTED
     # An odd step, so that a text that alternates two sorts of line shows both.
-    sample = [line[:400] for line in lines[:: len(lines) // _SAMPLE | 1] if line.strip()]
+    sample = [uncoloured(line[:400]) for line in lines[:: len(lines) // _SAMPLE | 1] if line.strip()]
     if len(sample) < 3:
         return Kind.OTHER
     if table_header(lines):
@@ -63,6 +64,10 @@ def table_header(lines: list[str]) -> Header | None:
     width = cell_count(names, header.delimiter)
     alike = sum(cell_count(line, header.delimiter) == width for line in sample)
     return header if alike > 0.6 * len(sample) and not (width == 2 and names.endswith((",", ";"))) else None
+
+
+def uncoloured(line: str) -> str:
+    return _COLOUR.sub("", line) if "\x1b" in line else line
 
 
 def _share(pattern: re.Pattern[str], lines: list[str]) -> float:

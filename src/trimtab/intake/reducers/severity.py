@@ -6,6 +6,7 @@ from enum import IntEnum
 from itertools import filterfalse
 from typing import NamedTuple
 
+from trimtab.intake.reducers.kinds import uncoloured
 from trimtab.intake.reducers.search import Parts
 from trimtab.lazy import lazy, lazy_pattern
 
@@ -86,7 +87,7 @@ class Severities:
         return severities
 
     def _declared(self, index: int, lettered: bool) -> Severity | None:
-        line = self._found.parts[index][:_HEAD_CHARS]
+        line = uncoloured(self._found.parts[index][:_HEAD_CHARS])
         if lettered and (letter := _LEVEL_LETTER.match(line)):
             return _LEVELS[letter[1].lower()]
         lowered = line.lower()

@@ -7,6 +7,7 @@ LINE_NUMBER = re.compile(r"(?m)^ *(\d{1,7})(?:→|\t|\| ?|: )")
 """What file readers put before each line."""
 _DELIMITERS = "|\t,;"
 _QUOTED_CELL = re.compile(r'"[^"]*"')
+_OPEN_CELL = re.compile(r'(?:^|[,;\t])"')
 
 
 class Header(NamedTuple):
@@ -33,11 +34,16 @@ def cell_count(line: str, delimiter: str) -> int:
 
 def header_of(lines: list[str]) -> Header | None:
     """The first of the opening lines that has as many cells as the lines after it, and is not a padded title."""
-    opening = [(at, line) for at, line in enumerate(unnumbered(lines[:8])) if line.strip()]
+    opening: list[tuple[int, str]] = []
+    for at, line in enumerate(unnumbered(lines[:8])):
+        if opening and _OPEN_CELL.search(opening[-1][1]) and opening[-1][1].count('"') % 2:
+            opening[-1] = opening[-1][0], opening[-1][1] + line
+        elif line.strip():
+            opening.append((at, line))
     for (at, header), (_, row), (_, other) in zip(opening, opening[1:], opening[2:], strict=False):
         for delimiter in _DELIMITERS:
             cells = cell_count(header, delimiter)
-            is_title = sum(bool(cell.strip()) for cell in header.split(delimiter)) < 2
+            is_title = sum(bool(cell.strip()) for cell in header.split(delimiter)) < max(2, cells // 2)
             if cells > 1 and cells == cell_count(row, delimiter) == cell_count(other, delimiter) and not is_title:
                 return Header(at, delimiter)
     return None
