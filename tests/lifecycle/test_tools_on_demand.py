@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests import validators
 from trimtab import BudgetError, Context, recall_tools
 from trimtab.messages import Call
 from trimtab.wire import wire_named
@@ -194,6 +195,7 @@ def test_a_long_run_fits_has_its_tools_and_survives_restarts(wire, model, tmp_pa
             assert name in agent.declared + agent.referred_to
             report = agent.call(name, f"Record {step} was changed. " * 25, id=str(step))
             assert report.tokens + report.output_reserve <= 8000
+        getattr(validators, f"check_{wire}")({"max_tokens": 500, **steady.fitted.request})
         assert steady.fitted.request == restarted.fitted.request
 
 
