@@ -7,6 +7,7 @@ import pytest
 
 from trimtab import Context
 from trimtab.engine import vectors
+from trimtab.store.eviction import drop_least_recent
 
 FACT = "My daughter was bitten by our neighbour's poodle last spring, and she needed four stitches at the clinic."
 QUESTION = "Which dog attacked my child?"
@@ -98,6 +99,15 @@ def test_erasure_reaches_vectors(tmp_path, how):
             context.cleanup() if how == "retention" else context.forget("s" if how == "session" else None, user="ann")
         )
     assert stored(path) == 0
+
+
+def test_vectors_leave_with_a_conversation_that_is_dropped_for_room(tmp_path):
+    with Context(2000, session="s", store=tmp_path / "s.db", embedder=Topics()) as context:
+        context.fit(chat(2)[:-1])
+        until(lambda: stored(tmp_path / "s.db"))
+        with context.log.database.write() as connection:
+            drop_least_recent(connection, lambda: False)
+    assert stored(tmp_path / "s.db") == 0
 
 
 def test_a_vector_that_is_finished_after_forget_is_not_stored(tmp_path):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from trimtab.store.erasure import erase_unowned_bodies
 from trimtab.store.memories import drop_excerpts
-from trimtab.store.schema import calls, conversations, events, hidden_steps, summaries
+from trimtab.store.schema import calls, conversations, events, hidden_steps, summaries, vectors
 
 # Relatives share their bodies, and finding which of those can go reads the whole family. So go in batches: small
 # beside the number of conversations, so that little more is dropped than is needed.
@@ -32,7 +32,7 @@ def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> N
             return
         batch = droppable[start : start + size]
         for row, has_settings in batch:
-            for table in (calls, events, hidden_steps, summaries):
+            for table in (calls, events, hidden_steps, summaries, vectors):
                 connection.execute(delete(table).where(table.c.conversation == row.id))
             emptied = update(conversations).values(calls=0, version=secrets.randbits(62) + 1)
             connection.execute((emptied if has_settings else delete(conversations)).where(columns.id == row.id))
