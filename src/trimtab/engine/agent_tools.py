@@ -70,6 +70,10 @@ def dispatch(
         page = expand(given[needed], int(offset) if re.fullmatch(r"\d{1,12}", str(offset)) else offset)
     except (NotFoundError, InputError) as error:
         return f"Error: {error}"
+    return page_text(page)
+
+
+def page_text(page: Page) -> str:
     onward = "the end" if page.next_offset is None else f"next offset {page.next_offset}"
     return f"[{page.handle}, chars {page.offset}-{page.offset + len(page.text)} of {page.total}; {onward}]\n{page.text}"
 

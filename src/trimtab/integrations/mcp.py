@@ -8,6 +8,7 @@ from pydantic import Field
 
 from trimtab.blocks import Block
 from trimtab.context import Context
+from trimtab.engine.agent_tools import page_text
 from trimtab.engine.conversation import Conversation
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.integrations.mcp_caller import Caller
@@ -65,7 +66,7 @@ def mcp_server(
     def trimtab_expand(handle: str, offset: Annotated[int, Field(description="The character to start at.")] = 0) -> str:
         """Read the exact original behind a handle, a page at a time."""
         conversation = caller.find(EXPAND_TOOL, handle=handle)
-        return _labelled(conversation, conversation.dispatch(EXPAND_TOOL, {"handle": handle, "offset": offset}))
+        return _labelled(conversation, page_text(conversation.expand(handle, offset)))
 
     @tool(_ADDS)
     def trimtab_pin(text: str) -> str:
