@@ -45,6 +45,8 @@ class Recovery:
         self.context, self.observe, self.on_error = context, observe, on_error
         context.attach_client()
         self.serve_tools = (serve_tools or context.policy.tools_on_demand) and not observe
+        self.sums_usage = True
+        """Whether a reply's usage includes that of the calls in which our tools were served."""
         self.counts: Counter[str] = Counter()
         self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()

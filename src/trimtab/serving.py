@@ -64,6 +64,7 @@ class Serving:
         self._wire = wire = wire_named(options.get("wire", "chat"))
         request = wire.parse(body)
         self._splice = SPLICES[wire.name](body, () if request.remote else TOOL_NAMES)
+        self._splice.sums_usage = recovery.sums_usage
         self._stream = SplicedStream(self._splice)
         self._body = body if request.remote else {**body, "tools": _with_our_tools(wire, request.tools or [])}
         self._messages, self._steps = request.lead + request.history, list[Json]()

@@ -18,6 +18,7 @@ PROJECT_FILE = (
 )
 RULE = "Never touch the customs tables without asking Odile first."
 PARCEL = "PCL-4471-ZK"
+NEW_SESSION = "Name a bird."
 KEY = "sk-made-up"
 _SECONDS_A_TURN = 150
 
@@ -37,8 +38,9 @@ TURNS = [
     ("What is BASE_FEE_CENTS in fees.py now?", [("say", "It was raised.")]),
     ("Read on.", [("refuse",)] * 4 + [("say", "Ready.")]),
     ("Go through the last depots.", [*reads(14, 16), ("recall", "stamped as"), ("say", "Finished.")]),
+    (NEW_SESSION, [("say", "Hello.")]),
 ]
-"""Each turn resumes the last. In the third the agent compacts by itself: after a refusal, or as it is told below."""
+"""Each turn but the last resumes the one before. In the third the agent compacts: after a refusal, or as told below."""
 COMPACTING = {
     "claude": ("/compact", [], []),
     "qwen": ("/compress", [], []),
@@ -97,6 +99,7 @@ def aider_turns():
     return [
         (f"{TURNS[0][0]}\n{asked}", [("say", edit), *remarks]),
         (f"{TURNS[1][0]}\n{asked}", [("say", "It was raised."), *remarks]),
+        TURNS[-1],
     ]
 
 
@@ -131,7 +134,7 @@ def main(agent, folder):
         command = [sys.executable, "-m", "trimtab", "run", "--window", window, agent, *arguments]
         for model.turn, (prompt, steps) in enumerate(aider_turns() if agent == "aider" else TURNS):
             model.steps = list(steps)
-            typed, more = agent == "aider", resuming if model.turn else []
+            typed, more = agent == "aider", resuming if model.turn and prompt != NEW_SESSION else []
             if agent in COMPACTING and ("refuse",) in steps:
                 prompt, options, model.steps = COMPACTING[agent]
                 more = [*options, *more]

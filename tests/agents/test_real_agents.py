@@ -16,7 +16,7 @@ import pytest
 
 import trimtab
 from tests.agents.model import GIST, NEW_FEE, OLD_FEE
-from tests.agents.session import KEY, PROJECT_FILE, RULE
+from tests.agents.session import KEY, PARCEL, PROJECT_FILE, RULE
 from trimtab.jsonio import strings_in
 
 ROOT = Path(__file__).parents[2]
@@ -67,9 +67,17 @@ def test_the_project_file_is_whole_and_single_in_every_request(session):
     assert {sent["text"].count(PROJECT_FILE) for sent in session["work"]} == {1}
 
 
-def test_the_users_rule_outlasts_both_kinds_of_compaction(session):
-    assert GIST in session["work"][-1]["text"]
+def test_the_users_rule_outlasts_both_kinds_of_compaction_and_the_session(session):
+    assert GIST in session["work"][-2]["text"] and GIST not in session["work"][-1]["text"]
     assert all(RULE in sent["text"] for sent in session["work"])
+
+
+def test_the_model_recalls_what_both_compactions_dropped(session):
+    if session["agent"] == "aider":
+        assert not any("tools" in sent["body"] for sent in session["requests"])
+    else:
+        asking, answered = session["work"][-3:-1]
+        assert PARCEL not in asking["text"] and PARCEL in answered["text"]
 
 
 def test_no_outdated_line_is_shown_as_current(session):

@@ -6,12 +6,14 @@ import secrets
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from trimtab.cli.options import PolicyName, Store, Window, default_store
+from trimtab.cli.serve import Summarizer
 from trimtab.context import Context
 from trimtab.errors import ConfigError, NotFoundError
 from trimtab.jsonio import mend
@@ -38,6 +40,11 @@ def run(
     window: Window = None,
     store: Store = None,
     policy: PolicyName = "coding",
+    tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
+    summarizer: Annotated[
+        Summarizer | None, typer.Option(help="Have the agent's own model write summaries. It spends your tokens.")
+    ] = None,
+    recall: Annotated[bool, typer.Option(help="Let the model search and read what has left its view.")] = True,
     memory: Annotated[bool, typer.Option(help="Carry this project's lasting rules over to later sessions.")] = True,
 ) -> None:
     """Start a coding agent with the proxy in front of its provider. Options go before the agent's name."""
@@ -54,8 +61,13 @@ def run(
         raise NotFoundError(f"There is no {agent} on the PATH. Install it first.")
     project, token, problems = _project(), secrets.token_hex(16), _Problems()
     logging.getLogger().addHandler(problems)
-    with Context(window, store=store or default_store(), policy=policy) as context:
-        router = Router(lambda upstream: App(upstream, context), project if memory else None, f"{agent}:{project}")
+    same: Literal["same"] | None = "same" if summarizer else None
+    with Context(
+        window, store=store or default_store(), policy=policy, tokenizer=tokenizer, summarizer=same
+    ) as context:
+        # aider sends no tools, and its model may not take any. The agents size their context by a reply's usage.
+        make_app = partial(App, context=context, serve_tools=recall and agent != "aider", sums_usage=False)
+        router = Router(make_app, project if memory else None, f"{agent}:{project}")
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, serving(router, token) as address:
             launch = Launch(list(arguments or ()), _environment(), address, token, Path(scratch))
             AGENTS[agent](launch)
@@ -63,8 +75,8 @@ def run(
                 _say(f"Lasting rules are remembered for {project}, for every agent. --no-memory switches that off.")
             status = run_to_its_end([program, *launch.arguments], launch.environment)
         tally = Tally(context.policy.prices)
-        for conversation, numbers in router.calls.items():
-            tally.add(context, conversation, numbers, load_tokenizer(None))
+        for conversation, first in router.first_calls.items():
+            tally.add(context, conversation, first, load_tokenizer(tokenizer))
     for problem in list(problems.seen)[-_PROBLEMS_SHOWN:]:
         _say(problem)
     if tally.calls:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from trimtab.errors import InputError
 from trimtab.history.archive import Archive
+from trimtab.history.authors import voices
 from trimtab.history.search.index import Passage
 from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source, Transcript
@@ -74,7 +75,8 @@ def search(
     for score, run in runs:
         if len(found) >= limit:
             break
-        spans = [(p.source, p.start, p.end) for p in run]
+        # A harness's instructions are in view, and its reminders have passed. Only a quotation finds them.
+        spans = [(p.source, p.start, p.end) for p in run if score >= _LITERAL_BONUS or not _is_the_harnesses(p)]
         for needed in dict.fromkeys(offer for passage in run for offer in quoter.passage(passage).needs):
             if span := needed.make().span:
                 spans.append((transcript[span.seq].sources[span.part], span.start, span.end))
@@ -86,6 +88,12 @@ def search(
                     text, source.handle, source.kind, source.tool, record.time, record.turn, stale, score
                 )
     return list(found.values())
+
+
+def _is_the_harnesses(passage: Passage) -> bool:
+    spans = voices(passage.source) if passage.source.kind == "user" else ()
+    held = {span.purpose for span in spans if span.start < passage.end and passage.start < span.end}
+    return bool(held) and held <= {"standing", "reminder"}
 
 
 def _joined(spans: list[tuple[Source, int, int]]) -> list[tuple[Source, int, int]]:

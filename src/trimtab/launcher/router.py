@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 
@@ -26,8 +25,8 @@ class Router:
         self._make_app, self._user, self._session = make_app, user, session
         self._apps: dict[str, App] = {}
         self._starting, self._running = asyncio.Lock(), AsyncExitStack()
-        self.calls: dict[str, set[int]] = defaultdict(set)
-        """The numbers of this run's calls in each conversation."""
+        self.first_calls: dict[str, int] = {}
+        """The number of this run's first call in each conversation."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -40,7 +39,8 @@ class Router:
 
         async def noting_calls(message: Message) -> None:
             if conversation := (told := dict(message.get("headers", ()))).get(b"x-trimtab-conversation"):
-                self.calls[conversation.decode()].add(int(told[b"x-trimtab-call"]))
+                name, number = conversation.decode(), int(told[b"x-trimtab-call"])
+                self.first_calls[name] = min(number, self.first_calls.get(name, number))
             await send(message)
 
         upstream, inner = access.split_path(scope)

@@ -1,6 +1,5 @@
 """What a run's calls cost, against sending each request as the agent made it. It is read from the log."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from trimtab.context import Context
@@ -21,7 +20,8 @@ class Tally:
     bill: float = 0.0
     bill_for_everything: float = 0.0
 
-    def add(self, context: Context, conversation: str, numbers: Collection[int], count: Count) -> None:
+    def add(self, context: Context, conversation: str, first: int, count: Count) -> None:
+        """Count its calls from this number on."""
         log = context.log
         if not (row := log.conversation(conversation)):
             return
@@ -46,7 +46,7 @@ class Tally:
             size = size * (past == past_before) + sum(message_tokens(message, count) for message in added)
             whole = max(manifest.zones["system"] + size * scale, manifest.tokens) if call.output else manifest.tokens
             known[number] = length + len(call.added), size, whole, past
-            if number in numbers:
+            if number >= first:
                 self.calls += 1
                 self.compactions += any(decision.action == "archived" for decision in manifest.decisions)
                 self.bill += self._cost(manifest.tokens, manifest.reused_tokens) + manifest.summarizer_tokens

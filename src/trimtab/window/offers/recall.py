@@ -17,6 +17,7 @@ from trimtab.window.offers.files import passages
 from trimtab.window.offers.labels import LABEL_CHARS
 from trimtab.window.offers.quoting import Quoter, with_needs
 from trimtab.window.offers.scene import Scene
+from trimtab.window.render import RECALL_TOOL
 from trimtab.window.selector import fitted_insert
 from trimtab.window.sight import Sight
 
@@ -42,6 +43,8 @@ def recall(draft: Draft, room: int) -> None:
     if not (end := min(max(draft.memo.horizon, sight.shortened_until), newest.step)):
         return
     step = [source for record in transcript.records[newest.step : newest.seq + 1] for source in record.sources]
+    if any(source.tool.endswith(RECALL_TOOL) for source in step):
+        return
     # A call made of words rather than identifiers, such as a search, asks something just as the user does.
     words = " ".join(s.text if s.kind == "call" and not s.names else s.own_words for s in step).strip()
     by_user = newest.message.role == "user"

@@ -104,7 +104,7 @@ class AnthropicSplice(Splice):
         """As after a server's own tools: the sum, and each turn apart, since the last has the size of the context."""
         each = [reply["usage"] for reply in self.replies if reply.get("usage")]
         turns = [turn for usage in each for turn in listed(usage, "iterations") or [{**usage, "type": "message"}]]
-        return {**super().usage(), "iterations": turns} if len(each) > 1 else super().usage()
+        return {**super().usage(), "iterations": turns} if len(each) > 1 and self.sums_usage else super().usage()
 
 
 def _piece(delta: Json) -> Json:

@@ -23,6 +23,8 @@ class Splice(ABC):
 
     previous_key = ""
     """The field by which a request goes on from a reply that the provider keeps."""
+    sums_usage = True
+    """False gives the last reply's alone, for a client that takes it for the size of its context."""
 
     def __init__(self, request: Json, hidden: Collection[str]) -> None:
         """`request` is the client's own, and `hidden` names the tools whose calls it never sees."""
@@ -81,7 +83,7 @@ class Splice(ABC):
         return {"type": "error", "error": error}
 
     def usage(self) -> Any:
-        return summed([reply.get("usage") for reply in self.replies])
+        return summed([reply.get("usage") for reply in self.replies[0 if self.sums_usage else -1 :]])
 
 
 def with_markers_of(shown: Sequence[Json], message: Json) -> Json:
