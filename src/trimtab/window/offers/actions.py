@@ -19,7 +19,7 @@ from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 # Worths, against 2 for a request with its reply.
 _UNRESOLVED = {"unknown": 8.0, "refused": 6.0, "pending": 4.0, "failed": 5.0}
 """For a call that acts on the world, and that no later call made good."""
-_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 3.2, 1.3, 1.1, 0.9, 0.9, 0.35
+_EFFECT, _REPORT, _FAILED_COMMAND, _EDIT, _COMMAND, _SHORT_READ = 3.2, 1.7, 1.1, 0.9, 0.9, 0.35
 _LOOK_UP = 0.9
 """A record's line gives its state, which the working set may have no room for."""
 _RUN_AGAIN = 0.4

@@ -68,7 +68,7 @@ def offers(scene: Scene, room: int) -> list[Offer]:
 
 def _possible_rules(scene: Scene) -> Iterator[Offer]:
     said = scene.archive.rules.all[-_SENTENCES_CONSIDERED:] if scene.draft.policy.capture_rules else []
-    for statement in said:
+    for statement in {statement.text: statement for statement in said}.values():
         if statement.worth > _LEAST_DOUBT and not (statement.is_small_talk or statement.one_off):
             unseen = [s for s in (statement, *statement.needs) if not scene.shows(s.source, s.start, s.end)]
             if statement in unseen:

@@ -18,8 +18,8 @@ from trimtab.window.offers.scene import Scene
 
 _PARAGRAPH_CHARS = 360
 _LEAD_CHARS = 240
-_HALF_WORTH_CHARS = 2400
-"""A part this far into a message is worth half as much. Its last parts recover most of their worth."""
+_HALF_WORTH_CHARS = 1500
+"""A part this far from both ends of a message is worth half as much."""
 _BRIEF_CHARS, _MOST_CHARS_A_TOKEN = 1500, 6
 _SAID_AGAIN = 0.45
 _READ_CHARS = 6000
@@ -173,5 +173,4 @@ def _holding(scene: Scene, source: Source, start: int, end: int) -> Iterator[tup
 
 
 def _by_place(source: Source, start: int, end: int) -> float:
-    from_the_end = 2 * (len(source.text) - end) + _HALF_WORTH_CHARS // 4
-    return 1 / (1 + min(start, from_the_end) / _HALF_WORTH_CHARS)
+    return 1 / (1 + min(start, len(source.text) - end) / _HALF_WORTH_CHARS)
