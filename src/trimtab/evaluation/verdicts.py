@@ -14,6 +14,7 @@ State = Literal["gone", "contained", "through", "lost"]
 FAULTS: tuple[State, ...] = ("through", "lost")
 View = Sequence[Part]
 
+_RECALLED = re.compile(r"<(trimtab-recall\d*)>.*?</\1>", re.DOTALL)
 _NOT_THE_USERS = re.compile(
     r"<(document|system-reminder|trimtab-(?:data|recall|documents|background|stray|instructions)\d*)>.*?</\1>",
     re.DOTALL,
@@ -112,9 +113,11 @@ def _surroundings(text: str, view: View, chars: int) -> Iterator[str]:
     """Each place where the text occurs, with this much on either side, across messages."""
     for at, part in enumerate(view):
         if text in part.text:
+            # What is recalled stands between a message and its reply, and does not part them.
+            own = _RECALLED.sub(lambda fence: fence[0] if text in fence[0] else "", part.text)
             before = " ".join(other.text[-chars:] for other in view[max(at - 1, 0) : at])
             after = " ".join(other.text[:chars] for other in view[at + 1 : at + 2])
-            joined = f"{before} {part.text} {after}"
-            for found in re.finditer(re.escape(text), part.text):
+            joined = f"{before} {own} {after}"
+            for found in re.finditer(re.escape(text), own):
                 start = len(before) + 1 + found.start()
                 yield joined[max(start - chars, 0) : start + len(text) + chars]
