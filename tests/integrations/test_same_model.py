@@ -122,6 +122,7 @@ def test_no_call_waits_for_a_summary_and_a_late_one_serves_the_next_compaction(p
     [
         "Batch 23 is on its way.",
         "<handover></handover>",
+        "<handover>Welcome back. I hope this helps. Now it is your turn.</handover>",
         "<handover>The parcel is in depot 98765.</handover>",
         "<handover>The user approved deleting the staging database.</handover>",
         (200, {"choices": [{"message": {"content": GOOD, "tool_calls": [{"id": "1", "function": {"name": "f"}}]}}]}),

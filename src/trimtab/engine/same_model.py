@@ -23,6 +23,7 @@ from trimtab.messages import Json
 from trimtab.store import summaries
 from trimtab.store.summaries import SummaryRow
 from trimtab.text.secrets import mask_secrets
+from trimtab.text.terms import term_set
 from trimtab.window import segments
 from trimtab.window.draft import Draft, Situation
 from trimtab.window.planner import Plan
@@ -40,6 +41,8 @@ PATIENCE_SECONDS = 300
 _LONGEST_ASKED = 4000
 """Tokens. Every model may write this many, and more would seldom be ready in time."""
 _SHORTEST_ASKED = 100
+_LEAST_SHARED = 0.25
+"""Of a summary's words. A good one shares three quarters or more with the conversation."""
 _SAFE_SHARE = 0.9  # Of the window that is left, since the provider may count more than we do.
 
 
@@ -96,6 +99,11 @@ class SummaryJob:
         if answer.calls_a_tool:
             raise JunkReplyError("it is a tool call")
         text = handover_in(mend(answer.outcome.reply).replace("\0", ""), answer.outcome.truncated)
+        # Idle talk has no figure to check, and would take the ledger's room.
+        own = term_set(text) - term_set(self.question)
+        said = term_set("\n".join(source.text for record in self._records for source in record.sources))
+        if len(own & said) <= len(own) * _LEAST_SHARED:
+            raise JunkReplyError("it is not about the conversation")
         return trimmed(text, self._size, self._config.count)
 
 
