@@ -174,7 +174,7 @@ class SameModel:
 
 
 def _remembered(entry: Entry) -> list[Block]:
-    return [block for insert in entry.inserts if insert.fence == "memory" for block in insert.blocks]
+    return [block for insert in entry.inserts if insert.fence in ("profile", "memory") for block in insert.blocks]
 
 
 def _cycle(situation: Situation) -> str:
