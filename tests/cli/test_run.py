@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -33,12 +34,14 @@ def upstream():
 
 @pytest.fixture
 def start(tmp_path):
-    def start(agent, code, *arguments, options=(), **variables):
+    def start(agent, code, *arguments, options=(), terminal=None, **variables):
         (tmp_path / agent).write_text(PRELUDE + code)
         (tmp_path / agent).chmod(0o700)
         variables |= {"PATH": str(tmp_path), "HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-m", "trimtab", "run", "--window=3000", "--store=log.db", *options, agent]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        if terminal:
+            pipes |= {"stdin": terminal, "preexec_fn": lambda: os.login_tty(os.dup(terminal))}
         return subprocess.Popen([*command, *arguments], cwd=tmp_path, env=variables, text=True, **pipes)
 
     return start
@@ -98,6 +101,26 @@ def test_a_signal_reaches_the_agent(start, number):
     running.send_signal(number)
     assert "No call was fitted" in running.communicate(timeout=PATIENCE)[1]
     assert running.returncode == 128 + number
+
+
+def test_the_agent_has_the_terminal_and_gets_each_ctrl_c_once(start):
+    code = """
+presses = []
+signal.signal(signal.SIGINT, lambda *_: presses.append(print("pressed", flush=True)))
+print("up", flush=True)
+input()
+sys.exit(10 * os.isatty(1) + len(presses))"""
+    keyboard, terminal = os.openpty()
+    running, shown = start("pi", code, terminal=terminal), b""
+    for awaited, typed in ((b"up\r", b"\x03"), (b"pressed", b"done\n")):
+        while awaited not in shown:
+            assert select.select([keyboard], [], [], PATIENCE)[0]
+            shown += os.read(keyboard, 4096)
+        os.write(keyboard, typed)
+    running.communicate(timeout=PATIENCE)
+    os.close(keyboard)
+    os.close(terminal)
+    assert running.returncode == 11
 
 
 @pytest.mark.parametrize(("agent", "cause"), [("vim", "use trimtab serve"), ("qwen", "Set OPENAI_BASE_URL")])
