@@ -41,7 +41,7 @@ def visit(page, address):
     page.fill("#text", "night slot")
     page.press("#text", "Enter")
     yield "why"
-    for tab in ("diff", "rules", "memory", "flow", "request"):
+    for tab in ("note", "diff", "rules", "memory", "tools", "flow", "bill", "request"):
         page.evaluate("tab => document.querySelector(`#tabs [name=${tab}]`).click()", tab)
         yield tab
 

@@ -2,13 +2,17 @@ import json
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.histories import History
+import trimtab
+from tests.histories import History, tool
+from tests.served_model import Agent, Model, sdk
 from tests.server.serving import listening
+from tests.upstream import Upstream
 from trimtab import Context
 from trimtab.debug import Debugger, rollback
 from trimtab.server.inspector import inspector
@@ -114,6 +118,7 @@ def test_a_block_shows_its_origin_and_fate_and_why_leads_to_it(page, address):
 def test_every_tab_shows_a_conversation_as_text(page, address):
     page.goto(f"{address}/#call=1&old={CALLS}&text=planted&group=new")
     shown = {"context": RULE, "diff": RULE, "why": MARKUP, "rules": "Sunday", "memory": MARKUP, "flow": "tool: <img"}
+    shown |= {"note": "profile", "tools": "no tool", "bill": "sending everything"}
     for tab, text in (shown | {"request": f'"seed": {2**70}'}).items():
         page.get_by_role("tab", name=tab).click()
         expect(page.locator("body")).to_have_attribute("aria-busy", "false")
@@ -234,6 +239,53 @@ def test_a_rollback_is_no_compaction_and_like_flags_are_one(page):
         expect(page.locator(".flag")).to_have_text(["failed example5"])
         page.locator(".flag").click()
         expect(page.locator(".block")).to_have_count(5)
+
+
+def test_the_note_has_the_ledger_and_the_summary_and_the_bill_has_its_cost(page):
+    summary = "Cargo arrived at the harbour."
+    with Context(3000, summarizer=lambda prompt: summary) as context, serving(context) as address:
+        history = History().user("Ship the crates.").call("ship", {"order": 7}, "Error: order 7 is locked")
+        cost = history.say("It is locked.").chatter(40).user("Go on.").fit(context).report.summarizer_tokens
+        page.goto(f"{address}/#tab=note")
+        expect(page.locator(".reason", has_text="a model wrote it")).to_contain_text(summary)
+        expect(page.locator(".reason", has_text="what was asked")).to_contain_text("FAILED")
+        expect(page.locator("#panel")).to_contain_text(f"The summariser used {cost:,} tokens")
+        expect(tab(page, "bill").get_by_role("row", name="Summaries")).to_contain_text(f"{cost:,}")
+
+
+def test_a_profile_is_shown_with_its_user_and_to_nobody_who_may_not_read_them(page):
+    with Context(3000) as context:
+        for user, tenant in (("ana", "north"), ("ana", "south"), ("bo", "north")):
+            context.memory(user, tenant=tenant).add(f"Lives at the {tenant} {user} depot.", key="home")
+            hidden = History().user("Hello.").fit(context, user=user, tenant=tenant).conversation.id
+        with listening(inspector(Debugger(context, tenant="north", user="ana")), None) as address:
+            page.goto(f"{address}/#tab=memory")
+            expect(page.locator(".lead")).to_have_text("The memory of the user ana, in the tenant north.")
+            assert re.findall(r"the (\w+ \w+) depot", page.inner_text("#panel")) == ["north ana"] * 2
+            for view in ("memory", "note", "call", "request", "original", "why", "diff", "tools", "bill"):
+                refused = page.request.get(f"{address}/api/{view}?conversation={hidden}&handle=m0&text=depot")
+                assert refused.status == 404 and "depot" not in refused.text()
+
+
+def test_hidden_steps_and_loaded_tools(page):
+    def converse():
+        with Upstream() as upstream, trimtab.wrap(sdk("chat", upstream.url), context=context) as client:
+            Model(upstream).says([("trimtab_find_tools", {"query": "refund money"})], ["Found."])
+            agent = Agent("chat", client, stream=False)
+            agent.more_tools = [tool("chat", f"report_{n}", f"Print ledger {n}.") for n in range(60)]
+            agent.more_tools.append(tool("chat", "refund", "Pays money back."))
+            agent.ask("Print ledger 3.")
+
+    with Context(8000, session="s", policy={"tools_on_demand": True}) as context, serving(context) as address:
+        # Playwright holds this thread's event loop.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(converse).result()
+        page.goto(f"{address}/#tab=tools")
+        expect(page.locator("#facts")).to_contain_text("A hidden step")
+        expect(page.locator(".block", has=page.get_by_text("hidden", exact=True))).to_have_count(2)
+        expect(page.locator('[data-id="tool:refund"]')).to_contain_text("loaded at 2")
+        expect(page.get_by_role("heading", name="Not loaded")).to_be_visible()
+        expect(tab(page, "bill").get_by_role("row", name="Hidden steps")).to_be_visible()
 
 
 def test_a_phone_shows_the_answer_the_labels_and_the_flow(page, address):

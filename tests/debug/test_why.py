@@ -113,6 +113,14 @@ def test_a_tool_of_a_skill_that_is_not_loaded():
     assert asked(history, "Pays money back", policy=policy).verdict == "routed away"
 
 
+def test_a_deferred_tool_is_not_seen_until_a_search_loads_it():
+    deferred = tool("anthropic", "refund", "Pays money back.") | {"defer_loading": True}
+    history = History("anthropic", tools=[tool("anthropic", "find_tools"), deferred]).user("Hello.")
+    (loss,) = asked(history, "Pays money back").losses
+    assert (loss.action, json.loads(loss.original)) == ("routed away", deferred)
+    assert asked(history.discover("refund"), "Pays money back").seen
+
+
 @pytest.mark.parametrize("policy", ["default", "keep-last", "mask"])
 @pytest.mark.parametrize("wire", WIRES)
 def test_the_verdict_agrees_with_the_request_and_each_loss_has_a_logged_cause(wire, policy):

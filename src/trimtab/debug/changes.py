@@ -29,7 +29,7 @@ GROUPS = {
     "moved": "Same text, new place or label",
 }
 """The groups of a diff in order, with their titles."""
-_BESIDE_THE_NOTE = ("", "pins", "task", "recall", "memory", "documents", "stray")
+_BESIDE_THE_NOTE = ("", "profile", "pins", "task", "recall", "memory", "documents", "stray")
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ EDITS = ("densified", "reduced", "expired", "superseded", "masked")
 REMOVALS = ("folded", "archived", "repaired", "dropped")
 _MEDIA = "[images, audio or files]"
 _SECTIONS = {
+    "profile": ("profile", "it opens every conversation of this user"),
     "pins": ("pins", "it is pinned"),
     "task": ("task", "it is the current task"),
     "instructions": ("standing instructions", "the application's instructions stay in force"),
@@ -67,6 +68,8 @@ class Shown:
     """For an addition: `ledger`, `summary`, `working set` and so on."""
     key: str = ""
     """A document's or a memory's id."""
+    hidden: bool = False
+    """A call or result of a tool that Trimtab served. The client never saw it."""
 
 
 class Decided(NamedTuple):
@@ -103,9 +106,10 @@ def addition_id(kind: str, text: str) -> str:
     return f"{kind}:{digest(text)[:10]}"
 
 
-def prompt_blocks(editor: Editor, body: Json) -> Iterator[Shown]:
+def prompt_blocks(editor: Editor, body: Json, entries: list[Entry]) -> Iterator[Shown]:
     wire, request = editor.wire, editor.wire.parse(body)
-    for tool in request.tools or ():
+    # A deferred tool is in the request, but the model reads it only once a message has loaded it.
+    for tool in wire.tools_read(request.tools or (), {name for entry in entries for name in entry.message.defines}):
         name = wire.tool_name(tool)
         yield Shown(f"tool:{name}", "system", "tool", f"the schema of {name}", compact(tool), tool=name)
     for prompt in (*wire.prompt_texts(body), *(wire.read(raw).text for raw in request.lead)):

@@ -35,6 +35,8 @@ class CallSummary:
     """`sent`; `observed` if the caller's own request went instead; `unsent` after `compact()` or a rollback."""
     compacted: bool = False
     """It took steps out to make room. A rollback or a changed prompt has a `reason`, and is no compaction."""
+    hidden: bool = False
+    """Trimtab made it after answering its own tools, and the client never saw it."""
 
 
 class Delta(NamedTuple):
@@ -98,6 +100,7 @@ class Timeline:
                 policy_name(manifest.policy),
                 "unsent" if manifest.unsent else "observed" if manifest.observed else "sent",
                 any(map(_makes_room, manifest.decisions)),
+                manifest.served > 1,
             )
             # Not cached: holding thousands of manifests would slow the garbage collector.
             for start in range(0, len(wanted), _BATCH)

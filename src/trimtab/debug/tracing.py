@@ -233,7 +233,7 @@ class _Trace:
         origin = f"added to the {section}" + (block.source and f", {block.source}")
         loss = Loss(action, delta.number, reason, origin, since, original=block.text)
         # What the caller gave beside the messages is no quotation, even if a message says the same.
-        is_given = insert.fence in ("pins", "task", "memory", "documents")
+        is_given = insert.fence in ("profile", "pins", "task", "memory", "documents")
         seq, part = block.span[:2] if block.span else (-1, 0)
         if is_given or not (source := self._source_of(seq, part, delta.number - 1)):
             return loss, None
@@ -257,11 +257,13 @@ class _Trace:
                 reason = "the system prompt or the tools changed"
                 yield Loss("removed", number, reason, "the prompt", since, original=text)
                 since = None
-        routed = version.manifest.routed
-        if routed.hides_any and (key := indexes[version.manifest.envelope].get("tools")) in found:
-            reason = "its skill is not loaded" if routed.declared is None else "nothing has matched or found it"
+        if (key := indexes[version.manifest.envelope].get("tools")) in found:
+            routed = version.manifest.routed
+            read = {block.tool: block.text for block in version.uncounted_blocks if block.kind == "tool"}
             for name, text in ((version.wire.tool_name(tool), compact(tool)) for tool in values[key]):
-                if routed.hides(name) and holds(text):
+                if holds(text) and not holds(read.get(name, "")):
+                    in_skill = routed.declared is None and routed.hides(name)
+                    reason = "its skill is not loaded" if in_skill else "nothing has matched or found it"
                     yield Loss("routed away", version.number, reason, f"the tool {name}", since, original=text)
 
     def _arrival_elsewhere(self) -> int | None:

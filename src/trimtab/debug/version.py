@@ -19,6 +19,7 @@ from trimtab.debug.shown import (
     scale_to,
 )
 from trimtab.debug.timeline import CallSummary, Timeline
+from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.engine.incoming import chain_of, seed_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Receiver
@@ -155,7 +156,7 @@ class Version:
 
     def _laid_out(self, editor: Editor) -> list[Shown]:
         entries = self.entries if editor is self.editor else self._entries(editor)
-        blocks = [*prompt_blocks(editor, self.request()), *message_blocks(editor, entries)]
+        blocks = [*prompt_blocks(editor, self.request(), entries), *message_blocks(editor, entries)]
         number_repeats(blocks)
         edited = [block.seq or 0 for block in blocks if block.state == "edited"]
         since = bisect_right(self._lengths, min(edited)) if edited else len(self.branch)
@@ -163,6 +164,7 @@ class Version:
         for seq, found in self._decisions(self.branch[since:]):
             decisions[seq].append(found)
         for block in blocks:
+            block.hidden = bool(self.manifest.served and block.seq is not None and block.tool in TOOL_NAMES)
             if block.seq is not None:
                 block.arrived = self.arrival_of(block.seq)
                 edits = [d for d in decisions[block.seq] if d.action in EDITS and d.part in (None, block.part)]

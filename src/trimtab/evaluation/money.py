@@ -31,9 +31,9 @@ def spend_by_model(cases: Sequence[Case], results: Sequence[CaseResult]) -> list
             seen.add(logged.id)
             spend = spends.setdefault(logged.model, Spend(logged.model))
             spend.calls += 1
-            if (paid := _dollars(logged)) is not None:
+            if (paid := dollars_of(logged)) is not None:
                 spend.paid = (spend.paid or 0) + paid
-                spend.estimated = (spend.estimated or 0) + (_dollars(estimated) or 0)
+                spend.estimated = (spend.estimated or 0) + (dollars_of(estimated) or 0)
     return list(spends.values())
 
 
@@ -76,7 +76,7 @@ def _estimates(case: Case, scores: Sequence[CallScore]) -> Iterator[tuple[Record
         last_full = score.full_tokens
 
 
-def _dollars(call: Recorded) -> float | None:
+def dollars_of(call: Recorded) -> float | None:
     from genai_prices import Usage, calc_price
 
     usage = Usage(

@@ -1,7 +1,7 @@
 """`trimtab show`."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +10,6 @@ import typer
 from trimtab.cli.debug.target import LogOptions, Selection, Target
 from trimtab.cli.options import AsJson, print_json
 from trimtab.cli.terminal import say, table
-from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.errors import InputError
 from trimtab.text.passages import clip
 
@@ -73,8 +72,7 @@ def _calls(chosen: Selection, as_json: bool) -> None:
     if as_json:
         print_json([asdict(each) for each in found])
     else:
-        manifests = chosen.call().timeline.manifests
-        states = {c.number: "hidden" if manifests[c.number].served > 1 else c.status for c in found}
+        states = {c.number: "hidden" if c.hidden else c.status for c in found}
         rows = [
             (c.number, c.parent, _stamp(c.time), c.tokens, c.reused_tokens, c.policy, states[c.number], c.reason)
             for c in found
@@ -135,10 +133,9 @@ def _call(version: "Version", as_json: bool) -> None:
         )
     if call.reason:
         say(f"{'Not sent' if call.status == 'unsent' else 'Rewritten'}: {call.reason}")
-    hidden = {block.id for block in version.blocks if version.manifest.served and block.tool in TOOL_NAMES}
     if step := max(version.manifest.served - 1, 0):
         say(f"Trimtab made this call itself, after hidden step {step}.")
-    print_blocks([replace(block, state="hidden") if block.id in hidden else block for block in version.blocks])
+    print_blocks(version.blocks)
     for kind in dict.fromkeys(flag.kind for flag in found):
         alike = [flag for flag in found if flag.kind == kind]
         say(f"\n{kind}: {len(alike)}", "yellow")
@@ -152,7 +149,14 @@ def print_blocks(blocks: "list[Shown]") -> None:
     if blocks:
         say()
         rows = [
-            (b.zone, b.tokens, b.state, clip(b.origin, _ORIGIN_CHARS), clip(b.text, _PREVIEW_CHARS)) for b in blocks
+            (
+                b.zone,
+                b.tokens,
+                "hidden" if b.hidden else b.state,
+                clip(b.origin, _ORIGIN_CHARS),
+                clip(b.text, _PREVIEW_CHARS),
+            )
+            for b in blocks
         ]
         table(("zone", "tokens", "state", "origin", "text"), rows)
 

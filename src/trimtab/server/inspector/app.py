@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 from trimtab import debug
@@ -12,6 +13,8 @@ from trimtab.blocks import ZONES
 from trimtab.debug import Debugger, Version
 from trimtab.debug.changes import GROUPS
 from trimtab.debug.needle import Needle, normalized
+from trimtab.debug.shown import PURPOSES
+from trimtab.debug.spending import spending
 from trimtab.debug.tracing import MAX_TEXT_CHARS
 from trimtab.errors import InputError, TrimtabError, needs_extra
 from trimtab.intake.counting import load_tokenizer
@@ -40,6 +43,7 @@ _HEADERS = {
 }
 # Keeps the page quick on a large store.
 _CONVERSATIONS_LISTED = 1000
+_CHARTED = ("parent", "tokens", "window", "trigger", "reused_tokens", "cached_tokens", "reason", "status", "compacted")
 
 
 def inspector(debugger: Debugger) -> Starlette:
@@ -64,7 +68,8 @@ def inspector(debugger: Debugger) -> Starlette:
         return Route("/" if name == "index.html" else f"/{name}", response, methods=["GET"])
 
     pages = [file for file in (files(__package__) / "static").iterdir() if file.name.rpartition(".")[2] in _TYPES]
-    readers = (_conversations, _calls, _call, _request, _half, _diff, _why, _original, _rules, _memory, _flow)
+    views = (_call, _request, _half, _note, _diff, _why, _original, _rules, _memory, _tools, _flow, _bill)
+    readers = (_conversations, _calls, *views)
     return Starlette(routes=[*(static(page.name, page.read_bytes()) for page in pages), *map(api, readers)])
 
 
@@ -90,19 +95,8 @@ def _conversations(debugger: Debugger, query: QueryParams) -> Any:
 def _calls(debugger: Debugger, query: QueryParams) -> Json:
     """One list for each field, which is a fifth of the size of one object for each row."""
     calls = debugger.calls(query.get("conversation") or None)
-    columns = (
-        "parent",
-        "tokens",
-        "window",
-        "trigger",
-        "reused_tokens",
-        "cached_tokens",
-        "reason",
-        "status",
-        "compacted",
-    )
     zones = {zone: [call.zones[zone] for call in calls] for zone in ZONES}
-    return {name: [getattr(call, name) for call in calls] for name in columns} | {"zones": zones}
+    return {name: [getattr(call, name) for call in calls] for name in _CHARTED} | {"zones": zones}
 
 
 def _call(debugger: Debugger, query: QueryParams) -> Json:
@@ -115,6 +109,7 @@ def _call(debugger: Debugger, query: QueryParams) -> Json:
         "decisions": version.decisions,
         "warnings": version.manifest.warnings,
         "outcome": version.outcome,
+        "summarizer_tokens": version.manifest.summarizer_tokens,
     }
 
 
@@ -160,20 +155,61 @@ def _rules(debugger: Debugger, query: QueryParams) -> Json:
     return {"pins": pins, "rules": [rule._asdict() for rule in debug.rules(version)]}
 
 
+def _note(debugger: Debugger, query: QueryParams) -> Json:
+    version = _version(debugger, query)
+    summaries = [
+        {"call": manifest.call, "tokens": manifest.summarizer_tokens, "cached": manifest.summarizer_cached_tokens}
+        for manifest in (version.timeline.manifests[number] for number in version.branch)
+        if manifest.summarizer_tokens
+    ]
+    return {"purposes": PURPOSES, "summaries": summaries}
+
+
 def _memory(debugger: Debugger, query: QueryParams) -> Json:
+    """Only that of the conversation's owner, so that it goes to nobody who may not read the conversation."""
     version = _version(debugger, query)
     tenant, user, _ = version.timeline.row.owner
-    stored = [
-        record
-        for owner in dict.fromkeys((user, ""))
-        for record in Memory(debugger.log.database, tenant, owner, time.time).list(history=True)
-    ]
-    shown = [block for block in version.blocks if block.kind in ("memory", "fact", "recall", "lesson")]
+    memories = [Memory(debugger.log.database, tenant, owner, time.time) for owner in dict.fromkeys((user, ""))]
+    remembered = [block for block in version.blocks if block.kind in ("memory", "fact", "recall", "lesson")]
     summaries = [
         {"first": segment.first, "last": segment.last, "text": " ".join(segment.lines), "topics": segment.topics}
         for segment in version.logged.memo.segments
     ]
-    return {"shown": shown, "summaries": summaries, "stored": stored}
+    return {
+        "user": user,
+        "tenant": tenant,
+        "profile": [block for block in remembered if block.fence == "profile"],
+        "shown": [block for block in remembered if block.fence != "profile"],
+        "summaries": summaries,
+        "stored": [record for memory in memories for record in memory.list(history=True)],
+    }
+
+
+def _tools(debugger: Debugger, query: QueryParams) -> Json:
+    """`since` has the call at which each tool was loaded, for those that the branch did not start with."""
+    version = _version(debugger, query)
+    read = {block.tool for block in version.blocks if block.kind == "tool"}
+    since: dict[str, int] = {}
+    for earlier, later in pairwise(version.branch):
+        routed = version.timeline.manifests[earlier].routed
+        since |= dict.fromkeys(filter(routed.hides, read) if routed.hides_any else (), later)
+    declared = map(version.wire.tool_name, version.logged.envelope().value("tools") or ())
+    loaded = [(name, call) for name, call in since.items() if not version.manifest.routed.hides(name)]
+    return {"since": loaded, "unloaded": [name for name in declared if name not in read]}
+
+
+def _bill(debugger: Debugger, query: QueryParams) -> Json:
+    version = _version(debugger, query)
+    outcomes = [
+        each for each in debugger.log.outcomes(version.conversation, version.branch).values() if each.input_tokens
+    ]
+    reported = {
+        "calls": len(outcomes),
+        "tokens": sum(outcome.input_tokens or 0 for outcome in outcomes),
+        "cached": sum(outcome.cached_tokens or 0 for outcome in outcomes),
+    }
+    observed = sum(version.timeline.manifests[number].observed for number in version.branch)
+    return _fields(spending(version)) | {"reported": reported, "observed": observed}
 
 
 def _flow(debugger: Debugger, query: QueryParams) -> Json:

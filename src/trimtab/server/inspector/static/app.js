@@ -4,11 +4,12 @@ import { createChart } from "./chart.js";
 import { context, facts } from "./context.js";
 import { diff } from "./diff.js";
 import { api, button, byId, el, empty, fill, plural, withProps } from "./dom.js";
+import { bill, note, tools } from "./features.js";
 import { flow } from "./flow.js";
 import { isHandle, showOriginal } from "./original.js";
 import { memory, request, rules, why } from "./panels.js";
 
-const TABS = { context, diff, why, rules, memory, flow, request };
+const TABS = { context, note, diff, why, rules, memory, tools, flow, bill, request };
 const STEPS = ["back-rewrite", "back", "next", "next-rewrite"];
 const chart = createChart((call) => go({ call }), (call) => go({ call, tab: "diff", old: "" }));
 let conversations = null, loaded = null, state = {}, searched = "", drawn = null, working = new AbortController();
@@ -88,7 +89,7 @@ async function render() {
       get state() { return state; },
       read, go, openOriginal, call: read("call"),
       reveal: (block) => go({ tab: "context", block, zone: "", flag: "" }),
-      note: (change) => history.replaceState(null, "", fragment((state = { ...state, ...change }))),
+      amend: (change) => history.replaceState(null, "", fragment((state = { ...state, ...change }))),
     };
     const [found, panel] = await Promise.all([page.call, TABS[state.tab](page).catch(problem)]);
     signal.throwIfAborted();

@@ -8,7 +8,7 @@ const STATUS = {
   unsent: "This version was logged between calls, and not sent.",
 };
 
-export function facts({ summary, blocks, flags, decisions, warnings, outcome }, page) {
+export function facts({ summary, blocks, flags, decisions, warnings, outcome, summarizer_tokens }, page) {
   const counted = (zone) => sum(blocks.filter((block) => block.zone === zone).map((block) => block.tokens));
   const sizes = ZONES.map((zone) => [zone, summary.status === "observed" ? counted(zone) : summary.zones[zone]]);
   const total = sum(sizes.map(([, size]) => size));
@@ -28,9 +28,10 @@ export function facts({ summary, blocks, flags, decisions, warnings, outcome }, 
     row("Policy", summary.policy),
     row("Prefix reused", percent(summary.reused_tokens, summary.tokens)),
     row("Cached by provider", summary.cached_tokens !== null && number(summary.cached_tokens)),
+    row("Summariser", summarizer_tokens && plural(summarizer_tokens, "token")),
     row("Parent", summary.parent && summary.parent !== summary.number - 1 && callLink(summary.parent, page)),
     row("Time", summary.time && new Date(summary.time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })),
-    [STATUS[summary.status], summary.reason && `Rewritten: ${summary.reason}`, outcome.error, ...warnings]
+    [STATUS[summary.status], summary.hidden && "A hidden step: Trimtab made this call after answering its own tool.", summary.reason && `Rewritten: ${summary.reason}`, outcome.error, ...warnings]
       .map((text) => text && el("p.note", linked(text, page))),
     flags.length && [
       el("h2", "Flags"),
@@ -56,7 +57,8 @@ export function blockRow(block, page, { badges = [], details = () => [], open = 
     el("span.kind", block.kind),
     withProps(el("span.origin", block.origin.replace(/^message (\d+), /, "#$1 ")), { title: block.origin }),
     el("span.preview", block.text.slice(0, 240)),
-    el("span.badges", !["verbatim", "added", "quoted"].includes(block.state) && badge(block.state, tone, block.reason), badges),
+    el("span.badges", !["verbatim", "added", "quoted"].includes(block.state) && badge(block.state, tone, block.reason),
+      block.hidden && badge("hidden", "warn", "The client never saw it"), badges),
     el("span.tokens", number(block.tokens)),
   ], () => el("div.body",
     details(),

@@ -29,7 +29,7 @@ export async function diff(page) {
     fill(list, [...Map.groupBy(shown, (change) => change.group)].map(([name, changes]) => [el("h2", found.groups[name]), reasons(changes, open, page)]),
       !shown.length && empty(found.changes.length ? "No change matches." : "The two calls have the same blocks."));
   }
-  filter.oninput = () => (page.note({ find: filter.value }), draw());
+  filter.oninput = () => (page.amend({ find: filter.value }), draw());
   draw();
   tools.append(el("span.muted", `${number(found.old_tokens)} → ${plural(found.new_tokens, "token")}`), filter);
   const card = (name) => {

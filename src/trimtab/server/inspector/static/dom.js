@@ -73,6 +73,8 @@ export function longList(items, draw, atLeast = 0) {
   return [list, end];
 }
 
+export const section = (title, items, draw, otherwise) => [el("h2", title), items.length ? longList(items, draw) : empty(otherwise)];
+
 export async function api(name, query = {}, signal = undefined) {
   const given = Object.entries(query).filter(([, value]) => value);
   const response = await fetch(`api/${name}?${new URLSearchParams(given)}`, { signal });

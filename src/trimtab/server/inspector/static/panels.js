@@ -1,10 +1,8 @@
 // The tabs that are plain lists: why, rules, memory and the raw request.
 
 import { blockRow, callLink } from "./context.js";
-import { badge, button, download, el, empty, folded, line, longList, marked, number } from "./dom.js";
+import { badge, button, download, el, empty, folded, line, marked, number, section } from "./dom.js";
 import { linked, originalLink } from "./original.js";
-
-const section = (title, items, draw, otherwise) => [el("h2", title), items.length ? longList(items, draw) : empty(otherwise)];
 
 export async function why(page) {
   const { text } = page.state;
@@ -39,6 +37,10 @@ export async function rules(page) {
 export async function memory(page) {
   const found = await page.read("memory");
   return [
+    el("p.about.lead", found.user ? ["The memory of the user ", el("b", found.user)] : "This conversation has no user, so only what is shared applies",
+      found.tenant && [", in the tenant ", el("b", found.tenant)], "."),
+    section("The profile that opened this conversation", found.profile, (block) =>
+      line(el("span.grow", block.text), block.state === "erased" && badge("erased", "warn"), el("span.muted", block.origin)), "It opened without one."),
     section("Remembered in this call", found.shown, (block) => blockRow(block, page), "This call shows no memory, fact, lesson or recalled passage."),
     section("Summaries of archived stretches", found.summaries,
       (summary) => line(badge(`#${summary.first}–${summary.last}`), el("span.grow", summary.text || summary.topics.join(", "))), "Nothing is archived yet."),
