@@ -36,6 +36,11 @@ def remark(columns: list[Column], room: int) -> str:
     return f"; over all rows, {'; '.join(said)}" if said else ""
 
 
+def extreme_rows(columns: list[Column]) -> list[int]:
+    """The ends of the ranges, and then the rarest categories."""
+    return [row for column in sorted(columns, key=lambda column: -len(column.extremes)) for row in column.extremes]
+
+
 def of_lines(lines: list[str], header: Header) -> list[Column]:
     """Rows are known by their lines."""
     reader = csv.reader(islice(lines, header.line, None), delimiter=header.delimiter)

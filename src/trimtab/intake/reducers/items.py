@@ -171,7 +171,7 @@ def _rank(node: dict[str, Any] | list[Any], needles: list[str], table: list[colu
     odd = [index for _, index in sorted(_oddities(values, 0))]
     failed = errors if len(errors) <= len(values) / 2 else severities.between(Severity.ERROR)
     kinds = severities.kinds(failed).distinct
-    extremes = [row for column in table for row in column.extremes]
+    extremes = columns.extreme_rows(table)
     first = range(min(len(values), 3))
     turns = zip_longest(relevant[::2], first, kinds[::2], odd, extremes, relevant[1::2], kinds[1::2])
     return [index for turn in turns for index in turn if index is not None] + failed

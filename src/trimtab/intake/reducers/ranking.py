@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from trimtab.intake.reducers.columns import Column
+from trimtab.intake.reducers.columns import Column, extreme_rows
 from trimtab.intake.reducers.kinds import OUTLINE, Kind
 from trimtab.intake.reducers.search import Parts
 from trimtab.intake.reducers.severity import Severities, Severity
@@ -59,7 +59,7 @@ class Ranking:
             urgent = _singly(errors.distinct)
             return [(3, head), (2, tail), (5, relevant), (20, urgent), (2, self._around(failures, 1))]
         if self._kind is Kind.TABLE:
-            extremes = _singly(row for column in self._columns for row in column.extremes)
+            extremes = _singly(extreme_rows(self._columns))
             return [(2, head), (6, relevant), (6, extremes), (3, _singly(failures)), (0.5, tail)]
         ends = _singly([forwards[-1], *self._changed(chain(forwards[:3], forwards[:-6:-1]))])
         warnings = _later(lambda: chain(*kinds(between(Severity.WARNING, Severity.WARNING))))
