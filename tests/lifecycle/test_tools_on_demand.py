@@ -214,3 +214,12 @@ def test_a_tool_added_to_the_same_list_is_seen():
     agent.tools.append(agent.wire.tool_definition("water_plants", "Water the plants.", {"type": "object"}))
     agent.user("Water the plants.")
     assert "water_plants" in agent.declared
+
+
+def test_a_tool_that_is_loaded_later_brings_the_rest_of_its_server_where_there_is_room():
+    context, tools = Context(200_000, session="s", policy={"tools_on_demand": True}), catalogue()
+    history = [{"role": "user", "content": "Create an invoice."}]
+    context.fit(history, tools)
+    history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Now delete the webhook."}]
+    declared = {tool["function"]["name"] for tool in context.fit(history, tools).tools}
+    assert {f"mcp__forge__{verb}_{thing}" for verb in VERBS for thing in SUBJECTS["forge"]} <= declared

@@ -14,7 +14,7 @@ from trimtab.window.view import Entry
 BATCH = 20
 """The tools declared for a request. A list no longer than this is not worth a search."""
 _LEADERS = 5  # Of a batch. They take room before the tools that earlier steps called.
-_MOST = 48  # Models choose worse among many, and some providers take only 128.
+_MOST = 64  # Models choose worse among many, and some providers take only 128.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,12 @@ class Chooser:
             return held
         in_use = (call.name for entry in reversed(shown) for call in entry.message.calls)
         latest, earlier = self._optional(_used(new[-1:] if batch else new)), [*needed, *in_use]
-        return self._within_room(self._optional([*latest, *batch[:_LEADERS], *earlier, *batch, *held]))
+        first = self._optional([*latest, *batch[:_LEADERS]])
+        # Work tends to stay with one server, and each of its tools that came singly would forfeit the cache again.
+        fellows = self.tools.catalogue.fellows(first[0]) if first and declared is not None else []
+        all_come = len(fellows) <= _MOST - _LEADERS and self._size(fellows) <= self.room / 2
+        offered = [name for name in fellows if all_come and name not in self.unoffered]
+        return self._within_room(self._optional([*first, *needed, *offered, *earlier, *batch, *held]))
 
     def _needs_another(self, words: str, held: Sequence[str]) -> bool:
         """Where a later turn matches only faintly, the model's own search costs less than a wrong guess."""

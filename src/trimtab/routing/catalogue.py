@@ -62,6 +62,11 @@ class Catalogue:
         near = set(likeness.strong() if likeness else ())
         return [Hit(self._names[at], at in near or query.is_strong(by_word.held(query, at, at + 1))) for at in best]
 
+    def fellows(self, name: str) -> list[str]:
+        """The tools of the same server, if its name gives one."""
+        server = name.rpartition("__")[0]
+        return [other for other in self._names if other.startswith(f"{server}__")] if server else []
+
     @lazy
     def headlines(self) -> Texts:
         described = ((_spaced(name), tool.get("description") or "") for name, tool in self._functions.items())
