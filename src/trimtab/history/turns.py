@@ -1,6 +1,7 @@
 """A turn: what the user asked, the calls made for it, and the reply that closed it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,6 +39,13 @@ def turns_backwards(transcript: Transcript) -> Iterator[Turn]:
             end = seq
     if end:
         yield Turn(None, transcript.records[:end])
+
+
+def turn_at(transcript: Transcript, seq: int) -> Turn:
+    """The turn that the user's message at this position opens."""
+    following = bisect_right(transcript.requests, seq)
+    end = transcript.requests[following] if following < len(transcript.requests) else len(transcript)
+    return Turn(transcript[seq].prose, transcript.records[seq:end])
 
 
 def _follows_a_reply(transcript: Transcript, seq: int) -> bool:

@@ -7,15 +7,17 @@ from functools import partial
 
 from trimtab.blocks import Block, Offer, Span
 from trimtab.history.archive import Archive
+from trimtab.history.authors import Voiced, voices
 from trimtab.history.rules import Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
-from trimtab.history.turns import result_of
+from trimtab.history.turns import result_of, turn_at
 from trimtab.intake.counting import Count
 from trimtab.text.identifiers import numbers
 from trimtab.window.offers.labels import remarks, result_label, status_word
 
 _GAP_TOKENS, _TURN_LABEL_TOKENS = 4, 6
+_ANSWER_CHARS = 200
 _TABLE_HEADER = re.compile(r"\d+ rows\b")
 
 
@@ -90,7 +92,15 @@ class Quoter:
             repeated = self._archive.rules.outdated_in(passage.text, turn)
             needed += [later for said in repeated for later in said.needs if later.turn > turn]
         # Recalled text stands last in a request, so its correction must come with it even if that is in view above.
-        return [self._sentence(later) for later in needed]
+        return [*map(self._sentence, needed), *map(self.passage, self._answer_to_paste(passage))]
+
+    def _answer_to_paste(self, passage: Passage) -> list[Passage]:
+        """The start of what the assistant made of pasted text, such as that it is a scam."""
+        if not any(span.start < passage.end and passage.start < span.end for span in _pastes(passage.source)):
+            return []
+        reply = turn_at(self._archive.transcript, passage.source.seq).reply
+        opening = [part for part in passages_of(reply) if part.start < _ANSWER_CHARS] if reply else []
+        return list(filter(self.holds, opening))
 
     def _echoes(self, passage: Passage, said: Statement) -> bool:
         text = passage.text.lower()
@@ -113,10 +123,15 @@ class Quoter:
             return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
             said = self._archive.rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
-            return "user" + remarks(
+            who = "user, with pasted text that is not their words" if _pastes(source) else "user"
+            return who + remarks(
                 [statement for statement in said if statement.source is source], self._archive.transcript
             )
         return source.kind
+
+
+def _pastes(source: Source) -> list[Voiced]:
+    return [span for span in voices(source) if span.voice == "third party"] if source.kind == "user" else []
 
 
 def _table_headers(source: Source) -> list[Passage]:
