@@ -19,6 +19,7 @@ from trimtab.server.caller import Caller, decoded_name
 from trimtab.server.chat import Answer, Message, Turn
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
+from trimtab.server.memory_api import memory_api
 from trimtab.server.responses import HttpError, json_response, refusal
 from trimtab.store.codec import to_stored
 from trimtab.wire import WIRES, detect
@@ -61,6 +62,7 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
         return context.conversation(decoded_name(session_id, "A session's id"), user=caller.user, tenant=caller.tenant)
 
     named = Depends(conversation_of)
+    api.include_router(memory_api(context))
 
     @api.exception_handler(Exception)
     @api.exception_handler(TrimtabError)
@@ -119,7 +121,7 @@ def create_api(gateway: Gateway, lifespan: Lifespan[FastAPI]) -> FastAPI:
 
     @api.get("/chat/{session_id}/recall")
     def recall(query: str, limit: int = 8, conversation: Conversation = named) -> Response:
-        """Search all that was said, in view or not."""
+        """Search all that was said, in view or not, and the user's other sessions."""
         return json_response({"results": [asdict(found) for found in conversation.recall(query, limit)]})
 
     @api.get("/chat/{session_id}/expand")

@@ -27,7 +27,9 @@ logger = logging.getLogger("trimtab")
 OPEN_PATHS = ("/health",)
 # Short beside the 15 idle minutes after which a conversation leaves memory.
 CLEANUP_SECONDS = 60
-_OWN_PATH = re.compile(r"/chat/[^/]+(?:/(?:pins|recall|expand))?/?|/(?:fit|health|metrics|docs|openapi\.json)")
+_OWN_PATH = re.compile(
+    r"/chat/[^/]+(?:/(?:pins|recall|expand))?/?|/memory(?:/[^/]+)?|/(?:fit|health|metrics|docs|openapi\.json)"
+)
 
 
 class App:
