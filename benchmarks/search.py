@@ -12,7 +12,6 @@ import time
 from itertools import accumulate
 
 from trimtab.memory.knowledge import Knowledge
-from trimtab.memory.long_term import Memory
 from trimtab.store.database import Database
 
 VOCABULARY = 50_000
@@ -106,10 +105,9 @@ def main():
             f"a chunk with all the words in the top four {answered / QUERIES:.0%}"
         )
 
-    empty, memory = Knowledge(database, "empty", time.time), Memory(database, "empty", "ada", time.time)
+    empty = Knowledge(database, "empty", time.time)
     searches = [timed(empty.search, "anything")[0] for _ in range(1000)]
-    offers = [timed(memory.offer, "anything", conversation="c", new_task=True, limit=6)[0] for _ in range(1000)]
-    print(f"nothing stored: search {statistics.median(searches):.2f} ms, memory {statistics.median(offers):.2f} ms")
+    print(f"nothing stored: search {statistics.median(searches):.2f} ms")
 
 
 if __name__ == "__main__":

@@ -260,6 +260,8 @@ class Context:
         owner = self._owned(tenant, user, None)
         erased = erase_user(self.log.database, owner.tenant, owner.user)
         self._fitter.branches.release_idle(0)
+        if self._config.past_vectors:
+            self._config.past_vectors.release()
         return erased
 
     def cleanup(self) -> int:

@@ -138,3 +138,4 @@ class Outcome:
     error: str | None = None
     """The status and type of a failure; never its text, which may quote a credential."""
     latency_ms: float | None = None
+    has_calls: bool = field(default=False, compare=False)

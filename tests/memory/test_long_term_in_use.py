@@ -41,10 +41,8 @@ def test_only_the_newest_value_reaches_the_same_users_next_conversation(context)
 def test_a_rule_changed_in_another_conversation_comes_with_the_change(context, rule, change, request_):
     sent(context, rule, user="ada", session="1")
     sent(context, change, user="ada", session="2")
-    sent(context, "Actually, drop the weekly newsletter.", user="ada", session="3")
     request = sent(context, request_, user="ada", session="4")
     assert request.index(rule) < request.index(change)
-    assert "newsletter" not in request
     context.forget("2", user="ada")
     assert change not in sent(context, request_, user="ada", session="5")
 

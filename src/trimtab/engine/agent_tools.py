@@ -11,6 +11,7 @@ from trimtab.errors import InputError, NotFoundError
 from trimtab.jsonio import mend
 from trimtab.messages import Json
 from trimtab.routing.finder import FIND_TOOL
+from trimtab.text.dates import day_of, spelt
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 from trimtab.wire import wire_named
 
@@ -79,4 +80,5 @@ def page_text(page: Page) -> str:
 
 
 def _label(hit: Recalled) -> str:
-    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, "(stale)" if hit.stale else "")))
+    day = f"in another conversation on {spelt(day_of(hit.time))}" if hit.conversation else ""
+    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, day, "(stale)" if hit.stale else "")))

@@ -26,7 +26,7 @@ class CallIO:
     def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[Memories, list[Document]]:
         """Memories, and chunks for a user turn that has just arrived."""
         config, request = self._config, branch.transcript.live_request()
-        self._remembering = remembering = Remembering(config, branch, self._now, self.summarising)
+        self._remembering = remembering = Remembering(config, branch, self._now, self.summarising, self.warnings)
         is_new = request and request.seq == len(branch.transcript) - 1 >= branch.view.length
         query = (request.own_words or request.original[:2000]) if request and is_new else ""
         if branch.view.length and not is_new:

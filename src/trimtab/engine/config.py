@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from trimtab.engine.past_vectors import PastVectors
 from trimtab.engine.report import Report
 from trimtab.engine.vectors import Vectors
 from trimtab.errors import ConfigError
@@ -85,7 +86,12 @@ class Config:
         return Calibration(model, _CLAUDE_SCALE if is_claude else 1.0)
 
     def memory(self, tenant: str, user: str) -> Memory:
-        return Memory(self.log.database, tenant, user, self.clock, self.redact)
+        alike = self.past_vectors.alike if self.past_vectors else None
+        return Memory(self.log.database, tenant, user, self.clock, self.redact, alike)
+
+    @cached_property
+    def past_vectors(self) -> PastVectors | None:
+        return PastVectors(self.vectors, self.log.database) if self.vectors else None
 
     def knowledge(self, tenant: str) -> Knowledge:
         return Knowledge(self.log.database, tenant, self.clock, self.embedder)

@@ -18,6 +18,8 @@ from trimtab.engine.reference import Reference
 from trimtab.errors import ConfigError, InputError, NotFoundError
 from trimtab.history.transcript import Transcript
 from trimtab.jsonio import mend, plain
+from trimtab.memory.long_term import Memory
+from trimtab.memory.records import RECORD_ID
 from trimtab.messages import Json
 from trimtab.policy import Policy, Scope
 from trimtab.routing import finder
@@ -161,11 +163,11 @@ class Conversation:
             ]
 
     def recall(self, query: str, limit: int = 8) -> list[Recalled]:
-        """Search everything that was said on this branch, in view or not."""
+        """Search everything that was said on this branch, in view or not, and in the user's other conversations."""
         if not isinstance(query, str) or type(limit) is not int or not 0 < limit <= 1000:
             raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
         with self._reference.borrowed() as branch:
-            return lookup.search(
+            own = lookup.search(
                 branch.archive,
                 self._config.count,
                 mend(query[:10_000]),
@@ -173,6 +175,13 @@ class Conversation:
                 agent_tools.TOOL_NAMES,
                 self._config.meaning([]),
             )
+        earlier = lookup.search_earlier(self._memory(), mend(query[:10_000]), self.id) if self.user else []
+        # Each gets half of the places, and whatever the other leaves free.
+        own = own[: limit - min(len(earlier), limit // 2)] if earlier and limit > 1 else own
+        return own + earlier[: max(limit - len(own), 0)]
+
+    def _memory(self) -> Memory:
+        return self._config.memory(self.tenant or "", self.user or "")
 
     def expand(self, handle: str, offset: int = 0, *, max_tokens: int | None = None) -> Page:
         """A page of the exact original. By default a page is small enough to be shown whole."""
@@ -189,6 +198,8 @@ class Conversation:
 
     def original(self, handle: str) -> str:
         """All the text behind a handle."""
+        if self.user and RECORD_ID.fullmatch(handle):
+            return self._memory().get(handle).text
         if handle.startswith(DOCUMENT_HANDLE):
             for manifest in self._reference.call().manifests():
                 for block in (block for entry in reversed(manifest.entries) for block in entry.blocks):

@@ -78,7 +78,8 @@ class FittedRequest:
         reply = config.redact(outcome.reply) if config.redact else outcome.reply
         stored = LoggedOutcome.of(outcome, reply[:_REPLY_CHARS], warning)
         is_logged = config.log.set_outcome(finished.row.id, finished.report.call, finished.tip, stored)
-        if is_logged and reply and finished.remember_reply:
+        # A reply that calls tools comes back in the next history.
+        if is_logged and reply and not outcome.has_calls and finished.remember_reply:
             finished.remember_reply(reply)
         if learned != finished.calibration:
             with suppress(NotFoundError):

@@ -11,6 +11,8 @@ from trimtab.history.search.index import Passage
 from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.counting import Count
+from trimtab.memory.long_term import Memory
+from trimtab.memory.records import voice_of
 from trimtab.text.meaning import Meaning
 from trimtab.text.terms import find_whole
 from trimtab.window.offers.quoting import Quoter
@@ -32,6 +34,8 @@ class Recalled:
     stale: bool
     """A later result or write has outdated it."""
     score: float
+    conversation: str = ""
+    """The id of the user's other conversation that it is from. Empty for this one."""
 
     def __str__(self) -> str:
         return self.text
@@ -94,6 +98,17 @@ def _is_the_harnesses(passage: Passage) -> bool:
     spans = voices(passage.source) if passage.source.kind == "user" else ()
     held = {span.purpose for span in spans if span.start < passage.end and passage.start < span.end}
     return bool(held) and held <= {"standing", "reminder"}
+
+
+def search_earlier(memory: Memory, query: str, outside: str) -> list[Recalled]:
+    """The best excerpts of the user's other conversations. A request is followed by how it ended."""
+    hits, changed = memory.recall(query, outside)
+    found: dict[str, Recalled] = {}
+    for score, row in ((score, row) for score, rows in hits for row in rows if row.id not in found):
+        role, tool = voice_of(row), row.source * (row.role == "result")
+        stale = row.id in changed
+        found[row.id] = Recalled(row.text, row.id, role, tool, row.time, row.turn, stale, score, row.conversation)
+    return list(found.values())
 
 
 def _joined(spans: list[tuple[Source, int, int]]) -> list[tuple[Source, int, int]]:

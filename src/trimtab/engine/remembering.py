@@ -1,7 +1,7 @@
 """A call's dealings with long-term memory, and the indexing of conversations that were logged before there was any."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from trimtab.engine.branch import Branch
@@ -21,6 +21,8 @@ from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, episode_shelf
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, spelt
+from trimtab.text.interest import interest_of
+from trimtab.text.meaning import Texts
 from trimtab.window.draft import Bundle, Memories
 
 logger = logging.getLogger("trimtab")
@@ -31,8 +33,10 @@ _MODEL_CONFIDENCE = 0.6
 class Remembering:
     """Made before a call is planned. What the new messages say is noted then, and stored only by `store`."""
 
-    def __init__(self, config: Config, branch: Branch, now: float, summarising: Summarising) -> None:
-        self._config, self._branch, self._now = config, branch, now
+    def __init__(
+        self, config: Config, branch: Branch, now: float, summarising: Summarising, warnings: list[str]
+    ) -> None:
+        self._config, self._branch, self._now, self._warnings = config, branch, now, warnings
         self.memory = config.memory(*branch.row.owner[:2])
         self._observed: list[MemoryRow] = []
         self._is_edit = bool(branch.row.calls) and branch.number != branch.row.calls
@@ -51,6 +55,12 @@ class Remembering:
         limit, row = self._config.policy.retrieval.memories, branch.row
         if not limit or shelves.keys().isdisjoint(memory.shelves):
             return Memories()
+        past, vectors, interest = (
+            shelves.get(episode_shelf(memory.owner)),
+            self._config.past_vectors,
+            interest_of(query),
+        )
+        alike = vectors.alike(memory.owner, past, query, self._warnings) if vectors and past and query else None
         with database.read() as connection:
             records = MemoryRecords(database, connection, memory.owner)
             given, profile, news, found = (list[Bundle]() for _ in range(4))
@@ -62,13 +72,18 @@ class Remembering:
             else:
                 news = offering.news(records, dict.fromkeys(memory.shelves[:2]), self._is_own, row.created, limit)
             for shelf in (shelves[name] for name in dict.fromkeys(memory.shelves) if query and name in shelves):
-                if shelf.id == episode_shelf(memory.owner):
+                if shelf is past:
                     replaced = records.current(slot_of(memory.owner, key) for key in restated).values()
-                    past = Past(records, shelf, query, self._now, row.id, volunteered=True)
-                    found += offering.excerpts(past, replaced)
+                    search = Past(records, shelf, query, self._now, row.id, alike, interest)
+                    found += offering.excerpts(search, replaced, self._holds)
                 else:
                     found += offering.facts(records, shelf, query, limit, skipped)
-        return Memories(given, profile, news, found, spelt(day_of(self._now)))
+        return Memories(given, profile, news, found, spelt(day_of(self._now)), interest)
+
+    def _holds(self, seen: MemoryRow) -> bool:
+        """Without a session, a retry or an edit makes another conversation that has the same messages."""
+        transcript = self._branch.transcript
+        return seen.seq < len(transcript) - 1 and transcript[seen.seq].link == seen.message
 
     def _is_own(self, seen: MemoryRow) -> bool:
         """Whether this conversation has said it too."""
@@ -83,9 +98,9 @@ class Remembering:
             return None
         conversation, root, last = branch.row.id, transcript[0].link, transcript[-1]
         live = last.link if last.message.role == "user" else ""
-        private = private_near(transcript, last.seq)
+        private, vectors, owner = private_near(transcript, last.seq), self._config.vectors, branch.row
 
-        def write(rows: Iterable[MemoryRow], edited: Transcript | None = None) -> bool:
+        def write(rows: list[MemoryRow], edited: Transcript | None = None) -> bool:
             # The call is logged, so it must be answered.
             try:
                 memory.observe(conversation, rows, root, live, edited)
@@ -93,11 +108,13 @@ class Remembering:
                 warnings.append(f"Long-term memory is not up to date; the next call makes up for it. {error}")
                 logger.warning(warnings[-1])
                 return False
+            if vectors and (texts := [seen.text for seen in rows if seen.place is not None]):
+                vectors.prepare(Texts(texts), owner)
             return True
 
         if write(self._observed, transcript if self._is_edit else None):
             branch.mark_remembered()
-        return lambda reply: write(reply_excerpts(reply, last, now, private))
+        return lambda reply: write(list(reply_excerpts(reply, last, now, private)))
 
 
 def index_old_conversations(config: Config) -> None:

@@ -12,7 +12,7 @@ from trimtab.errors import ModelError, StoreError
 from trimtab.jsonio import compact, digest, mend
 from trimtab.llm.embeddings import Embedder, matrix_of
 from trimtab.store.database import Database
-from trimtab.store.log import ConversationRow
+from trimtab.store.log import ConversationRow, Log
 from trimtab.store.vectors import read_vectors, write_vectors
 from trimtab.text.meaning import Floats, Likeness, Texts
 from trimtab.text.redaction import Redact
@@ -63,6 +63,22 @@ class Vectors:
         if (state.settled < len(texts.texts) or state.unsaved) and not state.queued:
             state.queued = True
             self._worker.start(self._catch_up, texts, owner)
+
+    def share_out(self, texts: Texts, conversations: Sequence[str]) -> None:
+        """Have the vectors that a search made stored, each under the conversation that its text is from."""
+        state = self._state(texts)
+        if made := {key: state.unsaved.pop(key) for key in list(state.unsaved)}:
+            self._worker.start(self._share_out, made, list(zip(texts.texts, conversations, strict=False)))
+
+    def _share_out(self, made: dict[str, bytes], origins: list[tuple[str, str]]) -> None:
+        shares: dict[str, dict[str, bytes]] = {}
+        for text, conversation in origins:
+            if (key := self._key(text)) in made:
+                shares.setdefault(conversation, {})[key] = made[key]
+        with suppress(StoreError):
+            for conversation, share in shares.items():
+                if owner := Log(self._database).conversation(conversation):
+                    write_vectors(self._database, owner, share)
 
     def close(self) -> None:
         """What has been made is stored. The rest is made when it is next wanted."""

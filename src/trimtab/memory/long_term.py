@@ -10,8 +10,8 @@ from trimtab.history.facts import facts_in_sentence, fields_of
 from trimtab.history.transcript import Transcript
 from trimtab.jsonio import digest
 from trimtab.memory import writing
-from trimtab.memory.past import Hit, Past
-from trimtab.memory.profile import given, in_order, profile
+from trimtab.memory.past import FindAlike, Hit, Past
+from trimtab.memory.profile import given, in_order, profile, with_history
 from trimtab.memory.records import DEVELOPER, GIVEN, Record, block_key, record_of, slot_of
 from trimtab.store.database import Database
 from trimtab.store.erasure import erase_copies
@@ -36,7 +36,9 @@ class Memory:
         user: str,
         clock: Callable[[], float],
         redact: Callable[[str], str] | None = None,
+        alike: FindAlike | None = None,
     ) -> None:
+        self._alike = alike
         self._database, self._tenant, self._user, self._clock, self._redact = database, tenant, user, clock, redact
         self.owner, self.shared = owner_id(tenant, user), owner_id(tenant, "")
         self.shelves = self.owner, self.shared, episode_shelf(self.owner)
@@ -65,21 +67,28 @@ class Memory:
 
     def search(self, query: str, limit: int = 10) -> builtins.list[Record]:
         """The current facts, rules and excerpts of conversations that bear on the query, best first."""
+        if not isinstance(query, str) or type(limit) is not int or limit < 0:
+            raise InputError("A query is a string, and its limit a whole number.")
         with self._reading() as records:
             shelves = stocked(records.connection, self.owner)
             facts = [row for shelf in shelves for bundle in find_facts(records, shelf, query, limit) for row in bundle]
         excerpts: dict[str, MemoryRow] = {}
-        for row in (row for hit in self.recall(query) for row in hit.rows):
+        hits, changed = self.recall(query)
+        for row in (row for hit in hits for row in hit.rows if row.id not in changed):
             excerpts[row.id] = max(excerpts.get(row.id, row), row, key=lambda form: len(form.text))
         # Excerpts get up to half of the places, and whatever facts leave free.
         rows = [*facts[: limit - min(len(excerpts), limit // 2)], *excerpts.values()]
         return [record_of(row) for row in rows[:limit]]
 
-    def recall(self, query: str, outside: str = "") -> builtins.list[Hit]:
-        """Excerpts of the user's conversations, except the one with the id `outside`."""
+    def recall(self, query: str, outside: str = "") -> tuple[builtins.list[Hit], set[str]]:
+        """Excerpts of the user's conversations but the one with the id `outside`, and the ids of the outdated ones."""
         with self._reading() as records:
-            shelves = stocked(records.connection, episode_shelf(self.owner))
-            return Past(records, shelves[0], query, self._clock(), outside, volunteered=False).hits() if shelves else []
+            if not (shelves := stocked(records.connection, episode_shelf(self.owner))):
+                return [], set()
+        alike = self._alike(self.owner, shelves[0], query) if self._alike else None
+        with self._reading() as records:
+            past = Past(records, shelves[0], query, self._clock(), outside, alike)
+            return past.hits(), past.changed
 
     def get(self, id_or_key: str) -> Record:
         with self._reading() as records:
@@ -103,7 +112,8 @@ class Memory:
                 records.rate(row, row._replace(context=""))
             slots = {row.slot for row in gone if row.kind != "fact" or row in named or not row.context}
             records.erase(slots)
-            erase_copies(connection, self._tenant, self._user, keys={block_key(row.slot) for row in gone})
+            keys = {block_key(row.slot, row.role == "sequel") for row in gone}
+            erase_copies(connection, self._tenant, self._user, keys=keys)
         self._database.scrub()
         return sum(
             row.slot in slots and row.state != "repeated" and (row.place is None or row in named) for row in gone
@@ -180,7 +190,7 @@ def find_facts(records: MemoryRecords, shelf: Shelf, query: str, limit: int) -> 
     rows, found = records.by_row(hit.entry for hit in hits), dict[str, list[MemoryRow]]()
     for score, row in ((hit.score, rows[hit.entry]) for hit in hits if hit.entry in rows):
         if row.role != "entity":
-            found[row.id] = [row]
+            found[row.id] = with_history(records, row)
         elif score >= max(_NAMES_AN_ENTITY, hits[0].score / 2) and row.context not in found:
             fields = records.current(slot_of(shelf.id, key) for key in fields_of(row.context))
             found[row.context] = in_order({row, *fields.values()})

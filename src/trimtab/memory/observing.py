@@ -12,6 +12,7 @@ from trimtab.history.rules import Statement
 from trimtab.history.search.index import EXCERPT_CHARS
 from trimtab.history.transcript import Record, Source, Transcript
 from trimtab.jsonio import digest
+from trimtab.memory.records import sequel
 from trimtab.store.memory_rows import MemoryRow, Role
 from trimtab.text.identifiers import numbers
 from trimtab.text.passages import clip, passage_spans
@@ -21,6 +22,7 @@ from trimtab.text.queries import subject
 # How much of each is kept. The log has the rest, and a long result is seldom what a later conversation needs.
 _PROSE_CHARS, _RESULT_CHARS, _CALL_CHARS = 24_000, 1_000, 200
 _STATED = 0.6  # The least worth of a fact that the user states in so many words.
+_OPENING_CHANGE = 0.2
 ONLY_IF_NEEDED = 0.01
 """The worth of a change that is shown only beside a statement that it may be about."""
 
@@ -68,7 +70,7 @@ def reply_excerpts(
 def _result(source: Source, at: MemoryRow, private: set[str]) -> Iterator[MemoryRow]:
     action, ending = action_of(source), ending_of(source)
     # Files can be read again, and Trimtab's own tools only repeat what is stored.
-    if not source.asked_by or action.prints_files or source.tool.endswith(("_recall", "_expand", "_memory_search")):
+    if not source.asked_by or action.prints_files or "trimtab_" in source.tool:
         return
     frame = frame_of(source)
     text = source.original[frame[0] : frame[1]] if source.text is source.original else source.text
@@ -79,15 +81,14 @@ def _result(source: Source, at: MemoryRow, private: set[str]) -> Iterator[Memory
     yield _excerpt(at, f"({clip(call, _CALL_CHARS)}){status} {clip(answer, _RESULT_CHARS)}", "result")
     if ending.status == "succeeded":
         for entity, (key, value, sure) in facts_in_result(source.tool, source.original, source.arguments):
-            if value not in private:
-                yield at._replace(kind="fact", key=key, text=value, confidence=sure, role="entity", context=entity)
+            # Masked and not left out, since it may replace an older value.
+            value = mask_private(value, private)
+            yield at._replace(kind="fact", key=key, text=value, confidence=sure, role="entity", context=entity)
 
 
 def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private: set[str]) -> Iterator[MemoryRow]:
     """Cut where the author or the reach changes, so that each excerpt has one."""
-    spans: list[tuple[int, int, Role]] = [
-        (s.start, s.end, "pasted" if s.is_borrowed else "passing" if s.is_passing else "user") for s in said
-    ]
+    spans = [(statement.start, statement.end, _role(statement)) for statement in said]
     if source.kind == "user":
         spans += [(span.start, span.end, "pasted") for span in voices(source) if span.voice == "third party"]
     asks = any(statement.is_request for statement in said)
@@ -99,6 +100,12 @@ def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private
         author = at._replace(source=f"given by the user, turn {at.turn}") if role == "pasted" else at
         for piece in _pieces(text, private):
             yield _excerpt(author, piece, "request" if asks and role == "user" else role)
+
+
+def _role(statement: Statement) -> Role:
+    if statement.is_borrowed:
+        return "others" if statement.is_about_another else "pasted"
+    return "passing" if statement.is_passing else "user"
 
 
 def _pieces(text: str, private: set[str]) -> list[str]:
@@ -119,8 +126,9 @@ def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
     """A sentence's facts, and the sentence itself if it lasts or may change something that does."""
     if statement.is_borrowed or statement.is_passing or any(other.one_off for other in statement.beside):
         return
-    text, lasts = statement.text, statement.reach == "lasting"
-    may_change = statement.may_be_change or statement.is_correction
+    text, may_change = statement.text, statement.may_be_change or statement.is_correction
+    # A conversation that opens with a change has nothing of its own to change.
+    lasts = statement.reach == "lasting" or (may_change and at.turn <= 1 and statement.lasting > _OPENING_CHANGE)
     at = at._replace(role="change" if may_change else "lasting", worth=statement.lasting if lasts else 0)
     for key, value, sure in statement.facts:
         # An order number is worth keeping, but says nothing about the user.
@@ -132,7 +140,7 @@ def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
     for old in corrected:
         for key, value, sure in () if old.changed_in else old.facts:
             if numbers(value):
-                yield at._replace(kind="fact", key=key, text=f'{value}, then: "{text}"', confidence=sure, worth=_STATED)
+                yield sequel(at._replace(confidence=sure, worth=_STATED), key, value, text)
     if worth := max([old.lasting for old in corrected if old.reach == "lasting"], default=0):
         at = at._replace(role="change", worth=max(at.worth, worth))
     elif not lasts and may_change and not corrected and subject(text):

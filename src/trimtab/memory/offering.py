@@ -1,13 +1,13 @@
 """What a user's turn is offered: the profile when a conversation opens, and then whatever bears on the request."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from trimtab.blocks import Block
 from trimtab.memory.long_term import find_facts
 from trimtab.memory.observing import ONLY_IF_NEEDED
 from trimtab.memory.past import Past
-from trimtab.memory.profile import given, profile
+from trimtab.memory.profile import given, profile, with_history
 from trimtab.memory.records import block_of, words_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow
@@ -30,7 +30,7 @@ def news(
 ) -> list[Bundle]:
     """What the profile has gained since this conversation's own was written."""
     rows = (row for owner in owners for row in replace(records, owner=owner).latest(limit, since))
-    return _bundles([row] for row in rows if row.worth > ONLY_IF_NEEDED and not is_own(row))
+    return _bundles(with_history(records, row) for row in rows if row.worth > ONLY_IF_NEEDED and not is_own(row))
 
 
 def facts(records: MemoryRecords, shelf: Shelf, query: str, limit: int, skipped: set[str]) -> list[Bundle]:
@@ -39,19 +39,17 @@ def facts(records: MemoryRecords, shelf: Shelf, query: str, limit: int, skipped:
     return _bundles([row for row in rows if skipped.isdisjoint((row.key, row.conversation))] for rows in found)
 
 
-def excerpts(past: Past, replaced: Iterable[MemoryRow]) -> Iterator[Bundle]:
+def excerpts(past: Past, replaced: Iterable[MemoryRow], in_view: Callable[[MemoryRow], bool]) -> Iterator[Bundle]:
     """Each conversation's stand together, in order."""
-    hits, first = past.hits(replaced), dict[str, tuple[float, int]]()
+    hits, first = (
+        [hit for hit in past.hits(replaced) if not any(map(in_view, hit.rows))],
+        dict[str, tuple[float, int]](),
+    )
     for row in sorted((row for hit in hits for row in hit.rows), key=lambda row: (row.time, row.row)):
         first.setdefault(row.conversation, (row.time, row.row))
+    remarks = dict.fromkeys(past.unanswered, "no answer was recorded") | dict.fromkeys(past.changed, "since changed")
     for _, rows in hits:
-        remarks: Mapping[str, str] = {rows[-1].id: "no answer was recorded"} if rows[-1].role == "request" else {}
-        yield {
-            (*first[row.conversation], row.row): block_of(
-                row, remark="since changed" if row.id in past.changed else remarks.get(row.id, "")
-            )
-            for row in rows
-        }
+        yield {(*first[row.conversation], row.row): block_of(row, remark=remarks.get(row.id, "")) for row in rows}
 
 
 def _bundles(groups: Iterable[list[MemoryRow]]) -> list[Bundle]:

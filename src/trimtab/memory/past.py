@@ -1,26 +1,42 @@
 """Searching a user's earlier conversations. The store proposes excerpts, and the archive's own ranking judges them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from trimtab.history.search.stretches import REACH, Excerpt, Message, search_stretches
-from trimtab.memory.records import is_users, words_of
+from trimtab.memory.recent import recent
+from trimtab.memory.records import voice_of, words_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, index
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, periods_in
+from trimtab.text.interest import Interest
+from trimtab.text.meaning import Likeness
 from trimtab.text.passages import clip
 from trimtab.text.queries import gist, query_terms
 from trimtab.text.ranking import Query
 
 # These bound a search's cost for a user with any past: excerpts proposed, of which some are the present
-# conversation's; those that are read with their neighbours; and hits.
-_PROPOSED, _READ, _MOST_HITS = 200, 32, 60
-_NEAR_BEST = 0.2  # Matches below this share of the best score seldom hold the answer.
-_ENDING_CHARS = 160  # Enough of a reply to say how a request ended.
-_ENDINGS_SOUGHT = 4  # For the best hits, whose turns are too long to have been read with them.
-_NOT_VOLUNTEERED = ("pasted", "passing")
+# conversation's; those that are read with their neighbours, for a question and for a task; and hits.
+_PROPOSED, _READ, _READ_FOR_A_TASK, _MOST_HITS = 200, 32, 4, 60
+_NEAR_BEST, _NEAR_BEST_FOR_A_TASK = 0.2, 0.5  # Matches below this share of the best score seldom hold the answer.
+_ENDING_CHARS = 240  # Enough of a reply to say how a request ended.
+_BEST = 4  # These hits come with the other half of their exchange, whatever they are.
+_BEFORE_RECENT = 6  # Weak matches that rank above the latest conversations.
+
+
+class Alike(NamedTuple):
+    """How like a query some excerpts are in meaning."""
+
+    positions: Mapping[int, int]
+    """In `likeness`, by row number."""
+    likeness: Likeness
+
+
+FindAlike: TypeAlias = Callable[[str, Shelf, str], Alike | None]
+"""For an owner, the shelf of their excerpts and a query."""
 
 
 class Hit(NamedTuple):
@@ -29,36 +45,59 @@ class Hit(NamedTuple):
     """Excerpts that stay together, such as a request and how it ended."""
 
 
+@dataclass
 class Past:
-    """One search. It is `volunteered` if nobody asked for it, and then it finds only strong matches."""
+    """One search. Unless the past is what the text asks about, it finds less, and only strong matches."""
 
-    def __init__(self, records: MemoryRecords, shelf: Shelf, text: str, now: float, outside: str, volunteered: bool):
-        self._records, self._shelf, self._text = records, shelf, text
-        self._outside, self._volunteered = outside, volunteered
-        self._terms = query_terms(text) | {period.name: 1.0 for period in periods_in(gist(text), day_of(now))}
-        self.changed: set[str] = set()
-        """The ids of the excerpts found that say something which has since been replaced."""
+    records: MemoryRecords
+    shelf: Shelf
+    text: str
+    now: float
+    outside: str
+    """The conversation that is left out."""
+    alike: Alike | None = None
+    interest: Interest | None = None
+    """None if the search was asked for."""
+    changed: set[str] = field(default_factory=set)
+    """The ids of the excerpts found that say something which has since been replaced."""
+    unanswered: set[str] = field(default_factory=set)
 
     def hits(self, replaced: Iterable[MemoryRow] = ()) -> list[Hit]:
         """The best first. `replaced` are facts that are about to be superseded."""
         query, rows = self._candidates()
         by_number = {row.row: row for row in rows}
-        ranked = self._ranked(query, rows) if rows else []
+        ranked, is_strong = self._ranked(query, rows) if rows else ([], False)
         runs = [Hit(score, [by_number[number] for number in run]) for score, run in ranked[:_MOST_HITS]]
-        runs = [hit for hit in runs if hit.score >= runs[0].score * _NEAR_BEST]
-        outdated = [*replaced, *self._records.outdated_in({row.message for hit in runs for row in hit.rows})]
+        near = _NEAR_BEST_FOR_A_TASK if self.interest == "a task" else _NEAR_BEST
+        runs = [hit for hit in runs if hit.score >= runs[0].score * near]
+        outdated = [*replaced, *self.records.outdated_in({row.message for row in rows} if runs else ())]
         by_place, hits = {row.place: row for row in rows}, list[Hit]()
+        unwanted = {row for row in rows if not self._is_wanted(row, query)}
+        # A reply repeats what it answers.
+        answered = {row.message for row in unwanted}
+        unwanted.update(row for row in rows if row.message in answered and voice_of(row) == "assistant")
         for score, run in runs:
-            if kept := [row for row in run if self._adds(row, outdated)]:
-                hits.append(Hit(score, kept + self._ending(kept[-1], by_place, len(hits) < _ENDINGS_SOUGHT)))
-        return hits
+            if kept := [row for row in run if row not in unwanted and self._adds(row, outdated)]:
+                is_best = len(hits) < _BEST
+                asked = by_place.get((kept[0].place or 0) - 1) if is_best and kept[0].role == "reply" else None
+                if asked and voice_of(asked) == "user" and self._adds(asked, outdated):
+                    kept.insert(0, _clipped(asked))
+                ending = [] if kept[-1].message in answered else self._ending(kept[-1], by_place, is_best)
+                hits.append(Hit(score, kept + [row for row in ending if self._adds(row, outdated)]))
+        if is_strong or self.interest not in ("the past", "themself"):
+            return hits
+        lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside)]
+        return hits[:_BEFORE_RECENT] + lately + hits[_BEFORE_RECENT:]
 
     def _candidates(self) -> tuple[Query, list[MemoryRow]]:
         """The excerpts that promise most and their neighbours, in their conversations' order."""
-        records = self._records
-        query, proposed = index.propose(records.connection, self._shelf, self._terms, _PROPOSED)
-        places = records.places_of(proposed, self._outside) if proposed else {}
-        best = list(islice((number for number in proposed if number in places), _READ))
+        records, most = self.records, _READ_FOR_A_TASK if self.interest == "a task" else _READ
+        days = {period.name: 1.0 for period in periods_in(gist(self.text), day_of(self.now))}
+        terms = query_terms(self.text) | days
+        query, proposed = index.propose(records.connection, self.shelf, terms, _PROPOSED, any_word=not self._is_gated)
+        nearest = _nearest(self.alike, most // 2) if self.alike else []
+        places = records.places_of(proposed + nearest, self.outside) if proposed or nearest else {}
+        best = [*islice(filter(places.__contains__, proposed), most), *filter(places.__contains__, nearest)]
         around = {at + step for row in best if (at := places[row]) is not None for step in range(-REACH, REACH + 1)}
         alone = records.by_row(number for number in best if places[number] is None).values()
         excerpts = sorted(records.at_places(around), key=lambda row: row.place or 0)
@@ -66,41 +105,69 @@ class Past:
         messages = {row.message for row in excerpts}
         return query, excerpts + [row for row in alone if row.message not in messages]
 
-    def _ranked(self, query: Query, rows: list[MemoryRow]) -> list[tuple[float, list[int]]]:
+    @property
+    def _is_gated(self) -> bool:
+        return self.interest in ("a subject", "a task")
+
+    def _ranked(self, query: Query, rows: list[MemoryRow]) -> tuple[list[tuple[float, list[int]]], bool]:
         """Scores with their runs of row numbers."""
-        held = index.held(self._records.connection, self._shelf, query, (row.row for row in rows))
-        usual: tuple[dict[str, int], int] = {}, self._shelf.length // self._shelf.entries
+        held = index.held(self.records.connection, self.shelf, query, (row.row for row in rows))
+        usual: tuple[dict[str, int], int] = {}, self.shelf.length // self.shelf.entries
+        positions = self.alike.positions if self.alike else {}
 
         def messages(stretch: Iterator[tuple[int, MemoryRow]]) -> Iterator[Message]:
-            for (_, kind), group in groupby((row for _, row in stretch), lambda row: (row.message, _kind(row))):
+            for (_, kind), group in groupby((row for _, row in stretch), lambda row: (row.message, voice_of(row))):
                 parts = list(group)
-                excerpts = [Excerpt(row.row, *held.get(row.row, usual)) for row in parts]
+                excerpts = [Excerpt(row.row, *held.get(row.row, usual), positions.get(row.row)) for row in parts]
                 yield Message(kind, sum(len(row.text.encode()) for row in parts), excerpts)
 
         stretches = groupby(enumerate(rows), lambda pair: pair[1].place - pair[0] if pair[1].place else pair[1].id)
         listed = [list(messages(stretch)) for _, stretch in stretches]
-        return search_stretches(listed, query, "\n" not in self._text, self._volunteered)
+        likeness = self.alike.likeness if self.alike else None
+        return search_stretches(listed, query, "\n" not in self.text, self._is_gated, likeness)
 
     def _adds(self, row: MemoryRow, outdated: list[MemoryRow]) -> bool:
-        if row.text == self._text.strip() and row.text[-1] in "?？":
+        if row.text == self.text.strip() and row.text[-1] in "?？":
             return False
-        replaced = [words_of(old) for old in outdated if old.message == row.message and words_of(old) in row.text]
+        replaced = [_as_said(old) for old in outdated if old.message == row.message and _as_said(old) in row.text]
         self.changed.update([row.id] if replaced else [])
-        return not self._volunteered or not (row.role in _NOT_VOLUNTEERED or row.text in replaced)
+        return self.interest in (None, "the past") or row.text not in replaced
 
-    def _ending(self, row: MemoryRow, by_place: dict[int | None, MemoryRow], may_seek: bool) -> list[MemoryRow]:
-        """How the turn ended, for a request or the announcement of a call."""
-        if row.role not in ("request", "step") or row.place is None:
+    def _is_wanted(self, row: MemoryRow, query: Query) -> bool:
+        """Other people's words and passing instructions must not pass for the user's standing ones."""
+        if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing"):
+            return True
+        # A sentence about someone else opens by saying who.
+        if row.role == "others" and next(iter(query_terms(row.text)), "") in query.weights:
+            return True
+        return self.interest == "a subject" and row.role != "passing"
+
+    def _ending(self, row: MemoryRow, by_place: dict[int | None, MemoryRow], is_best: bool) -> list[MemoryRow]:
+        """How the turn ended. Only a remark that led to no call, and is not among the best hits, goes without."""
+        if row.place is None or row.role in ("reply", "assistant"):
+            return []
+        following = by_place.get(row.place + 1)
+        is_remark = voice_of(row) == "user" and row.role != "request"
+        if is_remark and not is_best and following and following.role not in ("step", "result"):
             return []
         ending = None
         for place in range(row.place + 1, row.place + REACH + 1):
             if (later := by_place.get(place)) is None or later.turn != row.turn:
                 break
-            ending = later if later.role in ("reply", "result") else ending
-        if may_seek and not (ending and ending.role == "reply"):
-            ending = self._records.ending(row.turn, row.place)
-        return [ending._replace(text=clip(ending.text, _ENDING_CHARS))] if ending else []
+            ending = later if later.role == "reply" else ending
+        if not (ending := ending or self.records.ending(row.turn, row.place)):
+            self.unanswered.add(row.id)
+        return [_clipped(ending)] if ending and ending != row else []
 
 
-def _kind(row: MemoryRow) -> str:
-    return "user" if is_users(row) or row.role == "pasted" else "result" if row.role == "result" else "assistant"
+def _clipped(row: MemoryRow) -> MemoryRow:
+    return row._replace(text=clip(row.text, _ENDING_CHARS))
+
+
+def _as_said(row: MemoryRow) -> str:
+    return row.text if row.role == "entity" else words_of(row)
+
+
+def _nearest(alike: Alike, many: int) -> list[int]:
+    rows = list(alike.positions)
+    return [rows[at] for at in (-alike.likeness.cosines).argsort()[:many]]

@@ -1,5 +1,6 @@
 """How a stored row reads: to the developer as a record, and to the model as a block."""
 
+import re
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -10,6 +11,7 @@ from trimtab.text.dates import day_of, periods_in, spelt
 
 DEVELOPER, MODEL = "developer", "summariser"
 """Sources. That of the user's own words starts with "user,", and that of a tool's is its name."""
+RECORD_ID = re.compile("m[0-9a-f]{10}")
 GIVEN = 2.0
 """The worth of what the developer adds, which outranks all that the user said."""
 
@@ -35,12 +37,21 @@ def slot_of(owner: str, key: str) -> str:
     return digest(owner + key.strip().casefold())
 
 
-def block_key(slot: str) -> str:
-    return f"memory:{slot[:16]}"
+def block_key(slot: str, is_sequel: bool = False) -> str:
+    return f"memory:{slot[:16]}" + "+" * is_sequel
 
 
 def is_users(row: MemoryRow) -> bool:
     return bool(row.conversation) and row.source.startswith("user,")
+
+
+def sequel(at: MemoryRow, key: str, value: str, change: str) -> MemoryRow:
+    return at._replace(kind="fact", key=key, text=f'{value}, then: "{change}"', role="sequel", context=change)
+
+
+def voice_of(row: MemoryRow) -> str:
+    """Of an excerpt: the kind of message that it stands in."""
+    return "user" if is_users(row) or row.role == "pasted" else "result" if row.role == "result" else "assistant"
 
 
 def words_of(row: MemoryRow) -> str:
@@ -59,4 +70,4 @@ def block_of(row: MemoryRow, text: str | None = None, remark: str = "") -> Block
     author = "user" if is_users(row) else row.source.partition(", turn")[0]
     label = f"{spelt(day)}, {author}" if row.conversation else author
     text += f" [{'; '.join(notes)}]" if notes else ""
-    return Block("memory", text, label, block_key(row.slot), origin=row.conversation)
+    return Block("memory", text, label, block_key(row.slot, row.role == "sequel"), origin=row.conversation)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from trimtab.history.transcript import Transcript
 from trimtab.jsonio import compact, digest
 from trimtab.memory.profile import CANDIDATES
-from trimtab.memory.records import MODEL, is_users, slot_of, words_of
+from trimtab.memory.records import MODEL, is_users, sequel, slot_of, words_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, State
 from trimtab.text.terms import find_whole, term_set
@@ -66,7 +66,7 @@ def put(records: MemoryRecords, rows: Sequence[MemoryRow]) -> list[MemoryRow]:
                 added[old.id] = old._replace(state=state)
             else:
                 replaced[state].append(old)
-            if state == "superseded" and row.context and is_users(row):
+            if state == "superseded" and row.context and is_users(row) and row.role != "sequel":
                 row = row._replace(role="update")
         added[row.id] = row
         if row.state == "current":
@@ -94,8 +94,7 @@ def _changed_facts(records: MemoryRecords, rows: Sequence[MemoryRow]) -> Iterato
     for fact in records.worthiest(CANDIDATES):
         for change in changes if fact.kind == "fact" and fact.key not in stated and is_users(fact) else ():
             if change.time >= fact.time and find_whole(change.text.casefold(), _value(fact)) >= 0:
-                text = f'{fact.text}, then: "{change.text}"'
-                yield change._replace(kind="fact", key=fact.key, text=text, worth=max(fact.worth, change.worth))
+                yield sequel(change._replace(worth=max(fact.worth, change.worth)), fact.key, fact.text, change.text)
 
 
 def realign(records: MemoryRecords, conversation: str, transcript: Transcript) -> None:

@@ -38,6 +38,7 @@ _STATEMENTS = (
         WHERE worth > 0 AND state = 'current'""",
     """CREATE INDEX trimtab_memories_time ON trimtab_memories (owner, time, "row")
         WHERE worth > 0 AND state = 'current'""",
+    'CREATE INDEX trimtab_memories_excerpts ON trimtab_memories (owner, "row") WHERE place IS NOT NULL',
     "CREATE INDEX trimtab_memories_outdated ON trimtab_memories (message) WHERE state = 'superseded'",
     "CREATE TABLE trimtab_unread (conversation TEXT NOT NULL PRIMARY KEY, updated {double} NOT NULL)",
     """INSERT INTO trimtab_unread SELECT id, updated FROM trimtab_conversations WHERE "user" <> '' AND calls > 0""",

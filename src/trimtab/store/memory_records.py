@@ -23,7 +23,7 @@ _WANTED: BindParameter[Any] = bindparam("wanted", expanding=True)
 # Spelt as in the partial indexes, or they would not be used.
 _CURRENT, _SUPERSEDED = (_is.state == literal_column(f"'{state}'") for state in ("current", "superseded"))
 _IN_PROFILE = SELECT.where(_OWN, _is.worth > literal_column("0"), _CURRENT).limit(bindparam("limit"))
-_WORTHIEST = _IN_PROFILE.order_by(_is.worth.desc(), _is.row.desc())
+_WORTHIEST = _IN_PROFILE.where(_is.worth >= bindparam("least")).order_by(_is.worth.desc(), _is.row.desc())
 _LATEST = _IN_PROFILE.where(_is.time >= bindparam("since")).order_by(_is.time.desc(), _is.row.desc())
 _BY_ROW = SELECT.where(_is.row.in_(_WANTED))
 _BY_PLACE = SELECT.where(_is.place.in_(_WANTED), _is.state != "withdrawn")
@@ -34,6 +34,9 @@ _BETWEEN = _is.place.between(bindparam("first"), bindparam("last"))
 _LAST_PLACE = select(func.max(_is.place)).where(_BETWEEN)
 _ENDING = SELECT.where(_BETWEEN, _is.turn == bindparam("turn"), _is.role.in_(("reply", "result")))
 _ENDING = _ENDING.where(_is.state != "withdrawn").order_by(_is.place.desc()).limit(1)
+_EXCERPTS = SELECT.where(_OWN, _is.place.is_not(None), _CURRENT, _is.row >= bindparam("first"))
+_EXCERPTS = _EXCERPTS.order_by(_is.row.desc()).limit(bindparam("limit"))
+_DIALOGUE = _EXCERPTS.where(_is.role.in_(("user", "request", "reply")))
 _ADD = insert(memories).returning(_is.id, _is.row)
 
 
@@ -51,12 +54,20 @@ class MemoryRecords:
         """All but excerpts."""
         return self._own(_is.state.in_(states), _is.place.is_(None))
 
-    def worthiest(self, limit: int) -> list[MemoryRow]:
-        return self._read(_WORTHIEST, limit=limit)
+    def worthiest(self, limit: int, least: float = 0.0) -> list[MemoryRow]:
+        return self._read(_WORTHIEST, limit=limit, least=least)
 
     def latest(self, limit: int, since: float = float("-inf")) -> list[MemoryRow]:
         """Of the rows that the profile draws on."""
         return self._read(_LATEST, limit=limit, since=since)
+
+    def excerpts_from(self, row: int, limit: int) -> list[MemoryRow]:
+        """The latest of those from this row number on, in order."""
+        return self._read(_EXCERPTS, first=row, limit=limit)[::-1]
+
+    def latest_dialogue(self, limit: int) -> list[MemoryRow]:
+        """Excerpts of the user's own words and of the starts of replies."""
+        return self._read(_DIALOGUE, first=0, limit=limit)
 
     def current(self, slots: Iterable[str]) -> dict[str, MemoryRow]:
         return {row.slot: row for row in self._each(_CURRENT_IN, slots)}

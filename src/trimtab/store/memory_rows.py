@@ -23,12 +23,15 @@ Role: TypeAlias = Literal[
     "lasting",
     "change",
     "update",
+    # A fact together with a later sentence that changes it. That sentence is its context.
+    "sequel",
     # A field of something that a tool returned.
     "entity",
     # Excerpts of the user's messages.
     "user",
     "request",
     "passing",
+    "others",
     "pasted",
     # Excerpts of the rest: words before a call, the start of a reply, the rest of one, and a call with its result.
     "step",

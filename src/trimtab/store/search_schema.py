@@ -38,10 +38,11 @@ memories = Table(
     # For an excerpt. Neighbours in a conversation have consecutive places.
     Column("place", BigInteger),
     Index("trimtab_memories_owner", "owner", "id"),
-    # These four are partial.
+    # These five are partial.
     Index("trimtab_memories_place", "place"),
     Index("trimtab_memories_worth", "owner", "worth", "row"),
     Index("trimtab_memories_time", "owner", "time", "row"),
+    Index("trimtab_memories_excerpts", "owner", "row"),
     Index("trimtab_memories_outdated", "message"),
 )
 

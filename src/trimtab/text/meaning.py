@@ -22,6 +22,14 @@ class Likeness(NamedTuple):
     def strong(self) -> list[int]:
         return [int(entry) for entry in (self.cosines > self.bar).nonzero()[0]]
 
+    def rearranged(self, sources: Mapping[int, int], entries: int) -> "Likeness":
+        """For another collection, whose entries map to some of these."""
+        import numpy as np
+
+        cosines = np.full(entries, np.nan, np.float32)
+        cosines[list(sources)] = self.cosines[list(sources.values())]
+        return Likeness(cosines, self.bar)
+
     def fused(
         self,
         by_words: Mapping[int, float],

@@ -10,6 +10,7 @@ from trimtab.blocks import Action, Block, Decision, Document
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
+from trimtab.text.interest import Interest
 from trimtab.text.meaning import Meaning
 from trimtab.text.terms import is_chinese
 from trimtab.window.budget import Budget
@@ -35,6 +36,7 @@ class Memories:
     """What the profile has gained since."""
     found: Sequence[Bundle] = ()
     today: str = ""
+    interest: Interest = "a task"
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _AFTER_A_REQUEST = 0.1  # the least that the odds of lasting fall to after a request, which a sentence may only describe
 _AFTER_AN_INTRODUCTION = 8  # a power: even a slight sign of a paste counts against all that follows
 _AFTERTHOUGHT_BYTES = 24  # as short as "Just for today.", which limits the sentence before it
+_CLAUSE_BREAK = re.compile(r"[,，;；:：–—]| - | (?:so|and|but) |[^\x00-\x7f] ")
 _LEAD = re.compile(r".{2,150}?(?:：|:(?= ))(?=.)")
 
 
@@ -34,6 +35,7 @@ class Reading(NamedTuple):
     changes: float
     """As a change to such a statement."""
     is_borrowed: bool
+    is_about_another: bool
     is_passing: bool
 
     @property
@@ -102,6 +104,8 @@ def read(sentences: list[str]) -> list[Reading]:
         rule = shifted(scores.rule * _unless(scores.errand, scores.task, scores.small_talk), form)
         change = shifted(scores.change, _CHANGE_ODDS) * own
         lasting = shifted(scores.lasting, crowded) * _unless(scores.errand) * own**_DOUBT
+        if sentence[-1] in "?？" and not _CLAUSE_BREAK.search(sentence):  # It only asks.
+            lasting, change = shifted(lasting, _UNLIKELY_FORM), shifted(change, _UNLIKELY_FORM)
         if readings and passing > LIKELY and size <= _AFTERTHOUGHT_BYTES:
             limited = readings.pop()
             readings.append(limited._replace(lasting=shifted(limited.lasting, _AFTER_A_REQUEST)))
@@ -112,6 +116,7 @@ def read(sentences: list[str]) -> list[Reading]:
                 lasting=shifted(max(lasting, change), odds),
                 changes=shifted(max(change, scores.amendment * own**_DOUBT), odds),
                 is_borrowed=max(theirs, scores.others, introduced) >= LIKELY,
+                is_about_another=scores.others >= LIKELY > max(scores.pasted, introduced),
                 is_passing=passing > LIKELY,
             )
         )

@@ -90,6 +90,11 @@ class Statement:
         return self.reading.is_borrowed
 
     @property
+    def is_about_another(self) -> bool:
+        """It is borrowed, but the words are the user's own."""
+        return self.reading.is_about_another
+
+    @property
     def is_passing(self) -> bool:
         """It holds this once, for the work in hand, or for a few days."""
         return self.reading.is_passing

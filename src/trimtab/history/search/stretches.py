@@ -6,6 +6,7 @@ from typing import NamedTuple
 from trimtab.blocks import Span
 from trimtab.history.search._words import Words
 from trimtab.history.search.matching import GAP_BYTES, Matcher
+from trimtab.text.meaning import Likeness
 from trimtab.text.ranking import Query
 
 REACH = 5
@@ -19,6 +20,8 @@ class Excerpt(NamedTuple):
     """How often it has each of the query's terms."""
     length: int
     """In terms."""
+    vector: int | None = None
+    """Its position in the likeness."""
 
 
 class Message(NamedTuple):
@@ -29,15 +32,17 @@ class Message(NamedTuple):
 
 
 def search_stretches(
-    stretches: Iterable[Sequence[Message]], query: Query, one_sentence: bool, gated: bool
-) -> list[tuple[float, list[int]]]:
-    """Scores with their runs of entries, the best first. If `gated`, there are none unless a match is strong."""
-    words, entries = Words(), list[int | None]()
+    stretches: Iterable[Sequence[Message]], query: Query, one_sentence: bool, gated: bool, likeness: Likeness | None
+) -> tuple[list[tuple[float, list[int]]], bool]:
+    """Scores with their runs of entries, the best first, and whether any is strong. If `gated`, one must be."""
+    words, entries, vectors = Words(), list[int | None](), dict[int, int]()
     gap = Message("system", GAP_BYTES, [])
     for stretch in stretches:
         for message in (*stretch, gap):
             span = Span(len(words.sizes), 0, 0, 0)
-            for entry, held, length in message.excerpts:
+            for entry, held, length, vector in message.excerpts:
+                if vector is not None:
+                    vectors[len(entries)] = vector
                 words.add_excerpt(span, held, length)
                 entries.append(entry)
             # Empty excerpts keep an exchange from running on into the next stretch.
@@ -45,7 +50,11 @@ def search_stretches(
                 words.add_excerpt(span, (), stretch[-1].excerpts[-1].length)
                 entries.append(None)
             words.end_message(message.kind, message.size, message.kind == "result")
-    matcher = Matcher(words, query, one_sentence, len(words.sizes))
-    runs = (matcher.strong_matches() or ()) if gated else matcher.matches()
+    likeness = likeness and likeness.rearranged(vectors, len(entries))
+    matcher = Matcher(words, query, one_sentence, len(words.sizes), likeness=likeness)
+    strong = matcher.strong_matches()
+    runs = list(strong or ())
+    # Among terse messages the strong matches are a few whole exchanges, and otherwise they are all the matches.
+    runs += matcher.matches() if not gated and (strong is None or isinstance(strong, list)) else ()
     found = ((score, [kept for at in run if (kept := entries[at]) is not None]) for score, run in runs)
-    return [(score, run) for score, run in found if run]
+    return [(score, run) for score, run in found if run], strong is not None

@@ -7,14 +7,15 @@ from functools import reduce
 
 from trimtab.blocks import Block
 from trimtab.window.draft import Bundle, Draft, Order
-from trimtab.window.offers.recall import asks, room_for_a_question
+from trimtab.window.offers.recall import room_for_a_question
 from trimtab.window.sections import PROFILE
 from trimtab.window.view import Fence, Insert, zones_of
 
 _PROFILE_TOKENS = 600  # For the user's statements, with the heading. What the developer adds has the section's share.
 _MOST_ADDED = 1950  # To one request, with the profile that opens it.
-_PASSING_SHARE, _MOST_IN_PASSING = 0.08, 400  # For a turn that asks nothing.
+_PASSING_SHARE, _LEAST_IN_PASSING, _MOST_IN_PASSING = 0.08, 120, 400  # For a task, again with the profile.
 _LABEL_TOKENS = 3
+_A_NOD = 9  # Bytes, as in "Noted." or "好的。". It is no reason to repeat what the profile says.
 _NOTES = re.compile(r" \[[^\[]*\]\Z")  # Ours, after the quoted words.
 
 
@@ -36,20 +37,20 @@ def profile(draft: Draft) -> Insert | None:
 def add_memories(draft: Draft, host: int, room: int) -> None:
     if cap := draft.policy.caps.state:
         room = min(room, cap - zones_of(draft.entries)["state"])
-    request = draft.transcript.live_request()
     # Only the answer to a question is worth a compaction. News that has no room is offered again.
     memories, free = draft.situation.memories, draft.budget.trigger(draft.memo.floor) - draft.tokens
-    share = in_passing = min(max(draft.span * _PASSING_SHARE, 120), _MOST_IN_PASSING, free)
-    if memories.found and request and asks(request.own_words):
-        taken = draft.count(draft.profile.text) if draft.profile and not draft.situation.previous.length else 0
-        share = max(share, min(room_for_a_question(draft), _MOST_ADDED - taken))
+    taken = draft.count(draft.profile.text) if draft.profile and not draft.situation.previous.length else 0
+    share = in_passing = min(max(min(draft.span * _PASSING_SHARE, _MOST_IN_PASSING - taken), _LEAST_IN_PASSING), free)
+    if memories.found and memories.interest != "a task":
+        most = _MOST_ADDED if memories.interest != "a subject" else _MOST_ADDED // 2
+        share = max(share, min(room_for_a_question(draft), most - taken))
     opening = draft.blocks("profile")
     latest = {block.key: block.text for block in (*opening, *draft.blocks("memory"))}
     known = [_NOTES.sub("", block.text) for block in opening]
 
     def is_new(block: Block) -> bool:
         rest = reduce(lambda text, sentence: text.replace(sentence, ""), known, _NOTES.sub("", block.text))
-        return block.text != latest.get(block.key) and bool(rest.strip())
+        return block.text != latest.get(block.key) and len(rest.strip().encode()) > (_A_NOD if block.origin else 0)
 
     news, found = ([b for b in each if any(map(is_new, b.values()))] for each in (memories.news, memories.found))
     offers = _admitted(draft, "memory", news, in_passing) + found if news else found

@@ -57,7 +57,7 @@ def recall(draft: Draft, room: int) -> None:
 
     # What stood beside an identifier is as wanted as the identifier, where the user names it.
     share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named and by_user else 1)
-    if worded and by_user and asks(words):
+    if worded and by_user and _asks(words):
         share = max(room_for_a_question(draft), share)
     room, maker = min(room, int(share)), _Offers(draft, sight, step)
     offers = [
@@ -85,7 +85,7 @@ def _edited_lines(draft: Draft, sight: Sight, step: list[Source], score: float) 
                 yield passage.offer(unit.start, unit.end, score)
 
 
-def asks(words: str) -> bool:
+def _asks(words: str) -> bool:
     """It has a question mark, or is one sentence, as a request for something is. Each sentence is a line."""
     return "?" in words or "？" in words or "\n" not in words
 

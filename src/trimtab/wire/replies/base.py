@@ -64,7 +64,8 @@ class Reply(ABC):
 
     def outcome(self) -> Outcome:
         calls = [(call.name, call.pieces.getvalue() or call.opened_with) for call in self.calls.values()]
-        return with_failure(finish(self.usage, join_reply(self.text.getvalue(), calls), self.stop), self.failure)
+        outcome = finish(self.usage, join_reply(self.text.getvalue(), calls), self.stop)
+        return with_failure(replace(outcome, has_calls=True) if calls else outcome, self.failure)
 
     def add_text(self, piece: Any) -> None:
         self._write(self.text, piece)

@@ -1,0 +1,35 @@
+"""What the grammar of a request says about how much of the past it wants."""
+
+import re
+from typing import Literal, TypeAlias
+
+from trimtab.text.queries import gist
+
+Interest: TypeAlias = Literal["the past", "themself", "a subject", "a task"]
+
+# Past tenses, and the adverbs that presuppose an earlier time.
+_PAST = re.compile(
+    r"\b(?:(?:did|was|were|had)(?:n'?t)?(?! wondering| hoping)"
+    r"|(?:have|has)(?:n'?t)? (?:i|we|you|it|they|my|our|the|that)"
+    r"|(?:you|we) (?:\w+[^e\W]ed|said|told|gave|found|sent|made|wrote)|happened|ago|yesterday|last|previous(?:ly)?"
+    r"|earlier|again|still|yet|already|same|usual|remind|remember|recall)\b"
+    r"|[之以]前|上[次回周个]|昨天|前天|当时|那[天次]|来着|记得|已经|后来|最后|再[发说给来]|还是上|[了过][吗没么?？]|[^不通经]过的|的那",
+    re.IGNORECASE,
+)
+_SELF = re.compile(r"\b(?:i|my|our|we|mine)\b|(?<![帮给诉])[我咱]", re.IGNORECASE)
+_ADVICE = re.compile(
+    r"\bhow (?:do|can|should|would) (?:i|we)\b|\b(?:can|should) (?:i|we)\b|怎么|如何|应?该", re.IGNORECASE
+)
+_QUESTION = re.compile(r"[?？]|[吗呢]。?$|什么|多少|哪|怎么")
+_SHORT_BYTES = 120  # A longer message gives its own context.
+
+
+def interest_of(words: str) -> Interest:
+    """`words` has one sentence a line. All but "a task" are questions, or requests that refer to an earlier time."""
+    sentences = gist(words).splitlines()
+    questions = [sentence for sentence in sentences if _QUESTION.search(sentence)]
+    if any(map(_PAST.search, sentences if len(sentences) == 1 else questions)):
+        return "the past"
+    if not questions or len(words.encode(errors="replace")) > _SHORT_BYTES:
+        return "a task"
+    return "themself" if _SELF.search(words) and not _ADVICE.search(words) else "a subject"
