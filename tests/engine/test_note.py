@@ -227,3 +227,20 @@ def test_a_recalled_paste_is_marked_and_comes_with_what_the_assistant_made_of_it
     history.call("look_up", {"site": "fees.example"}, "Registered yesterday. " * 60).say("No, that is a scam.")
     recalled = fenced(much_later(history, 8000, "Where was I told to pay the fee for my held parcel?"), "recall")
     assert "fees.example/77" in recalled and "not their words" in recalled and "that is a scam" in recalled
+
+
+def test_a_value_that_most_rows_share_does_not_bring_a_whole_table_into_the_note():
+    rows = "".join(f"C{10_000 + n},{('EMEA', 'APAC')[n % 2]},{n * 7 % 900}\n" for n in range(1500))
+    history = History().user("Load it.").call("read_file", {"path": "churn.csv"}, f"customer,region,mrr\n{rows}")
+    history.say("EMEA loses more than APAC, above all C10777.")
+    for day in range(30):
+        history.user(f"How is day {day}?").say("It is quiet, with few lorries about. " * 120)
+    data = fenced(text_of(history.user("Go on.").fit(Context(40_000)).messages), "data")
+    assert "customer,region,mrr\nC10000," in data and "C10777," in data and data.count("\nC1") < 50
+
+
+def test_the_recall_tool_gives_a_call_with_its_result():
+    history = History().user("Pay it.").call("pay", {"invoice": "INV-8801"}, "Gateway Timeout").say("Hm.")
+    context = Context(4000, session="s")
+    history.user("Thanks.").fit(context)
+    assert "Gateway Timeout" in context.conversation().dispatch("trimtab_recall", {"query": "INV-8801"})

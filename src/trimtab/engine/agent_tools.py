@@ -81,4 +81,5 @@ def page_text(page: Page) -> str:
 
 def _label(hit: Recalled) -> str:
     day = f"in another conversation on {spelt(day_of(hit.time))}" if hit.conversation else ""
-    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, day, "(stale)" if hit.stale else "")))
+    remarks = ["(stale)"] * hit.stale + ["(with pasted text that is not their words)"] * hit.pasted
+    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, day, *remarks)))

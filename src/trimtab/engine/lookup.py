@@ -6,10 +6,11 @@ from itertools import islice
 
 from trimtab.errors import InputError
 from trimtab.history.archive import Archive
-from trimtab.history.authors import voices
-from trimtab.history.search.index import Passage
+from trimtab.history.authors import has_paste, voices
+from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source, Transcript
+from trimtab.history.turns import result_of
 from trimtab.intake.counting import Count
 from trimtab.memory.long_term import Memory
 from trimtab.memory.records import voice_of
@@ -36,6 +37,8 @@ class Recalled:
     score: float
     conversation: str = ""
     """The id of the user's other conversation that it is from. Empty for this one."""
+    pasted: bool = False
+    """It holds text that the user pasted, which is not their own words."""
 
     def __str__(self) -> str:
         return self.text
@@ -81,6 +84,7 @@ def search(
             break
         # A harness's instructions are in view, and its reminders have passed. Only a quotation finds them.
         spans = [(p.source, p.start, p.end) for p in run if score >= _LITERAL_BONUS or not _is_the_harnesses(p)]
+        spans = [placed for span in spans for placed in (span, *_outcome(transcript, span[0]))]
         for needed in dict.fromkeys(offer for passage in run for offer in quoter.passage(passage).needs):
             if span := needed.make().span:
                 spans.append((transcript[span.seq].sources[span.part], span.start, span.end))
@@ -89,9 +93,23 @@ def search(
             if not any(text in known for handle, known in found if handle == source.handle):
                 stale = not holds(source, start, end)
                 found[source.handle, text] = Recalled(
-                    text, source.handle, source.kind, source.tool, record.time, record.turn, stale, score
+                    text,
+                    source.handle,
+                    source.kind,
+                    source.tool,
+                    record.time,
+                    record.turn,
+                    stale,
+                    score,
+                    has_paste(source, start, end),
                 )
     return list(found.values())
+
+
+def _outcome(transcript: Transcript, source: Source) -> list[tuple[Source, int, int]]:
+    """For a call, the start of its result."""
+    result = result_of(transcript, source) if source.kind == "call" else None
+    return [(result, passage.start, passage.end) for passage in passages_of(result)[:1]] if result else []
 
 
 def _is_the_harnesses(passage: Passage) -> bool:

@@ -17,6 +17,7 @@ __all__ = [
     "Purpose",
     "Voice",
     "Voiced",
+    "has_paste",
     "is_mostly_quoted",
     "message_voices",
     "own_sentences",
@@ -31,6 +32,12 @@ _QUOTATION = re.compile(r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|�
 def voices(source: "Source") -> tuple[Voiced, ...]:
     """The spans of a source in order. Together they hold every word of it."""
     return source.derived(_voices)
+
+
+def has_paste(source: "Source", start: int, end: int) -> bool:
+    """Whether this part of a user's message holds words of a third party."""
+    spans = voices(source) if source.kind == "user" else ()
+    return any(span.voice == "third party" and span.start < end and start < span.end for span in spans)
 
 
 def message_voices(text: str) -> tuple[Voiced, ...]:

@@ -69,7 +69,10 @@ class Passage:
     def offer(self, start: int, end: int, score: float) -> Offer:
         scene, first, last, text = self._scene, self.line_at(start), self.line_at(end - 1), self.text[start:end]
         label = f"{scene.transcript[self._file.last_use].handle} {self._file.name}"
-        span = Span(first.source.seq, first.source.part, first.start, first.end)
+        # Lines without numbers come from one source, and are placed by where they stand in it.
+        span = Span(
+            first.source.seq, first.source.part, first.start, first.end if first.number else max(first.end, last.end)
+        )
         numbers = (first.number, last.number) if first.number and last.number else (0, 0)
         block = partial(Block, "file", text, label, span=span, lines=numbers)
         return Offer(block, scene.count(text) + _MARK_TOKENS, score, (), self._file, LABEL_TOKENS + len(label) // 3)

@@ -7,7 +7,7 @@ from functools import partial
 
 from trimtab.blocks import Block, Offer, Span
 from trimtab.history.archive import Archive
-from trimtab.history.authors import Voiced, voices
+from trimtab.history.authors import has_paste
 from trimtab.history.rules import Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
@@ -96,7 +96,7 @@ class Quoter:
 
     def _answer_to_paste(self, passage: Passage) -> list[Passage]:
         """The start of what the assistant made of pasted text, such as that it is a scam."""
-        if not any(span.start < passage.end and passage.start < span.end for span in _pastes(passage.source)):
+        if not has_paste(passage.source, passage.start, passage.end):
             return []
         reply = turn_at(self._archive.transcript, passage.source.seq).reply
         opening = [part for part in passages_of(reply) if part.start < _ANSWER_CHARS] if reply else []
@@ -123,15 +123,11 @@ class Quoter:
             return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
             said = self._archive.rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
-            who = "user, with pasted text that is not their words" if _pastes(source) else "user"
+            who = "user, with pasted text that is not their words" if has_paste(source, 0, len(source.text)) else "user"
             return who + remarks(
                 [statement for statement in said if statement.source is source], self._archive.transcript
             )
         return source.kind
-
-
-def _pastes(source: Source) -> list[Voiced]:
-    return [span for span in voices(source) if span.voice == "third party"] if source.kind == "user" else []
 
 
 def _table_headers(source: Source) -> list[Passage]:

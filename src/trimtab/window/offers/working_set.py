@@ -1,6 +1,7 @@
 """The working set: the present text of what is in use, in whole functions, rows and objects."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -8,7 +9,7 @@ from heapq import nlargest
 from itertools import count, groupby
 from typing import NamedTuple
 
-from trimtab.blocks import Block, Offer
+from trimtab.blocks import Block, Offer, Span
 from trimtab.history.actions import action_of, essentials
 from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
@@ -143,9 +144,10 @@ def _without_idle_rows(scene: Scene, parts: list[Part]) -> list[Part]:
     parts = [part for part in parts if part.unit[:2] not in headers]
     if sum(part.unit.is_row for part in parts) <= _ROWS_OF_A_KIND:
         return parts
-    return [
-        part for at, part in enumerate(parts) if not (at and part.unit.is_row and scene.used.isdisjoint(part.names))
-    ]
+    # A value that many rows share, such as a region, names none of them.
+    uses = Counter(name for part in parts for name in scene.used.intersection(part.names))
+    named = {name for name, rows in uses.items() if rows <= _ROWS_OF_A_KIND}
+    return [part for at, part in enumerate(parts) if not (at and part.unit.is_row and named.isdisjoint(part.names))]
 
 
 def _nearness(scene: Scene, seq: int) -> float:
@@ -295,6 +297,10 @@ def _lines(block: Block) -> tuple[int, int]:
     return block.lines[0], -block.lines[1]
 
 
+def _adjoins(before: Span | None, after: Span | None) -> bool:
+    return bool(before and after and before[:2] == after[:2] and 0 <= after.start - before.end <= 1)
+
+
 def _marked(blocks: list[Block]) -> Iterator[Block]:
     """A file's parts, with the line number wherever the text does not run straight on."""
     previous = None
@@ -302,7 +308,7 @@ def _marked(blocks: list[Block]) -> Iterator[Block]:
         first, last = block.lines
         if previous and last <= previous.lines[1] and block.text in previous.text:
             continue
-        runs_on = previous and first and first - previous.lines[1] in (0, 1)
+        runs_on = previous and (first - previous.lines[1] in (0, 1) if first else _adjoins(previous.span, block.span))
         mark = "" if runs_on else f"[line {first}]\n" if first else "[…]\n"
         yield replace(block, text=mark + block.text)
         previous = block
