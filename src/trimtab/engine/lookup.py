@@ -101,7 +101,7 @@ def search(
                     record.turn,
                     stale,
                     score,
-                    has_paste(source, start, end),
+                    pasted=has_paste(source, start, end),
                 )
     return list(found.values())
 
