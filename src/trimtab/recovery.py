@@ -45,8 +45,9 @@ class Recovery:
         self.context, self.observe, self.on_error = context, observe, on_error
         context.attach_client()
         self.serve_tools = (serve_tools or context.policy.tools_on_demand) and not observe
-        self.sums_usage = True
-        """Whether a reply's usage includes that of the calls in which our tools were served."""
+        self.for_agent = False
+        """The client is a coding agent. It takes a reply's usage for the size of its context, and a request of its
+        without tools is for a title or a summary, or goes to a model that takes none."""
         self.counts: Counter[str] = Counter()
         self._workers = Workers("trimtab-call")
         self._lock = threading.RLock()

@@ -38,7 +38,9 @@ def is_served(recovery: Recovery, body: Json, wire_name: str) -> bool:
     """What cannot be read passes through, as does a history that the provider holds unless we may have added to it."""
     if recovery.serve_tools and (splice := SPLICES[wire_name]).can_serve(body):
         with suppress(InputError):
-            request = wire_named(wire_name).parse(body)
+            request = (wire := wire_named(wire_name)).parse(body)
+            if recovery.for_agent and not (request.tools or any(wire.read(raw).defines for raw in request.lead)):
+                return False
             if request.remote:
                 return isinstance(body.get(splice.previous_key), str)
             return bool(request.history) and all(isinstance(tool, dict) for tool in request.tools or ())
@@ -64,7 +66,7 @@ class Serving:
         self._wire = wire = wire_named(options.get("wire", "chat"))
         request = wire.parse(body)
         self._splice = SPLICES[wire.name](body, () if request.remote else TOOL_NAMES)
-        self._splice.sums_usage = recovery.sums_usage
+        self._splice.sums_usage = not recovery.for_agent
         self._stream = SplicedStream(self._splice)
         self._body = body if request.remote else {**body, "tools": _with_our_tools(wire, request.tools or [])}
         self._messages, self._steps = request.lead + request.history, list[Json]()

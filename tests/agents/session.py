@@ -77,7 +77,8 @@ def pi(home, url):
 
 def qwen(home, url):
     settings = {"security": {"auth": {"selectedType": "openai"}}, "privacy": {"usageStatisticsEnabled": False}}
-    write(home / ".qwen/settings.json", settings)
+    # On a busy machine, its pseudo-terminal loses the output of a quick command.
+    write(home / ".qwen/settings.json", settings | {"tools": {"shell": {"enableInteractiveShell": False}}})
     variables = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "qwen3-coder-plus"}
     return "52k", variables, ["--yolo"], ["--continue"]
 
@@ -138,8 +139,10 @@ def main(agent, folder):
             if agent in COMPACTING and ("refuse",) in steps:
                 prompt, options, model.steps = COMPACTING[agent]
                 more = [*options, *more]
+            # opencode puts an argument that has spaces in quotation marks, and a quotation is no lasting rule.
+            words = prompt.split() if agent == "opencode" else [prompt]
             ended = subprocess.run(
-                [*command, *more, *([] if typed else [prompt])],
+                [*command, *more, *([] if typed else words)],
                 input=prompt if typed else "",
                 env=variables,
                 cwd=project,

@@ -65,8 +65,7 @@ def run(
     with Context(
         window, store=store or default_store(), policy=policy, tokenizer=tokenizer, summarizer=same
     ) as context:
-        # aider sends no tools, and its model may not take any. The agents size their context by a reply's usage.
-        make_app = partial(App, context=context, serve_tools=recall and agent != "aider", sums_usage=False)
+        make_app = partial(App, context=context, serve_tools=recall, for_agent=True)
         router = Router(make_app, project if memory else None, f"{agent}:{project}")
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, serving(router, token) as address:
             launch = Launch(list(arguments or ()), _environment(), address, token, Path(scratch))

@@ -45,10 +45,10 @@ class App:
         observe: bool = False,
         on_error: str = "pass",
         serve_tools: bool = False,
-        sums_usage: bool = True,
+        for_agent: bool = False,
     ) -> None:
         self._recovery = Recovery(context, observe=observe, on_error=on_error, serve_tools=serve_tools)
-        self._recovery.sums_usage = sums_usage
+        self._recovery.for_agent = for_agent
         self._gateway = Gateway(self._recovery, Upstream(upstream, upstream_key), model)
         self._api = create_api(self._gateway, lambda api: self.running())
         self._stop_exporting = start_exporting()
