@@ -226,7 +226,8 @@ def fit(examples: list[Example], classes: WordClasses) -> tuple[DictVectorizer, 
 
 def write_weights(examples: list[Example], classes: WordClasses) -> None:
     vectorizer, weights, bias = fit(examples, classes)
-    rows = {name: row.tolist() for name, row in zip(vectorizer.feature_names_, weights, strict=True) if row.any()}
+    named = zip(vectorizer.feature_names_, weights, strict=True)
+    rows = {name: " ".join(map(str, row)) for name, row in named if row.any()}
     model = {"bias": bias.tolist(), "classes": classes, "weights": rows}
     WEIGHTS_FILE.write_text(json.dumps(model, ensure_ascii=False, separators=(",", ":")) + "\n", encoding="utf-8")
     print(f"{len(examples)} sentences, {len(rows)} features, {WEIGHTS_FILE.stat().st_size // 1000} kB")

@@ -116,7 +116,8 @@ class Branch:
         if not call.manifest.observed:
             spellings = enumerate(zip(history, call.digests(), strict=True))
             branch.respelled = {seq: now.arrival for seq, (now, (body, _)) in spellings if now.arrival.body != body}
-        branch.view, branch.routed, branch.logged_envelope = call.view(branch.editor), call.routed, call.envelope()
+        branch.view = call.view(branch.editor, donor.view.entries if donor else ())
+        branch.routed, branch.logged_envelope = call.routed, call.envelope()
         branch.number, branch.root = call.number, call.ancestry[0].number
         branch.logged, branch.logged_length = branch.view.entries, call.length
         # The process that logged the call may have stopped before it wrote to memory.

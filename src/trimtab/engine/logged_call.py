@@ -1,6 +1,8 @@
 """A logged call, rebuilt from its manifest and those of its ancestors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 from trimtab.engine.envelope import Envelope
@@ -15,6 +17,7 @@ from trimtab.window.view import UNEDITED, Entry, EntryForm, View
 from trimtab.wire import wire_named
 
 _FIRST_READ = 4  # Manifests. Most readers stop at the last compaction, so later batches double.
+_FORM = attrgetter("seq", "step", "body", "patch", "before", "after")
 
 
 def restore(form: EntryForm, raw: Json, editor: Editor) -> Entry:
@@ -23,6 +26,10 @@ def restore(form: EntryForm, raw: Json, editor: Editor) -> Entry:
     entry = editor.build(form.seq, form.step, form.body, keep(raw).value, patch, form.before, form.after)
     assert entry, "an entry that was sent is not empty"
     return entry
+
+
+def _is_same(pair: tuple[Entry, EntryForm]) -> bool:
+    return _FORM(pair[0]) == _FORM(pair[1])
 
 
 class LoggedCall:
@@ -82,9 +89,12 @@ class LoggedCall:
         inherited = self._log.manifests(self.conversation.id, [1])[1].times if self.conversation.forked_at else ()
         return [*inherited, *arrived[len(inherited) :]]
 
-    def view(self, editor: Editor) -> View:
-        raws = self._bodies([entry.body for entry in self.entries])
-        return View([restore(*pair, editor) for pair in zip(self.entries, raws, strict=True)], self.length, self.memo)
+    def view(self, editor: Editor, known: Iterable[Entry] = ()) -> View:
+        """`known` entries are used where they are the same, which saves reading and counting them."""
+        same = [entry for entry, _ in takewhile(_is_same, zip(known, self.entries, strict=False))]
+        forms = self.entries[len(same) :]
+        restored = (restore(*pair, editor) for pair in zip(forms, self._bodies([f.body for f in forms]), strict=True))
+        return View([*same, *restored], self.length, self.memo)
 
     def envelope(self) -> Envelope:
         (index,) = self._bodies([self.manifest.envelope])

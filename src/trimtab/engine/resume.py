@@ -180,6 +180,13 @@ class Resumer:
         if donor and row.owner.session and donor.root == call.ancestry[0].number:
             may_take = may_take or self._cache.take(row.id, donor.root) is donor
         branch = Branch.load(self._config, call, None if match.fed_back else history[: match.length], donor, may_take)
+        # An edit leaves the donor behind, so its work is of more use here.
+        if donor and donor.archive is not branch.archive and match.length * 2 > len(donor.transcript):
+            if may_take:
+                branch.archive.take_over(donor.archive)
+            elif held := self._cache.take(donor.row.id, donor.root):
+                branch.archive.take_over(held.archive)
+                self._cache.put(held)
         echoed = LoggedCall(log, row, match.number, calls).entries if match.fed_back else None
         seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
         branch.respell({seq: received.arrival for seq, received in zip(seqs, history, strict=False)})

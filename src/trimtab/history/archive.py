@@ -1,11 +1,14 @@
 """Everything that is derived from a transcript, each part brought up to date only when it is asked for."""
 
+from itertools import takewhile
+from operator import is_
+
 from trimtab.history.fields import FieldUse
 from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
 from trimtab.history.rules import Rules
-from trimtab.history.search.index import Index
+from trimtab.history.search.index import Index, Mentioned
 from trimtab.history.transcript import Transcript
 
 
@@ -19,6 +22,19 @@ class Archive:
         self._lessons = Lessons(transcript)
         self._rules = Rules(transcript)
         self._fields, self._fields_read = FieldUse(), 0
+
+    def take_over(self, other: "Archive") -> None:
+        """Take what another branch has worked out and that holds here too. The other works it out again if need be."""
+        mine, theirs = self.transcript, other.transcript
+        shared = sum(takewhile(bool, map(is_, mine.records, theirs.records)))
+        if other._freshness.move_to(mine, shared):
+            self._freshness, other._freshness = other._freshness, Freshness(theirs)
+        if other._lessons.move_to(mine, shared):
+            self._lessons, other._lessons = other._lessons, Lessons(theirs)
+        if other._rules.move_to(mine, shared):
+            self._rules, other._rules = other._rules, Rules(theirs)
+        if other.index.mentioned.move_to(mine, shared):
+            self.index.mentioned, other.index.mentioned = other.index.mentioned, Mentioned(theirs)
 
     @property
     def freshness(self) -> Freshness:

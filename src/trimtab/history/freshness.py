@@ -7,7 +7,7 @@ from trimtab.history.actions import action_of
 from trimtab.history.authors import voices
 from trimtab.history.files import File, Files
 from trimtab.history.outcomes import ending_of, may_change
-from trimtab.history.transcript import Source, Transcript
+from trimtab.history.transcript import Reader, Source, Transcript
 from trimtab.jsonio import canonical
 from trimtab.policy import names_tool
 from trimtab.text.identifiers import numbers
@@ -29,9 +29,9 @@ class Fate(NamedTuple):
     by: Source
 
 
-class Freshness:
+class Freshness(Reader):
     def __init__(self, transcript: Transcript) -> None:
-        self._transcript, self._read = transcript, 0
+        super().__init__(transcript)
         self.fates: dict[Source, Fate] = {}
         self.files = Files()
         self._invalidated = [name for tool in transcript.policy.tools.values() for name in tool.invalidates]

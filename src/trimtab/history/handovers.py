@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from trimtab.history.authors import message_voices
+from trimtab.history.authors import harness_spans
 from trimtab.messages import Message
 
 _OPENING = 200
@@ -28,7 +28,7 @@ def handover_in(messages: Iterable[Message]) -> Handover | None:
             return Handover(at, 0, "")
         if message.calls:
             break
-        for span in message_voices(message.text) if message.role == "user" else ():
+        for span in harness_spans(message.text) if message.role == "user" else ():
             if span.purpose == "summary":
                 said = message.text[span.start : span.end]
                 # Some harnesses make up a question, and give the summary as the assistant's answer.
@@ -45,4 +45,4 @@ def asks_for_summary(message: Message) -> bool:
 
 def is_attachment(message: Message) -> bool:
     """Whether it only holds files that the harness sends as they are now."""
-    return message.role == "user" and any(span.purpose == "attached" for span in message_voices(message.text))
+    return message.role == "user" and any(span.purpose == "attached" for span in harness_spans(message.text))

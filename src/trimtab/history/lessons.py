@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trimtab.history.actions import name_words
 from trimtab.history.outcomes import ending_of, may_change, slip_in
-from trimtab.history.transcript import Source, Transcript
+from trimtab.history.transcript import Reader, Source, Transcript
 from trimtab.jsonio import compact, mend
 from trimtab.text.passages import clip
 from trimtab.text.terms import is_chinese, term_set
@@ -23,9 +23,9 @@ class Lesson(NamedTuple):
     text: str
 
 
-class Lessons:
+class Lessons(Reader):
     def __init__(self, transcript: Transcript) -> None:
-        self._transcript, self._read = transcript, 0
+        super().__init__(transcript)
         self._open: list[Source] = []
         self.by_source: dict[Source, Lesson] = {}
         """Each lesson under its bad call and under that call's result."""

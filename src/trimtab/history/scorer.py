@@ -6,9 +6,10 @@ The weights come from `training/train.py`, which shares `features` with this mod
 import json
 import math
 import re
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations, pairwise
 from pathlib import Path
+from struct import Struct
 from typing import NamedTuple
 
 WEIGHTS_FILE = Path(__file__).with_name("scorer_weights.json")
@@ -57,15 +58,36 @@ class Scores(NamedTuple):
 class _Model(NamedTuple):
     bias: list[int]
     classes: WordClasses
-    weights: dict[str, list[int]]
+    weights: dict[str, str]
+    """Each feature's weights, with spaces between. As text they load several times faster than as lists."""
+
+
+class _Packed(dict[str, int]):
+    """A feature's weights in one integer, a lane for each, so that one addition sums them all."""
+
+    def __missing__(self, feature: str) -> int:
+        weights = map(int, _model().weights[feature].split())
+        packed = self[feature] = sum(weight << lane * _LANE_BITS for lane, weight in enumerate(weights))
+        return packed
+
+
+_packed = _Packed()
+_LANE_BITS, _LANES = 32, Struct(f"<{len(Scores._fields)}I")
+_ZERO = 1 << _LANE_BITS - 1  # Each lane starts half full, so that a negative sum borrows nothing from the next.
+_ZEROS = int.from_bytes(_LANES.pack(*[_ZERO] * len(Scores._fields)), "little")
 
 
 def score(sentence: str) -> Scores:
     """Score one sentence of a user's message."""
+    return _score(sentence[:_LONGEST])
+
+
+@lru_cache(maxsize=256)  # A new sentence is scored for its author, and then for what it does.
+def _score(sentence: str) -> Scores:
     model = _model()
     found = features(sentence, model.classes)
-    rows = filter(None, map(model.weights.get, found))
-    totals = map(sum, zip([0] * len(model.bias), *rows, strict=True))
+    packed = sum(map(_packed.__getitem__, filter(model.weights.__contains__, found)), _ZEROS)
+    totals = [lane - _ZERO for lane in _LANES.unpack(packed.to_bytes(_LANES.size, "little"))]
     value = feature_value(len(found))
     logits = ((bias + total * value) / WEIGHT_SCALE for bias, total in zip(model.bias, totals, strict=True))
     return Scores(*[1 / (1 + math.exp(-logit)) for logit in logits])

@@ -235,3 +235,21 @@ class Transcript:
     def live_request(self) -> Source | None:
         """The latest user message."""
         return self[self.requests[-1]].prose if self.requests else None
+
+
+class Reader:
+    """Works something out from a transcript, reading each message once."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript, self._read = transcript, 0
+
+    def move_to(self, other: Transcript, shared: int) -> bool:
+        """Go on with a transcript that starts with `shared` of the same messages, if what followed can be unread."""
+        if not self._unread(self._transcript.records[shared : self._read]):
+            return False
+        self._transcript, self._read = other, min(self._read, shared)
+        return True
+
+    def _unread(self, records: list[Record]) -> bool:
+        """A reader of results has taken nothing from other messages."""
+        return not any(record.message.results for record in records)

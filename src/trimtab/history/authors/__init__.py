@@ -17,6 +17,7 @@ __all__ = [
     "Purpose",
     "Voice",
     "Voiced",
+    "harness_spans",
     "has_paste",
     "is_mostly_quoted",
     "message_voices",
@@ -46,6 +47,12 @@ def message_voices(text: str) -> tuple[Voiced, ...]:
     found = [span for span in parts if span.voice != "user"]
     found += (Voiced(*line, "user") for line in typed_lines(text, [span[:2] for span in parts if span.voice == "user"]))
     return _whole(text, sorted(found), "third party")
+
+
+def harness_spans(text: str) -> list[Voiced]:
+    """Those of `message_voices` that are the harness's. Telling the user's words from a paste costs far more."""
+    found = sorted(span for span in unwrapped(text) if span.voice == "harness")
+    return [span for span in _whole(text, found, "user") if span.voice == "harness"] if found else []
 
 
 def own_sentences(text: str) -> list[Span]:

@@ -1,19 +1,20 @@
 """All that the user has said on one branch: the rules, and where each task began."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
-from trimtab.history.rules.corrections import Corrections
+from trimtab.history.rules.corrections import Corrections, Unlinked
 from trimtab.history.rules.referents import referent
 from trimtab.history.rules.statements import Statement, statements_of
-from trimtab.history.transcript import Source, Transcript
+from trimtab.history.transcript import Reader, Record, Source, Transcript
 from trimtab.text.terms import term_set
 
 _OUTLIVES_ITS_TASK = 0.8  # reach is a guess, so a rule this clear stays unless it limits itself
+_MOST_TAKEN_BACK = 8  # messages: users edit their last few, and an older edit has all read again
 
 
-class Rules:
+class Rules(Reader):
     def __init__(self, transcript: Transcript) -> None:
-        self._transcript, self._read = transcript, 0
+        super().__init__(transcript)
         self.all: list[Statement] = []
         """Every sentence of the user's, rule or not."""
         self.by_turn: dict[int, list[Statement]] = defaultdict(list)
@@ -23,6 +24,9 @@ class Rules:
         self._rules: dict[str, Statement] = {}
         self._lapsing: list[Statement] = []
         self._corrections = Corrections()
+        self._latest: deque[tuple[list[Statement], dict[str, Statement], list[Statement], Unlinked]]
+        """The last messages, each with how things stood before it."""
+        self._latest = deque(maxlen=_MOST_TAKEN_BACK)
 
     def catch_up(self) -> None:
         for record in self._transcript.records[self._read :]:
@@ -57,12 +61,25 @@ class Rules:
         """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
         return self._corrections.outdated_in(text, turn)
 
+    def _unread(self, records: list[Record]) -> bool:
+        spoken = {statement.source for record in records for statement in self.said_in(record.seq)}
+        if len(spoken) > len(self._latest):
+            return False
+        for _ in spoken:
+            said, self._rules, self._lapsing, linked = self._latest.pop()
+            self._corrections.unlink(said, linked)
+            seq, turn = said[0].source.seq, said[0].turn
+            del self.all[-len(said) :], self.by_turn[turn][-len(said) :], self._by_message[seq][-len(said) :]
+            self.task_starts = [start for start in self.task_starts if start != seq]
+        return True
+
     def _add(self, source: Source, said: list[Statement]) -> None:
+        rules, lapsing = self._rules.copy(), self._lapsing.copy()
         if source.kind == "user":
             if opens_task := self._opens_task(said, source):
                 self.task_starts.append(source.seq)
             self._lapse(opens_task)
-        self._corrections.link(said)
+        self._latest.append((said, rules, lapsing, self._corrections.link(said)))
         for statement in said:
             statement.referent = referent(statement, statement is said[0], self._transcript)
             if statement.is_rule:

@@ -1,6 +1,7 @@
 """Which of the user's sentences corrects which."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from trimtab.history.rules.statements import RULE_WORTH, Statement
 from trimtab.history.scorer import LIKELY
@@ -14,6 +15,15 @@ _TELLING = 0.5  # shared words make a subject if they weigh as much as one word 
 _BRIEF_TERMS = 6
 
 
+class Unlinked(NamedTuple):
+    """How things stood before a message was linked."""
+
+    by_fact: dict[str, tuple[str, Statement]]
+    last_change: int
+    changed: list[tuple[Statement, tuple[Statement, ...], Statement | None, int | None]]
+    """The sentences that it changed, each with the links that it had."""
+
+
 class Corrections:
     def __init__(self) -> None:
         self._all: list[Statement] = []
@@ -21,9 +31,11 @@ class Corrections:
         self._by_fact: dict[str, tuple[str, Statement]] = {}
         self._last_change = -1
         """The last turn that corrected or restated an earlier sentence."""
+        self._before = Unlinked({}, -1, [])
 
-    def link(self, message: list[Statement]) -> None:
+    def link(self, message: list[Statement]) -> Unlinked:
         """Tie a message's sentences to each other, and to the earlier ones that they change."""
+        self._before = Unlinked(self._by_fact.copy(), self._last_change, [])
         for index, statement in enumerate(message):
             self._link_to_earlier(statement)
             if statement.one_off or statement.is_correction:
@@ -35,6 +47,17 @@ class Corrections:
             self._all.append(statement)
             for term in statement.terms:
                 self._by_term[term].append(statement)
+        return self._before
+
+    def unlink(self, message: list[Statement], before: Unlinked) -> None:
+        """Take back the last message that was linked."""
+        self._by_fact, self._last_change, changed = before
+        for old, corrections, restated, changed_in in reversed(changed):
+            old.corrections, old.restated, old.changed_in = corrections, restated, changed_in
+        for statement in message:
+            self._all.pop()
+            for term in statement.terms:
+                self._by_term[term].pop()
 
     def outdated_in(self, text: str, turn: int) -> list[Statement]:
         """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
@@ -56,7 +79,7 @@ class Corrections:
         for fact in new.facts:
             value, old = self._by_fact.get(fact.key, (fact.value, new))
             if value != fact.value:
-                old.changed_in = new.turn
+                self._changing(old).changed_in = new.turn
                 old.correct_by(new)
                 self._last_change = new.turn
             self._by_fact[fact.key] = (fact.value, new)
@@ -75,15 +98,19 @@ class Corrections:
             # A later rule on the subject is not displaced by a passing mention of it.
             displaces = not old.restated or new.is_firm or not old.restated.is_firm
             if (alike and displaces) or (figures and not old.restated and self._gives_another_figure(new, old)):
-                old.restated, self._last_change = new, new.turn
+                self._changing(old).restated, self._last_change = new, new.turn
         if amends:
             self._last_change = new.turn
             targets = self._amended(new, shared, bool(figures))
             # A correction of a correction is one of the first sentence too.
             new.corrects = tuple(dict.fromkeys(first for old in targets for first in (*old.corrects[:1], old)))
             for old in new.corrects:
-                old.correct_by(new)
+                self._changing(old).correct_by(new)
             new.worth = max(new.worth, new.reading.scores.amendment * RULE_WORTH)
+
+    def _changing(self, old: Statement) -> Statement:
+        self._before.changed.append((old, old.corrections, old.restated, old.changed_in))
+        return old
 
     def _gives_another_figure(self, new: Statement, old: Statement) -> bool:
         """As "The launch slipped to April 9" does: both are brief, and share a word that nothing else has used."""

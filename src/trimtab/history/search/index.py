@@ -1,10 +1,12 @@
 """The passages of a transcript, and where each identifier stands."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
 
 from trimtab.history.rules import LONGEST_SENTENCE
 from trimtab.history.search._words import SharedWords
-from trimtab.history.transcript import NAMED_CHARS, Source, Transcript
+from trimtab.history.transcript import NAMED_CHARS, Reader, Record, Source, Transcript
 from trimtab.text.identifiers import lines, names
 from trimtab.text.meaning import Texts
 from trimtab.text.passages import passage_spans
@@ -12,6 +14,8 @@ from trimtab.text.passages import passage_spans
 # Excerpts. Each costs milliseconds, so a tool's output and the rest of a pasted book are left to their words.
 _EMBEDDED_OF_PROSE = 8
 EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
+_INDEXED_AT_ONCE = 200  # Messages: about what a compaction archives in a window of 64k.
+_MOST_SCANS = 100  # So many scans of a text for one identifier cost about as much as indexing it.
 
 
 class Passage:
@@ -63,8 +67,8 @@ def _excerpts(source: Source) -> list[tuple[int, int]]:
 class Index:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._by_name: dict[str, list[Passage]] = defaultdict(list)
-        self._named = self._listed = 0
+        self._listed = 0
+        self.mentioned = Mentioned(transcript)
         self._texts = Texts([])
         self.words = SharedWords(transcript, _excerpts)
 
@@ -83,13 +87,41 @@ class Index:
         self._listed = len(self._transcript)
         return self._texts
 
-    def by_name(self, end_seq: int) -> dict[str, list[Passage]]:
-        """Each identifier's places, in order. It covers at least the messages before `end_seq`."""
-        for passage in self.between(self._named, end_seq):
-            for name in passage.names if passage.start < NAMED_CHARS else ():
-                self._by_name[name].append(passage)
-        self._named = max(self._named, end_seq)
-        return self._by_name
+
+class Mentioned(Reader):
+    """Where each identifier stands."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._places: dict[str, list[Passage]] = defaultdict(list)
+
+    def places(self, wanted: Collection[str], end_seq: int, most: int) -> Iterator[tuple[str, list[Passage]]]:
+        """Each identifier's first places before `end_seq`, in order."""
+        if not wanted:
+            return
+        # A process that reopens a long conversation indexes it over many calls, and meanwhile scans the rest.
+        until = end_seq if len(wanted) > _MOST_SCANS else min(end_seq, self._read + _INDEXED_AT_ONCE)
+        for passage in _named(self._sources(until)):
+            for name in passage.names:
+                self._places[name].append(passage)
+        self._read = max(self._read, until)
+        rest = self._sources(end_seq)
+        for name in wanted:
+            indexed = [passage for passage in self._places.get(name, [])[:most] if passage.source.seq < end_seq]
+            text = name.strip()
+            holders = _named(source for source in rest if text in source.text)
+            scanned = (passage for passage in holders if text in passage.text and name in passage.names)
+            yield name, [*islice(chain(indexed, scanned), most)]
+
+    def _sources(self, end_seq: int) -> list[Source]:
+        return [source for record in self._transcript.records[self._read : end_seq] for source in record.sources]
+
+    def _unread(self, records: list[Record]) -> bool:
+        return not records
+
+
+def _named(sources: Iterable[Source]) -> Iterator[Passage]:
+    return (passage for source in sources for passage in passages_of(source) if passage.start < NAMED_CHARS)
 
 
 def _tiled(source: Source) -> list[tuple[int, int]]:

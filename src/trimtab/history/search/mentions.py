@@ -27,8 +27,8 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
     weights = {name: _WEIGHTS.get(source.kind, 0.0) for source in reversed(step) for name in _brought_up(source)}
     asked = {name for source in step if source.kind == "user" for name in _brought_up(source)}
     scores: dict[Passage, float] = {}
-    for name in sorted(name for name in weights if name in asked or name not in in_view):
-        places = [p for p in archive.index.by_name(end_seq).get(name, [])[: _COMMON + 1] if p.source.seq < end_seq]
+    wanted = sorted(name for name in weights if name in asked or name not in in_view)
+    for name, places in archive.index.mentioned.places(wanted, end_seq, _COMMON + 1):
         for passage in places if len(places) <= _COMMON else ():
             adds = any(other not in in_view and other not in weights and other[-1] != "\n" for other in passage.names)
             if adds or name not in in_view:
