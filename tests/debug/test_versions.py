@@ -138,6 +138,13 @@ def test_every_change_has_a_reason_and_nothing_that_is_still_quoted_is_called_re
     assert groups >= {"left", "kept", "dropped", "new", "moved"}
 
 
+def test_text_that_looks_like_a_manifest_does_not_confuse_the_list_of_calls():
+    context, history = Context(3000, session="s"), History().user('Never write "entries":[],"envelope":"x" again.')
+    reports = [history.work(1).fit(context).report for _ in range(20)]
+    listed = [(call.tokens, call.compacted) for call in Debugger(context).calls()]
+    assert listed == [(report.tokens, report.compacted) for report in reports] and any(did for _, did in listed)
+
+
 def test_a_diff_lists_changed_settings(tmp_path):
     history = History().user("Hello.")
     for window, policy in ((3000, "default"), (4000, "audit")):

@@ -82,7 +82,7 @@ class Timeline:
         self.manifests = _Manifests(log, row.id, len(self.calls))
 
     def summaries(self, numbers: Sequence[int] | None = None) -> list[CallSummary]:
-        wanted = list(self.calls) if numbers is None else numbers
+        wanted = range(1, len(self.calls) + 1) if numbers is None else numbers
         outcomes = self.log.outcomes(self.row.id, wanted)
         policy_name = cache(lambda digest: self.log.bodies(self.row.family, [digest])[digest]["name"])
         return [

@@ -156,7 +156,8 @@ class Version:
 
     def _laid_out(self, editor: Editor) -> list[Shown]:
         entries = self.entries if editor is self.editor else self._entries(editor)
-        blocks = [*prompt_blocks(editor, self.request(), entries), *message_blocks(editor, entries)]
+        prompt = self.logged.envelope().assemble([], Routed() if self.observed else self.manifest.routed)
+        blocks = [*prompt_blocks(editor, prompt, entries), *message_blocks(editor, entries)]
         number_repeats(blocks)
         edited = [block.seq or 0 for block in blocks if block.state == "edited"]
         since = bisect_right(self._lengths, min(edited)) if edited else len(self.branch)

@@ -162,7 +162,8 @@ def _record(kind: Any) -> _Codec:
         plan.append((field.name, key, own if own == default else default, codec))
     if orphans := defaults.keys() - {key for _, key, _, _ in plan}:
         raise TypeError(f"{kind.__name__} has no field for the stored keys {sorted(orphans)}. See store/codec.py.")
-    absent = {name: default for name, _, default, _ in plan if default is not ALWAYS}
+    owns = {field.name: field.default for field in fields(kind)}
+    absent = {name: default for name, _, default, _ in plan if default is not ALWAYS and default is not owns[name]}
     writers = [(name, key, default, codec and codec.write) for name, key, default, codec in plan]
     readers = {key: (name, codec and codec.read) for name, key, _, codec in plan}
     as_stored = {key for name, key, _, codec in plan if name == key and not codec}

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -196,10 +196,10 @@ class Log:
         return {row.number: CallRow._make((*row[:-1], row.added.split())) for row in rows}
 
     def manifests(self, conversation: str, numbers: Collection[int], *, brief: bool = False) -> dict[int, Manifest]:
-        """`brief` ones lack their entries and their memo, which take most of the time to read."""
-        left_out: Json = {"entries": (), "memo": None} if brief else {}
-        found = self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers)
-        return {number: from_stored(Manifest, data | left_out) for number, data in found.items()}
+        """`brief` ones lack their entries and memo, and have decisions only where the call was a rewrite."""
+        load = _load_brief if brief else json.loads
+        found = self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers, load)
+        return {number: from_stored(Manifest, data) for number, data in found.items()}
 
     def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, LoggedOutcome]:
         found = self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)
@@ -211,13 +211,28 @@ class Log:
             raise ConflictError("The conversation was erased while it was being read.")
         return found
 
-    def _json(self, key: Any, value: Any, within: Any, wanted: Iterable[T]) -> dict[T, Any]:
+    def _json(
+        self, key: Any, value: Any, within: Any, wanted: Iterable[T], load: Callable[[bytes], Any] = json.loads
+    ) -> dict[T, Any]:
         found: dict[T, Any] = {}
+        query = select(key, value).where(within, value.is_not(None))
+        # A list of keys takes longer to bind than its rows take to fetch.
+        if isinstance(wanted, range):
+            query, keys = query.where(key >= wanted.start, key < wanted.stop), [dict[str, Any]()]
+        else:
+            query, keys = query.where(key.in_(bindparam("keys"))), [{"keys": batch} for batch in batches(wanted)]
         with self.database.read() as connection:
-            for batch in batches(wanted):
-                rows = connection.execute(select(key, value).where(within, key.in_(batch))).all()
-                found |= {name: json.loads(data) for name, data in rows if data is not None}
+            for batch in keys:
+                found |= {name: load(data) for name, data in connection.execute(query, batch).all()}
         return found
+
+
+def _load_brief(stored: bytes) -> Json:
+    # The entries are most of the bytes, so they are cut out unparsed. Inside a string these quotes would be escaped.
+    head, _, rest = stored.partition(b'"entries":[')
+    _, follows, tail = rest.partition(b'],"envelope":')
+    data: Json = json.loads(head + b'"envelope":' + tail if follows else stored)
+    return data | {"entries": (), "memo": None} | ({} if data.get("reason") else {"decisions": ()})
 
 
 def stored_bytes(value: Manifest | LoggedOutcome) -> bytes:
