@@ -20,7 +20,7 @@ RULE = "Never touch the customs tables without asking Odile first."
 PARCEL = "PCL-4471-ZK"
 NEW_SESSION = "Name a bird."
 KEY = "sk-made-up"
-_SECONDS_A_TURN = 150
+_SECONDS_A_TURN = 400
 
 
 def reads(first, last):

@@ -73,6 +73,14 @@ def test_there_is_no_user_without_memory_or_for_a_sub_agent(start, upstream, tmp
         assert [row.owner.user for row in context.log.conversations()] == [""]
 
 
+def test_an_agent_that_names_no_session_gets_a_new_one_unless_it_resumes(start, upstream, tmp_path):
+    code = "post(os.environ['OPENAI_API_BASE'] + '/chat/completions')"
+    for arguments in ([], [], ["--restore-chat-history"]):
+        start("aider", code, *arguments, OPENAI_API_BASE=upstream.url + "/v1").communicate(timeout=PATIENCE)
+    with Context(store=tmp_path / "log.db") as context:
+        assert [row.calls for row in sorted(context.log.conversations(), key=lambda row: row.created)] == [1, 2]
+
+
 def test_codex_keeps_its_own_provider_and_the_token_is_in_no_argument(start, upstream, tmp_path):
     (tmp_path / ".codex").mkdir()
     config = f'model_provider = "mine"\n[model_providers.mine]\nbase_url = "{upstream.url}/v1"\n'

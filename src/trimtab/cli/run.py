@@ -66,7 +66,8 @@ def run(
         window, store=store or default_store(), policy=policy, tokenizer=tokenizer, summarizer=same
     ) as context:
         make_app = partial(App, context=context, serve_tools=recall, for_agent=True)
-        router = Router(make_app, project if memory else None, f"{agent}:{project}")
+        user, resumes = project if memory else None, "--restore-chat-history" in (arguments or ())
+        router = Router(make_app, user, _session(context, f"{agent}:{project}:", resumes))
         with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, serving(router, token) as address:
             launch = Launch(list(arguments or ()), _environment(), address, token, Path(scratch))
             AGENTS[agent](launch)
@@ -91,6 +92,12 @@ def _project() -> str:
     """The repository that the working folder is in, or else that folder."""
     here = Path.cwd()
     return mend(str(next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)))
+
+
+def _session(context: Context, prefix: str, resumes: bool) -> str:
+    """For aider, which names none: a new one, or the latest if it restores its history."""
+    sessions = [row.owner.session for row in context.log.conversations()] if resumes else []
+    return next((session for session in sessions if session.startswith(prefix)), prefix + secrets.token_hex(4))
 
 
 def _environment() -> dict[str, str]:
