@@ -121,7 +121,6 @@ def check_valid(history, fitted):
 def check_instructions(history, fitted, pins):
     text, window = text_of(fitted.request), fitted.report.window
     assert all(text.count(kept) == 1 for kept in [history.system, *pins] if kept)
-    check_system_messages(history, fitted)
     for live in [message for message in history.messages if is_turn(message)][-1:]:
         words = live["content"] if isinstance(live["content"], str) else live["content"][0]["text"]
         if words not in text:
@@ -129,13 +128,13 @@ def check_instructions(history, fitted, pins):
             assert words in map(fitted.conversation.original, HANDLE.findall(text)), "the live request is gone"
 
 
-def check_system_messages(history, fitted):
-    """Each is in view, unless the provider has cleared it or they have outgrown their room."""
+def check_system_messages(history, fitted, squeezed=False):
+    """Each is in view, unless the provider has cleared it, they have outgrown their room, or a step `squeezed` them."""
     blocks = [at for at, m in enumerate(history.messages) if any(d.get("type") == "compaction" for d in dicts(m))]
     read = history.messages[max(blocks, default=0) :]
     later = [bare(message) for message in read if message.get("role") == "system"]
     shown, lasting = bare(fitted.messages), [message for message in later if "clear_at" not in message]
-    if size(lasting) + 4 * len(lasting) < fitted.report.window // 40:
+    if not squeezed and size(lasting) + 4 * len(lasting) < fitted.report.window // 40:
         assert all(message in shown for message in lasting), "a system message left though there was room"
     if history.messages[-1].get("role") == "system":
         assert later[-1] == shown[-1], "the newest system message is gone"
@@ -236,7 +235,7 @@ def run(seed, store, calls=30):
     options = {"wire": wire, "tenant": f"seed-{seed}", "session": "mine" if has_session else None}
     limit = {"max_output_tokens" if wire == "responses" else "max_tokens": rng.choice([100, 500, 4096])}
     fields = limit if rng.random() < 0.25 else {}
-    pins, earlier, requests, window = [], [], [], None
+    pins, earlier, requests, window, squeezed = [], [], [], None, False
     with ExitStack() as stack:
         plain = stack.enter_context(Context(**settings))
         workers = [stack.enter_context(Context(store=store, **settings)) for _ in range(2)]
@@ -286,6 +285,8 @@ def run(seed, store, calls=30):
             check_fit(fitted)
             check_valid(history, fitted)
             check_instructions(history, fitted, pins)
+            squeezed |= any("later system messages may be archived" in warning for warning in fitted.report.warnings)
+            check_system_messages(history, fitted, squeezed)
             check_truth(history, fitted)
             check_nothing_lost(history, fitted)
             assert not any("theirs" in text for text in strings(twin.request))
