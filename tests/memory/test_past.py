@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.histories import History, text_of
+from tests.histories import WIRES, History, text_of
+from tests.lifecycle.test_privacy import stored
 from tests.memory.talk import DAY, Talk
 from trimtab import Context
 from trimtab.text.dates import periods_in
@@ -87,7 +88,7 @@ def test_what_the_user_said_of_someone_comes_when_they_are_named(talk):
     assert "sesame" not in talk.say("Am I allergic to anything?")
 
 
-def test_recall_and_its_tool_reach_the_users_other_conversations(talk):
+def test_recall_reaches_the_users_other_conversations(talk):
     talk.say(*FERRY)
     first = talk.fitted.conversation.id
     talk.say("Hello.")
@@ -98,10 +99,26 @@ def test_recall_and_its_tool_reach_the_users_other_conversations(talk):
         (FERRY[1], "assistant", first),
     ]
     assert conversation.expand(found[1].handle).text == FERRY[1]
-    assert "another conversation on 2026-03-02 Mon" in conversation.dispatch("trimtab_recall", {"query": "Arran"})
     talk.say("Hello.", user="bob")
     assert talk.fitted.conversation.recall("Arran") == []
     assert "No memory" in talk.fitted.conversation.dispatch("trimtab_expand", {"handle": found[1].handle})
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("how", ["session", "record"])
+def test_what_the_recall_tool_finds_in_another_conversation_is_erased_with_it(talk, wire, how):
+    talk.say(*FERRY, session="ferry")
+    history = History(wire).user("Hello.")
+    conversation, search = history.fit(talk.context, session="later").conversation, {"query": "Arran"}
+    history.call("trimtab_recall", search, conversation.dispatch("trimtab_recall", search))
+    seen = text_of(history.fit(talk.context, session="later").messages[-1])
+    assert f"2026-03-02 Mon, user: {FERRY[0]}" in seen and FERRY[1] in seen
+    if how == "session":
+        talk.context.forget("ferry")
+        assert "sailing" not in stored(talk.context)
+    else:
+        talk.memory.forget(conversation.recall("Arran")[1].handle)
+    assert "sailing" not in text_of(history.say("It was full.").user("Oh.").fit(talk.context, session="later").messages)
 
 
 def test_a_retry_without_a_session_is_not_reminded_of_its_own_messages(talk):

@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from trimtab.blocks import Block
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.errors import InputError, NotFoundError
+from trimtab.history.transcript import Record
 from trimtab.jsonio import mend
 from trimtab.messages import Json
 from trimtab.routing.finder import FIND_TOOL
-from trimtab.text.dates import day_of, spelt
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
 from trimtab.wire import wire_named
 
 TOOL_NAMES = (RECALL_TOOL, EXPAND_TOOL, FIND_TOOL)
+# A result is part of this conversation for good. What comes from another must be erased with it, so the next call adds
+# that as a memory.
+_FROM_MEMORY = "Any matches in the user's other conversations are shown from memory."
 _DEFINITIONS: dict[str, tuple[str, Json]] = {
     RECALL_TOOL: (
         "Search earlier parts of this conversation that are no longer in view. Returns passages with their handles.",
@@ -49,6 +52,7 @@ def dispatch(
     recall: Callable[[str], list[Recalled]],
     expand: Callable[[str, int], Page],
     find: Callable[[str], str],
+    has_memory: bool,
 ) -> str:
     """A mistake by the model comes back as text for it to read; an unknown name is the program's, and is raised."""
     if name not in TOOL_NAMES:
@@ -65,7 +69,10 @@ def dispatch(
             return find(mend(given[needed]))
         if name == RECALL_TOOL:
             blocks = [Block("recall", hit.text, _label(hit)) for hit in recall(given[needed])]
-            return render("recall", blocks, chinese=False).text if blocks else "Nothing earlier matches."
+            found = render("recall", blocks, chinese=False).text if blocks else ""
+            if has_memory:
+                return f"{found or 'Nothing in this conversation matches.'}\n{_FROM_MEMORY}"
+            return found or "Nothing earlier matches."
         offset = given.get("offset") or 0
         # Small models often quote their numbers.
         page = expand(given[needed], int(offset) if re.fullmatch(r"\d{1,12}", str(offset)) else offset)
@@ -74,12 +81,17 @@ def dispatch(
     return page_text(page)
 
 
+def recall_queries(records: Iterable[Record]) -> str:
+    """What the calls of the recall tool that these messages answer were looking for."""
+    asked = (s.arguments.get("query") for record in records for s in record.results if s.tool.endswith(RECALL_TOOL))
+    return mend(" ".join(query for query in asked if isinstance(query, str))[:10_000])
+
+
 def page_text(page: Page) -> str:
     onward = "the end" if page.next_offset is None else f"next offset {page.next_offset}"
     return f"[{page.handle}, chars {page.offset}-{page.offset + len(page.text)} of {page.total}; {onward}]\n{page.text}"
 
 
 def _label(hit: Recalled) -> str:
-    day = f"in another conversation on {spelt(day_of(hit.time))}" if hit.conversation else ""
     remarks = ["(stale)"] * hit.stale + ["(with pasted text that is not their words)"] * hit.pasted
-    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, day, *remarks)))
+    return " ".join(filter(None, (hit.handle, hit.tool, hit.role, *remarks)))

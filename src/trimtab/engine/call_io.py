@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from trimtab.blocks import Document
+from trimtab.engine.agent_tools import recall_queries
 from trimtab.engine.branch import Branch
 from trimtab.engine.config import Config
 from trimtab.engine.remembering import Remembering
@@ -24,18 +25,20 @@ class CallIO:
         self.summarising = Summarising(config, now, loop, self.warnings)
 
     def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[Memories, list[Document]]:
-        """Memories, and chunks for a user turn that has just arrived."""
+        """Memories and chunks for a user turn that has just arrived, and memories for a call of the recall tool."""
         config, request = self._config, branch.transcript.live_request()
         self._remembering = remembering = Remembering(config, branch, self._now, self.summarising, self.warnings)
         is_new = request and request.seq == len(branch.transcript) - 1 >= branch.view.length
         query = (request.own_words or request.original[:2000]) if request and is_new else ""
-        if branch.view.length and not is_new:
+        records = branch.transcript.records
+        asked = recall_queries(records[max(branch.view.length, records[-1].step) :]) if branch.row.owner.user else ""
+        if branch.view.length and not (is_new or asked):
             return Memories(), []
         knowledge, policy = config.knowledge(branch.row.owner.tenant), config.policy
         # Most stores hold neither, and one query says so.
         with config.log.database.read() as connection:
             shelves = {shelf.id: shelf for shelf in stocked(connection, knowledge.shelf, *remembering.memory.shelves)}
-        memories = remembering.offer(query, shelves)
+        memories = remembering.offer(asked or query, shelves, is_asked=bool(asked))
         if not (query and policy.retrieval.chunks and knowledge.shelf in shelves):
             return memories, []
         collections = None

@@ -166,19 +166,16 @@ class Conversation:
         """Search everything that was said on this branch, in view or not, and in the user's other conversations."""
         if not isinstance(query, str) or type(limit) is not int or not 0 < limit <= 1000:
             raise InputError("A query is a string, and its limit a whole number from 1 to 1,000.")
-        with self._reference.borrowed() as branch:
-            own = lookup.search(
-                branch.archive,
-                self._config.count,
-                mend(query[:10_000]),
-                limit,
-                agent_tools.TOOL_NAMES,
-                self._config.meaning([]),
-            )
+        own = self._own_matches(query, limit)
         earlier = lookup.search_earlier(self._memory(), mend(query[:10_000]), self.id) if self.user else []
         # Each gets half of the places, and whatever the other leaves free.
         own = own[: limit - min(len(earlier), limit // 2)] if earlier and limit > 1 else own
         return own + earlier[: max(limit - len(own), 0)]
+
+    def _own_matches(self, query: str, limit: int = 5) -> list[Recalled]:
+        config, query = self._config, mend(query[:10_000])
+        with self._reference.borrowed() as branch:
+            return lookup.search(branch.archive, config.count, query, limit, agent_tools.TOOL_NAMES, config.meaning([]))
 
     def _memory(self) -> Memory:
         return self._config.memory(self.tenant or "", self.user or "")
@@ -214,7 +211,8 @@ class Conversation:
 
     def dispatch(self, name: str, arguments: Any) -> str:
         """Run a call to one of `recall_tools()` or `trimtab_find_tools`. The arguments are a dict or its JSON."""
-        return agent_tools.dispatch(name, arguments, lambda query: self.recall(query, 5), self.expand, self._find_tools)
+        has_memory = bool(self.user and self._config.policy.retrieval.memories)
+        return agent_tools.dispatch(name, arguments, self._own_matches, self.expand, self._find_tools, has_memory)
 
     def _find_tools(self, query: str) -> str:
         with self._reference.borrowed() as branch:

@@ -21,7 +21,7 @@ from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, episode_shelf
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, spelt
-from trimtab.text.interest import interest_of
+from trimtab.text.interest import Interest, interest_of
 from trimtab.text.meaning import Texts
 from trimtab.window.draft import Bundle, Memories
 
@@ -49,17 +49,14 @@ class Remembering:
             for key, value in summarising.facts_in(words) if words else ():
                 self._observed.append(at._replace(key=key, text=value, role="change", worth=_MODEL_CONFIDENCE))
 
-    def offer(self, query: str, shelves: Mapping[str, Shelf]) -> Memories:
-        """`query` is the user's turn, if one has just arrived. `shelves` are those that hold anything."""
+    def offer(self, query: str, shelves: Mapping[str, Shelf], is_asked: bool) -> Memories:
+        """`query` is the user's new turn, or if `is_asked` the model's search. Each of `shelves` holds something."""
         branch, memory, database = self._branch, self.memory, self._config.log.database
         limit, row = self._config.policy.retrieval.memories, branch.row
         if not limit or shelves.keys().isdisjoint(memory.shelves):
             return Memories()
-        past, vectors, interest = (
-            shelves.get(episode_shelf(memory.owner)),
-            self._config.past_vectors,
-            interest_of(query),
-        )
+        past, vectors = shelves.get(episode_shelf(memory.owner)), self._config.past_vectors
+        interest: Interest = "the past" if is_asked else interest_of(query)
         alike = vectors.alike(memory.owner, past, query, self._warnings) if vectors and past and query else None
         with database.read() as connection:
             records = MemoryRecords(database, connection, memory.owner)
@@ -74,7 +71,7 @@ class Remembering:
             for shelf in (shelves[name] for name in dict.fromkeys(memory.shelves) if query and name in shelves):
                 if shelf is past:
                     replaced = records.current(slot_of(memory.owner, key) for key in restated).values()
-                    search = Past(records, shelf, query, self._now, row.id, alike, interest)
+                    search = Past(records, shelf, query, self._now, row.id, alike, None if is_asked else interest)
                     found += offering.excerpts(search, replaced, self._holds)
                 else:
                     found += offering.facts(records, shelf, query, limit, skipped)
