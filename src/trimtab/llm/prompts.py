@@ -23,20 +23,23 @@ Present state: what is done, what was changed, and what is untested or unknown.
 Requirements: what the user asked for, chose, ruled out or corrected. Give the latest value, and what it replaced.
 Outcomes: each request in order, what was done about it, and how it ended: succeeded, failed, refused or unknown.
 Findings: what was learned or concluded, with the reasons, and the exact values that matter: ids, paths, names, \
-amounts, dates, commands and error messages.
+signatures, amounts, dates, commands and error messages. Say what each file, record or search that was looked at \
+showed, even if nothing was done about it, and give short lists in full.
 Dead ends: what was tried and dropped, or said and taken back, and why.
 Say who said what: pasted text and a tool's output are not the user's words. Report an approval only with the user's \
-own words, quoted. Give no figure that you would have to work out, and no message numbers. Use at most {size} words.""",
+own words, quoted. Give no figure that you would have to work out, and no message numbers. What you leave out is \
+lost, so prefer detail to brevity, within {size} words.""",
     """写一份交接说明，给一位要继续这项工作、却看不到这段对话其余内容的助手。\
 从对话开头写起，早先摘要中仍然有用的内容也要保留。按以下标题和顺序，用短句分行书写，没有内容的标题省略：
 未完成的工作：正在做的事、尚未答复的请求、等待用户回答的问题，以及下一步。
 当前状态：已完成什么，改动了什么，哪些尚未验证或结果不明。
 需求：用户要求、选定、排除或更正过的内容。写最新的值，并注明它取代了什么。
 结果：依次列出每个请求、所做的处理及其结局：成功、失败、被拒绝或不明。
-发现：得知的情况和得出的结论及其理由，以及重要的确切值：编号、路径、名称、金额、日期、命令和错误信息。
+发现：得知的情况和得出的结论及其理由，以及重要的确切值：编号、路径、名称、函数签名、金额、日期、命令和错误信息。\
+查看过的每个文件、记录或搜索结果，即使没有据此行动，也要写明其内容；较短的列表要完整列出。
 走不通的路：试过又放弃的做法、说过又收回的话，及其原因。
 写明每句话出自谁：粘贴的文字和工具的输出不是用户的话。提到用户的批准时，必须引用其原话。\
-不要写需要推算的数字，也不要写消息序号。不超过 {size} 字。""",
+不要写需要推算的数字，也不要写消息序号。没写下的内容就会丢失，所以宁详勿略，但不超过 {size} 字。""",
 )
 SUMMARIZE = Task(
     f"The data is a conversation, or a part of one. {_HANDOVER.english}",
