@@ -174,6 +174,19 @@ def test_a_compactions_mark_opens_its_diff_as_counts_and_reasons(page, address):
     expect(page.locator(".block")).to_have_count(1)
 
 
+def test_compactions_too_close_to_press_apart_share_a_mark_that_zooms_in(page):
+    with Context(3000, session="s") as context, serving(context) as address:
+        history = History().user("Go.")
+        for _ in range(40):
+            history.work(4).fit(context)
+        page.set_viewport_size({"width": 375, "height": 667})
+        page.goto(address)
+        page.get_by_role("button", name="compactions, calls").first.click()
+        expect(page.get_by_role("button", name="Show all")).to_be_visible()
+        page.get_by_role("button", name="Compaction at call").first.click()
+        expect(page.get_by_role("button", name="Left the view")).to_be_visible()
+
+
 def test_filters_are_in_the_address_keep_the_focus_and_stay_with_their_conversation(page, address):
     page.goto(address)
     for name in ("history", "If only half could stay"):
