@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from tests.histories import WIRES, History, text_of
 from tests.memory.talk import Talk, turns
-from trimtab import StoreError
+from trimtab import Context, StoreError
 from trimtab.cli import app
 from trimtab.intake.counting import load_tokenizer
 from trimtab.memory import writing
@@ -87,6 +87,15 @@ def test_the_profile_stays_within_600_tokens():
     for number in range(60):
         talk.say(f"Never book me into hotel number {number} of the northern chain.")
     assert 300 < load_tokenizer(None)(talk.say("Hello.")) <= 600
+
+
+def test_the_newest_shared_rules_fit_and_the_rest_are_reported():
+    context = Context(2000)
+    for number in range(100, 130):
+        context.memory().add(f"A PIN reset for branch {number} needs a manager's approval.")
+    fitted = context.fit(turns("Hello."))
+    assert "branch 129" in text_of(fitted.messages)
+    assert "do not fit the profile" in fitted.report.warnings[0]
 
 
 def test_the_profile_gives_way_to_a_request_that_only_just_fits():

@@ -21,6 +21,7 @@ from trimtab.store.memory_rows import MemoryRow, episode_shelf, index
 from trimtab.store.search import Shelf, stocked, storable
 from trimtab.text.private import mask_private
 from trimtab.text.queries import query_terms
+from trimtab.text.secrets import has_secret
 
 MAX_MEMORY_CHARACTERS = 4_000
 _NAMES_AN_ENTITY = 0.3  # The share of a query's weight that an entity's id or one of its values must match.
@@ -164,7 +165,9 @@ class Memory:
             row = row._replace(context=row.context if text == row.text else "")
         text = storable(text).strip()
         whole = f"{key * (row.kind == 'fact')}: {text}\n{row.context}"
-        if not text or (row.place is None and mask_private(whole) != whole):
+        # A shared rule may well have a figure near the word "PIN", and holds nobody's own.
+        is_secret = row.place is None and (mask_private(whole) != whole if self._user else has_secret(whole))
+        if not text or is_secret:
             return None
         text = text[:MAX_MEMORY_CHARACTERS]
         key = storable(key).strip() or f"{row.kind}:{digest(text)[:12]}"

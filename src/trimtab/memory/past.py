@@ -70,6 +70,10 @@ class Past:
         runs = [Hit(score, [by_number[number] for number in run]) for score, run in ranked[:_MOST_HITS]]
         near = _NEAR_BEST_FOR_A_TASK if self.interest == "a task" else _NEAR_BEST
         runs = [hit for hit in runs if hit.score >= runs[0].score * near]
+        if self.alike and not self._is_gated:
+            # A question about the past may share no word with its answer, and be only faintly like it.
+            nearest = [by_number[number] for number in _nearest(self.alike, _BEST) if number in by_number]
+            runs[1:1] = [Hit(runs[0].score if runs else 0.0, [row]) for row in nearest]
         outdated = [*replaced, *self.records.outdated_in({row.message for row in rows} if runs else ())]
         by_place, hits = {row.place: row for row in rows}, list[Hit]()
         unwanted = {row for row in rows if not self._is_wanted(row, query)}
@@ -78,15 +82,15 @@ class Past:
         unwanted.update(row for row in rows if row.message in answered and voice_of(row) == "assistant")
         for score, run in runs:
             if kept := [row for row in run if row not in unwanted and self._adds(row, outdated)]:
-                is_best = len(hits) < _BEST
+                is_best = len(hits) < _BEST * (2 if self.alike else 1)
                 asked = by_place.get((kept[0].place or 0) - 1) if is_best and kept[0].role == "reply" else None
                 if asked and voice_of(asked) == "user" and self._adds(asked, outdated):
                     kept.insert(0, _clipped(asked))
                 ending = [] if kept[-1].message in answered else self._ending(kept[-1], by_place, is_best)
                 hits.append(Hit(score, kept + [row for row in ending if self._adds(row, outdated)]))
-        if is_strong or self.interest not in ("the past", "themself"):
+        if self.interest not in ("the past", "themself"):
             return hits
-        lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside)]
+        lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside, brief=is_strong)]
         return hits[:_BEFORE_RECENT] + lately + hits[_BEFORE_RECENT:]
 
     def _candidates(self) -> tuple[Query, list[MemoryRow]]:

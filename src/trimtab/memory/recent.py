@@ -8,21 +8,24 @@ from trimtab.store.memory_rows import MemoryRow
 from trimtab.text.passages import clip
 
 _EXCERPTS = 240  # The latest requests and replies. It bounds the work.
-_BYTES, _CLIPPED_CHARS = 1800, 120
+_BYTES, _BRIEF_BYTES, _CLIPPED_CHARS = 1800, 600, 120
 _FEW_TURNS = 2
 
 
-def recent(records: MemoryRecords, outside: str) -> list[list[MemoryRow]]:
-    """Requests with their replies, the newest first. Short conversations lead, since they can be shown whole."""
+def recent(records: MemoryRecords, outside: str, brief: bool) -> list[list[MemoryRow]]:
+    """Requests with their replies, the newest first. Short conversations lead, since they can be shown whole.
+
+    `brief` gives only a few short ones, beside a match that may be strong by chance.
+    """
     rows = sorted(records.latest_dialogue(_EXCERPTS), key=lambda row: row.place or 0)
     talks = [list(talk) for name, talk in groupby(rows, lambda row: row.conversation) if name != outside]
     outdated = records.outdated_in({row.message for row in rows})
-    found, room = [], _BYTES
+    found, room = [], _BRIEF_BYTES if brief else _BYTES
     for talk in sorted(talks, key=lambda talk: (talk[-1].turn > _FEW_TURNS, -talk[-1].time, -talk[-1].row)):
         is_short = talk[-1].turn <= _FEW_TURNS
         turns = [list(turn) for _, turn in groupby(talk, lambda row: row.turn)]
         shown = []
-        for turn in turns if is_short else turns[:1]:
+        for turn in turns if is_short else turns[: not brief]:
             is_current = not any(old.message == turn[0].message and words_of(old) in turn[0].text for old in outdated)
             if turn[0].role != "reply" and turn[-1].role == "reply" and is_current:
                 most = _CLIPPED_CHARS * (2 if is_short else 1)

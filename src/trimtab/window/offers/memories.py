@@ -29,6 +29,8 @@ def profile(draft: Draft) -> Insert | None:
         return None
     room = min(PROFILE.room(draft.span), cap // 2) if cap else PROFILE.room(draft.span)
     given = _admitted(draft, "profile", memories.given, room)
+    if left_out := len(memories.given) - len(given):
+        draft.warnings.append(f"{left_out} added memories do not fit the profile, and are shown only where they match.")
     taken = sum(draft.count(block.text) + _LABEL_TOKENS for bundle in given for block in bundle.values())
     bundles = _admitted(draft, "profile", [*given, *memories.profile], min(room, taken + _PROFILE_TOKENS))
     return _insert(draft, "profile", bundles) if bundles else None
