@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from typer.testing import CliRunner
 
+from tests.lifecycle.test_privacy import stored
 from tests.upstream import PATIENCE, RULE, chat_reply, eventually, history, size_of, sse
 from trimtab.cli import app
 
@@ -136,3 +137,11 @@ def test_fit_sends_nothing_and_the_schema_lists_the_endpoints(serve, upstream):
     assert {"/chat/{session_id}", "/fit", "/health", "/metrics"} <= server.http.get("/openapi.json").json()[
         "paths"
     ].keys()
+
+
+def test_the_reply_and_the_system_prompt_are_redacted_before_they_are_kept(serve, upstream):
+    upstream.reply = "It is hush77."
+    server = serve(settings={"redact": lambda text: text.replace("hush77", "[x]")}, model="m")
+    assert say(server, "Which code?", system="The code is hush77.").json()["reply"] == upstream.reply
+    assert "hush77" not in stored(server.context)
+    assert contents(server) == ["Which code?", "It is [x]."]

@@ -280,6 +280,10 @@ class Conversation:
         """For a way in that keeps something beside the log. `change` runs again if another caller wrote first."""
         self._reference.update(lambda state: {**state, name: change(state.get(name, {}))}, create=False)
 
+    def redacted(self, text: str) -> str:
+        """The text as a way in may keep it."""
+        return mend(self._config.redact(text) if self._config.redact else text)
+
     def forget(self, *, copies: bool = False) -> None:
         """Erase it everywhere: originals, calls, summaries, memories, and what other conversations were shown of it.
 
@@ -321,7 +325,7 @@ class Conversation:
     def _text(self, text: str, what: str) -> str:
         if not isinstance(text, str) or not text.strip() or len(text) > MAX_PIN_CHARS:
             raise InputError(f"{what} is a text of 1 to {MAX_PIN_CHARS:,} characters.")
-        return mend(self._config.redact(text) if self._config.redact else text)
+        return self.redacted(text)
 
     def __repr__(self) -> str:
         return f"Conversation(id={self.id!r}, session={self.session!r})"

@@ -35,6 +35,7 @@ class Dialogue:
 
     def extend(self, call: int, reply: str, system: str | None, model: str | None) -> None:
         """Make this call and its reply the next turn, unless another turn got there first."""
+        reply, system = self.conversation.redacted(reply), system and self.conversation.redacted(system)
 
         def change(head: Json) -> Json:
             if head.get("call", 0) != self.call:
