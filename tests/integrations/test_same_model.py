@@ -274,3 +274,17 @@ def test_what_cannot_work_is_named():
         Context(WINDOW, summarizer="gpt-5")
     with pytest.raises(ConfigError, match="extract_facts"):
         Context(WINDOW, summarizer="same", policy={"summaries": {"extract_facts": True}})
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("calls", ["A0 B0 B1", "A0 A1 B0 B1", "A0 A1 B1", "B0 A0 B1"])
+def test_without_a_session_a_summary_takes_no_system_prompt_to_another_caller(provider, tmp_path, calls, workers):
+    provider.summary = GOOD.replace("is lost.", "is lost. The account is ACC-A771.")
+    clients = [wrapped(provider, session=None, store=tmp_path / "log.db") for _ in range(workers)]
+    for at, (caller, step) in enumerate(calls.split()):
+        prompt = {"role": "system", "content": f"The account is ACC-{caller}771."}
+        messages = [prompt, *history((NEAR, PAST)[int(step)])]
+        clients[at % workers].chat.completions.create(model="m", messages=messages, max_tokens=100)
+        settle()
+        assert ("ACC-A771" in provider.calls[-1].text) == (caller == "A")
+        assert summarised(provider.calls[-1]) or caller + step != "A1"

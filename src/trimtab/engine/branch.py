@@ -64,6 +64,8 @@ class Branch:
     partial: bool = False
     """The caller's last request held only a part of the history."""
     had_documents: bool = False
+    summaries_see_prompt: bool = False
+    """The agent's own model writes them, and may repeat its system prompt."""
     sight: Sight = field(default_factory=Sight)
     unstored: dict[str, bytes] = field(default_factory=dict)
     respelled: dict[int, Arrival] = field(default_factory=dict)
@@ -82,9 +84,8 @@ class Branch:
     @classmethod
     def blank(cls, config: Config, row: ConversationRow, wire: Wire, records: list[Record] | None = None) -> Self:
         archive = Archive(Transcript(config.policy, wire.itemised, records))
-        return cls(
-            row, seed_of(row.owner, wire.name), Receiver(wire, config.redact), Editor(wire, config.count), archive
-        )
+        seed, receiver = seed_of(row.owner, wire.name), Receiver(wire, config.redact)
+        return cls(row, seed, receiver, Editor(wire, config.count), archive, summaries_see_prompt=config.same_model)
 
     @classmethod
     def load(
@@ -149,8 +150,9 @@ class Branch:
 
     @property
     def holds_private(self) -> bool:
-        """Whether it was given anything that the messages do not show: documents, pins or a task."""
-        return self.had_documents or bool(self.row.state.get("pins") or self.row.state.get("task"))
+        """Whether it has anything that the messages do not show: documents, pins, a task, or a prompt's words."""
+        state, is_summed_up = self.row.state, self.summaries_see_prompt and self.view.memo.summarised_at is not None
+        return self.had_documents or is_summed_up or bool(state.get("pins") or state.get("task"))
 
     def extend(self, incoming: Incoming, start: int, now: float) -> None:
         """Take in the request's messages from `start` on."""

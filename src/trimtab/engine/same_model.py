@@ -117,7 +117,7 @@ class SameModel:
         """Of the summaries that this call is the first to find finished."""
 
     def revised(self, conversation: str, situation: Situation, plan: Plan) -> Situation | None:
-        """The situation with the newest summary, if this plan compacts and there is one."""
+        """The situation with the newest summary, if this plan compacts and there is one, or marked as summed up."""
         floor, records = situation.memo.floor, situation.archive.transcript.records
         self._is_due = False
         if not plan.evicted and not situation.budget.is_near_trigger(plan.tokens, floor):
@@ -128,7 +128,9 @@ class SameModel:
             self._report(row)
         if not plan.evicted:
             self._is_due = not any(self._stands_in_the_way(row, _cycle(situation)) for row in rows)
-            return None
+            # Logged with this call, before any summary exists, so that every worker knows the branch to be private.
+            is_first = self._is_due and situation.memo.summarised_at is None
+            return replace(situation, memo=replace(situation.memo, summarised_at=self._now)) if is_first else None
         ready = [row for row in rows if row.text and row.last < len(records) and records[row.last].link == row.tip]
         newest = max(ready, key=lambda row: row.last, default=None)
         if newest is None or (shown and newest.last <= shown.last):
