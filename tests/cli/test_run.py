@@ -114,8 +114,10 @@ def test_a_signal_reaches_the_agent(start, number):
 def test_the_agent_has_the_terminal_and_gets_each_ctrl_c_once(start):
     code = """
 presses = []
-signal.signal(signal.SIGINT, lambda *_: presses.append(print("pressed", flush=True)))
-print("up", flush=True)
+signal.signal(signal.SIGINT, lambda *_: presses.append(os.write(1, b"pressed")))
+os.write(1, b"up\\n")
+while not presses:
+    time.sleep(0.05)
 input()
 sys.exit(10 * os.isatty(1) + len(presses))"""
     keyboard, terminal = os.openpty()
