@@ -146,7 +146,9 @@ def _paste_start(text: str, start: int, stop: int, end: int) -> int | None:
         set_apart = is_long or not rest.strip()
         if not set_apart and _DIVIDER.match(text, colon.end(), end):
             continue  # a short quotation stays in the sentence that names its speaker
-        if _introduces(text, start, colon.end()) > (_INTRODUCES if set_apart else _SURE):
+        # One word is as often a heading over the user's own text.
+        is_heading = (lead := text[start : min(colon.start(), start + _LONGEST_LEAD)]).isascii() and lead.isalpha()
+        if _introduces(text, start, colon.end()) > (_INTRODUCES if set_apart and not is_heading else _SURE):
             return colon.end()
     may_introduce = 0 < stop - start <= _LONGEST_LEAD and end - stop > _SHORTEST_PASTE
     return stop if may_introduce and _introduces(text, start, stop) > _SURE else None
