@@ -9,9 +9,10 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, QueuePool, Table, func, select
+from sqlalchemy import Connection, QueuePool, Table, UpdateBase, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from trimtab.errors import ConfigError, StoreError
@@ -107,6 +108,17 @@ class Database:
 
         return postgresql.insert(table)
 
+    def change(self, connection: Connection, statement: UpdateBase, *rows: dict[str, Any]) -> int:
+        """Run a statement that every call runs, once for each row of plain values. Returns how many rows it changed.
+
+        SQLAlchemy takes longer over such a statement than SQLite does, so there it goes straight to the driver.
+        """
+        if not self.is_sqlite:
+            return connection.execute(statement, rows).rowcount
+        driver: Any = connection.connection.driver_connection
+        changed: int = driver.executemany(_for_sqlite(statement, *rows[0]), rows).rowcount
+        return changed
+
     def scrub(self) -> None:
         """After a deletion, empty SQLite's write-ahead log, which still holds the deleted pages."""
         if not self.is_sqlite or self.in_memory:
@@ -175,6 +187,13 @@ class Database:
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"The store ({self.name}) failed: {cause}")
+
+
+@lru_cache
+def _for_sqlite(statement: UpdateBase, *columns: str) -> str:
+    from sqlalchemy.dialects import sqlite
+
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=columns))
 
 
 def _locked() -> str:

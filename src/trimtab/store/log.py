@@ -4,9 +4,10 @@ import json
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
+from sqlalchemy import Column, Connection, Row, Select, bindparam, insert, or_, select, update
 
 from trimtab.errors import NotFoundError, StoreError
 from trimtab.jsonio import DIGEST_CHARS, compact, encode
@@ -70,12 +71,24 @@ _ADD_CALL = insert(calls)
 _SET_OUTCOME = update(calls).where(
     calls.c.conversation == bindparam("key"), calls.c.number == bindparam("call"), calls.c.tip == bindparam("history")
 )
+_CONVERSATION = select(conversations).where(conversations.c.id == bindparam("key"))
+_CALLS = (
+    select(*(calls.c[name] for name in CallRow._fields))
+    .where(calls.c.conversation == bindparam("key"))
+    .order_by(calls.c.number)
+)
+_MATCHING = (
+    select(calls.c.conversation, calls.c.number, calls.c.tip, calls.c.output, calls.c.time, conversations.c.calls)
+    .join(conversations, conversations.c.id == calls.c.conversation)
+    .where(or_(calls.c.tip.in_(bindparam("links")), calls.c.output.in_(bindparam("links"))))
+)
 
 
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._add_bodies = database.insert(bodies).on_conflict_do_nothing()
+        self._create = database.insert(conversations).on_conflict_do_nothing().returning(conversations.c.id)
 
     def append(
         self,
@@ -102,8 +115,8 @@ class Log:
             if new_bodies:
                 # In one order, so that relatives which add the same bodies cannot deadlock.
                 rows = [{"family": row.family, "digest": key, "json": new_bodies[key]} for key in sorted(new_bodies)]
-                connection.execute(self._add_bodies, rows)
-            connection.execute(_ADD_CALL, record)
+                self.database.change(connection, self._add_bodies, *rows)
+            self.database.change(connection, _ADD_CALL, record)
         return row
 
     def set_state(self, row: ConversationRow, state: Json, now: float) -> ConversationRow:
@@ -114,7 +127,7 @@ class Log:
         """The tip keeps a late reply out of a session that has since been erased and begun again. Then it is False."""
         call = {"key": conversation, "call": number, "history": tip}
         with self.database.write() as connection:
-            return bool(connection.execute(_SET_OUTCOME, {**call, "outcome": stored_bytes(outcome)}).rowcount)
+            return bool(self.database.change(connection, _SET_OUTCOME, {**call, "outcome": stored_bytes(outcome)}))
 
     def _swap(
         self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float
@@ -122,27 +135,24 @@ class Log:
         changes: Json = {"version": secrets.randbits(62) + 1, "calls": count, "updated": now}
         values = changes if row.version and state is row.state else {**changes, "state": encode(compact(state))}
         if row.version:
-            swapped = bool(connection.execute(_SWAP, {"key": row.id, "was": row.version, **values}).rowcount)
+            swapped = bool(self.database.change(connection, _SWAP, {"key": row.id, "was": row.version, **values}))
         else:
             fixed = {"id": row.id, **row.owner._asdict(), "family": row.family, "created": row.created}
             fixed["forked_at"] = row.forked_at
-            create = self.database.insert(conversations).on_conflict_do_nothing().returning(conversations.c.id)
-            swapped = connection.scalar(create, fixed | values) is not None
+            swapped = connection.scalar(self._create, fixed | values) is not None
         if not swapped:
             raise ConflictError("The conversation keeps being changed by other callers.")
         return replace(row, state=state, **changes)
 
     def conversation(self, conversation: str) -> ConversationRow | None:
-        return next(iter(self._conversations(conversations.c.id == conversation)), None)
+        with self.database.read() as connection:
+            row = connection.execute(_CONVERSATION, {"key": conversation}).first()
+            return _conversation_row(row) if row else None
 
     def conversations(self, tenant: str | None = None, user: str | None = None) -> list[ConversationRow]:
         """The most recently used first. None matches any."""
         wanted = {"tenant": tenant, "user": user}
-        return self._conversations(
-            *(conversations.c[key] == value for key, value in wanted.items() if value is not None)
-        )
-
-    def _conversations(self, *conditions: Any) -> list[ConversationRow]:
+        conditions = (conversations.c[key] == value for key, value in wanted.items() if value is not None)
         with self.database.read() as connection:
             rows = connection.execute(select(conversations).where(*conditions).order_by(conversations.c.updated.desc()))
             return [_conversation_row(row) for row in rows]
@@ -154,15 +164,10 @@ class Log:
             while end > 0:
                 start = max(end - size, 0)
                 lengths = {link: length for length, link in enumerate(chain[start:end], start + 1)}
-                query = (
-                    select(calls.c.conversation, calls.c.number, calls.c.tip, calls.c.output, calls.c.time)
-                    .add_columns(conversations.c.calls)
-                    .join(conversations, conversations.c.id == calls.c.conversation)
-                    .where(or_(calls.c.tip.in_(lengths), calls.c.output.in_(lengths)))
-                )
+                rows = connection.execute(_MATCHING, {"links": list(lengths)})
                 found = [
                     (lengths[link], link == tip, number == count, time, number, conversation)
-                    for conversation, number, tip, output, time, count in connection.execute(query)
+                    for conversation, number, tip, output, time, count in rows
                     for link in (tip, output)
                     if link in lengths
                 ]
@@ -190,41 +195,53 @@ class Log:
             return [{"time": time, **json.loads(data)} for time, data in connection.execute(query)]
 
     def calls(self, conversation: str) -> dict[int, CallRow]:
-        query = select(*(calls.c[name] for name in CallRow._fields)).where(calls.c.conversation == conversation)
         with self.database.read() as connection:
-            rows = connection.execute(query.order_by(calls.c.number)).all()
-        return {row.number: CallRow._make((*row[:-1], row.added.split())) for row in rows}
+            rows = connection.execute(_CALLS, {"key": conversation}).all()
+        return {
+            number: CallRow(number, parent, time, tip, output, added.split())
+            for number, parent, time, tip, output, added in rows
+        }
 
     def manifests(self, conversation: str, numbers: Collection[int], *, brief: bool = False) -> dict[int, Manifest]:
         """`brief` ones lack their entries and memo, and have decisions only where the call was a rewrite."""
         load = _load_brief if brief else json.loads
-        found = self._json(calls.c.number, calls.c.manifest, calls.c.conversation == conversation, numbers, load)
+        found = self._json(calls.c.manifest, conversation, numbers, load)
         return {number: from_stored(Manifest, data) for number, data in found.items()}
 
     def outcomes(self, conversation: str, numbers: Collection[int]) -> dict[int, LoggedOutcome]:
-        found = self._json(calls.c.number, calls.c.outcome, calls.c.conversation == conversation, numbers)
+        found = self._json(calls.c.outcome, conversation, numbers)
         return {number: from_stored(LoggedOutcome, data) for number, data in found.items()}
 
     def bodies(self, family: str, digests: Collection[str]) -> dict[str, Any]:
-        found = self._json(bodies.c.digest, bodies.c.json, bodies.c.family == family, set(digests))
+        found = self._json(bodies.c.json, family, set(digests))
         if not found.keys() >= set(digests):
             raise ConflictError("The conversation was erased while it was being read.")
         return found
 
     def _json(
-        self, key: Any, value: Any, within: Any, wanted: Iterable[T], load: Callable[[bytes], Any] = json.loads
+        self, column: Column[Any], within: str, wanted: Iterable[T], load: Callable[[bytes], Any] = json.loads
     ) -> dict[T, Any]:
         found: dict[T, Any] = {}
-        query = select(key, value).where(within, value.is_not(None))
         # A list of keys takes longer to bind than its rows take to fetch.
         if isinstance(wanted, range):
-            query, keys = query.where(key >= wanted.start, key < wanted.stop), [dict[str, Any]()]
+            keys: list[Json] = [{"start": wanted.start, "stop": wanted.stop}]
         else:
-            query, keys = query.where(key.in_(bindparam("keys"))), [{"keys": batch} for batch in batches(wanted)]
+            keys = [{"keys": batch} for batch in batches(wanted)]
+        query = _by_key(column, isinstance(wanted, range))
         with self.database.read() as connection:
             for batch in keys:
-                found |= {name: load(data) for name, data in connection.execute(query, batch).all()}
+                found |= {
+                    name: load(data) for name, data in connection.execute(query, {"within": within, **batch}).all()
+                }
         return found
+
+
+@cache
+def _by_key(column: Column[Any], is_range: bool) -> Select[Any]:
+    """Selects a column by the two parts of its table's key."""
+    within, key = column.table.primary_key.columns.values()
+    wanted = (key >= bindparam("start")) & (key < bindparam("stop")) if is_range else key.in_(bindparam("keys"))
+    return select(key, column).where(within == bindparam("within"), wanted, column.is_not(None))
 
 
 def _load_brief(stored: bytes) -> Json:

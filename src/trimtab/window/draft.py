@@ -1,7 +1,6 @@
 """The inputs to planning, and the request while it is being planned."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeAlias
@@ -86,10 +85,12 @@ class Draft:
         self.profile: Insert | None = None
         self.stretch: tuple[int, int] | None = None
         """The first and last message that a compaction archived."""
+        self._counted: tuple[list[Entry], int] = [], 0
 
     def fork(self) -> "Draft":
         """A copy to try changes on. They are kept with `adopt`, or dropped with the copy."""
-        other = copy(self)
+        other = object.__new__(Draft)
+        other.adopt(self)
         other.entries, other.decisions = list(self.entries), list(self.decisions)
         other.causes, other.warnings = list(self.causes), list(self.warnings)
         return other
@@ -99,7 +100,10 @@ class Draft:
 
     @property
     def tokens(self) -> int:
-        return tokens_of(self.entries)
+        # Comparing the lists is many times faster than summing them, which tells in a large window.
+        if self._counted[0] != self.entries:
+            self._counted = list(self.entries), tokens_of(self.entries)
+        return self._counted[1]
 
     @property
     def span(self) -> int:

@@ -87,8 +87,8 @@ def _plan(draft: Draft) -> Plan:
 
 def _extended_or_compacted(bare: Draft) -> tuple[Draft, bool]:
     """The draft with this step's additions, and whether it had to be compacted to take them."""
-    situation, extended = bare.situation, bare.fork()
-    cause = _reason_to_compact(bare)
+    situation, cause = bare.situation, _reason_to_compact(bare)
+    extended = bare.fork()
     if not cause or situation.documents:
         add(extended, lambda: extended.budget.room)
         cause = cause or _reason_to_compact(extended)

@@ -150,8 +150,11 @@ def tokens_of(entries: list[Entry]) -> int:
 
 def zones_of(entries: list[Entry]) -> dict[Zone, int]:
     zones = dict.fromkeys(ZONES, 0)
+    total = 0
     for entry in entries:
-        for zone, tokens in entry.added.items():
-            zones[zone] += tokens
-    zones["data"] = tokens_of(entries) - sum(zones.values())
+        total += entry.tokens
+        if entry.added:
+            for zone, tokens in entry.added.items():
+                zones[zone] += tokens
+    zones["data"] = total - sum(zones.values())
     return zones
