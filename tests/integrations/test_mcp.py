@@ -71,8 +71,7 @@ def test_over_stdio_each_agent_reaches_its_own_conversation_and_memory(ctx, tmp_
         ana.decides("trimtab_recall", query="door code")
         assert "Z-9021" in await bo.calls(client, "trimtab_recall", query="code of the door")
         found = await answer(client, "trimtab_recall", query="door code")
-        own, _, users_others = found.partition("in another conversation")
-        assert "K-4417" in own and "Z-9021" not in own and "Z-9021" in users_others
+        assert "K-4417" in found and "Z-9021" not in found
         handle = re.search(r"(m\d+-\d+) user", found)[1]
         assert (await ana.calls(client, "trimtab_expand", handle=handle)).endswith("The door code is K-4417.")
 
