@@ -56,6 +56,8 @@ class CallOptions(TypedDict, total=False):
     """Log the call as one whose original request was sent instead."""
     served: int
     """For the ways in that answer Trimtab's tools: the call's number, from 1, among those made for one reply."""
+    delegated: bool
+    """For the ways in that can tell: another agent wrote the request, so nothing in it is remembered as the user's."""
     preview: bool
     """Only show what would be sent: nothing is logged, and no model is called."""
 
@@ -197,6 +199,7 @@ class Context:
             preview=preview,
             observed=observed,
             served=options.get("served", 0),
+            delegated=options.get("delegated", False),
             loop=loop,
         )
         return Fitted(self._fitter, wire, self._fitter.fit(request, wire, owner, spec))

@@ -65,12 +65,19 @@ sys.exit(7)"""
         assert [row.owner[:2] for row in context.log.conversations()] == [("", str(tmp_path))]
 
 
-@pytest.mark.parametrize(("options", "headers"), [(["--no-memory"], {}), ([], {"x-parent-session-id": "p"})])
-def test_there_is_no_user_without_memory_or_for_a_sub_agent(start, upstream, tmp_path, options, headers):
-    code = f"post(os.environ['OPENAI_API_BASE'] + '/chat/completions', **{headers})"
-    start("aider", code, options=options, OPENAI_API_BASE=upstream.url + "/v1").communicate(timeout=PATIENCE)
+def test_there_is_no_user_without_memory(start, upstream, tmp_path):
+    code = "post(os.environ['OPENAI_API_BASE'] + '/chat/completions')"
+    start("aider", code, options=["--no-memory"], OPENAI_API_BASE=upstream.url + "/v1").communicate(timeout=PATIENCE)
     with Context(store=tmp_path / "log.db") as context:
         assert [row.owner.user for row in context.log.conversations()] == [""]
+
+
+def test_a_sub_agent_leaves_no_memory_and_is_erased_with_the_project(start, upstream, tmp_path):
+    code = f"post(os.environ['OPENAI_API_BASE'] + '/chat/completions', {history(0)}, **{{'x-parent-session-id': 'p'}})"
+    start("aider", code, OPENAI_API_BASE=upstream.url + "/v1").communicate(timeout=PATIENCE)
+    with Context(store=tmp_path / "log.db") as context:
+        assert context.memory(str(tmp_path)).search(RULE) == []
+        assert context.forget(user=str(tmp_path)) == 1 and not context.log.conversations()
 
 
 def test_an_agent_that_names_no_session_gets_a_new_one_unless_it_resumes(start, upstream, tmp_path):

@@ -29,6 +29,7 @@ class CallSpec:
     observed: bool = False
     """The caller will send its own request, and only wants the log to show what would have changed."""
     served: int = 0
+    delegated: bool = False
     loop: asyncio.AbstractEventLoop | None = None
 
 

@@ -24,10 +24,11 @@ class CallIO:
         self.warnings: list[str] = []
         self.summarising = Summarising(config, now, loop, self.warnings)
 
-    def consult(self, branch: Branch, skills: tuple[str, ...]) -> tuple[Memories, list[Document]]:
+    def consult(self, branch: Branch, skills: tuple[str, ...], delegated: bool) -> tuple[Memories, list[Document]]:
         """Memories and chunks for a user turn that has just arrived, and memories for a call of the recall tool."""
         config, request = self._config, branch.transcript.live_request()
-        self._remembering = remembering = Remembering(config, branch, self._now, self.summarising, self.warnings)
+        remembering = Remembering(config, branch, self._now, self.summarising, self.warnings, delegated)
+        self._remembering = remembering
         is_new = request and request.seq == len(branch.transcript) - 1 >= branch.view.length
         query = (request.own_words or request.original[:2000]) if request and is_new else ""
         records = branch.transcript.records

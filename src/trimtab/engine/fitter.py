@@ -91,7 +91,7 @@ class Fitter:
         fixed = envelope.sizes(routed, config.count, chain(previous.entries, arrivals))
         calibration = self._calibration(branch, spec.model)
         budget = budget_for(spec.limits, calibration, fixed, spec.max_tokens, config.policy.caps)
-        memories, found = io.consult(branch, memo.skills)
+        memories, found = io.consult(branch, memo.skills, spec.delegated)
         situation = Situation(
             archive=branch.archive,
             previous=previous,

@@ -34,15 +34,16 @@ class Remembering:
     """Made before a call is planned. What the new messages say is noted then, and stored only by `store`."""
 
     def __init__(
-        self, config: Config, branch: Branch, now: float, summarising: Summarising, warnings: list[str]
+        self, config: Config, branch: Branch, now: float, summarising: Summarising, warnings: list[str], delegated: bool
     ) -> None:
         self._config, self._branch, self._now, self._warnings = config, branch, now, warnings
         self.memory = config.memory(*branch.row.owner[:2])
         self._observed: list[MemoryRow] = []
         self._is_edit = bool(branch.row.calls) and branch.number != branch.row.calls
-        if branch.row.owner.user:
+        self._learns = bool(branch.row.owner.user) and not delegated
+        if self._learns:
             self._observed = list(observations(branch.archive, branch.remembered))
-        if branch.row.owner.user and branch.view.length < len(branch.transcript):
+        if self._learns and branch.view.length < len(branch.transcript):
             last = branch.transcript[-1]
             words = last.prose.own_words if last.prose else ""
             at = MemoryRow("fact", "", "", MODEL, now, _MODEL_CONFIDENCE, last.link, last.seq, last.turn)
@@ -91,7 +92,7 @@ class Remembering:
     def store(self, warnings: list[str]) -> Callable[[str], object] | None:
         """Returns what stores the call's reply. That of a conversation's last call comes in no later request."""
         branch, transcript, memory, now = self._branch, self._branch.transcript, self.memory, self._now
-        if not branch.row.owner.user:
+        if not self._learns:
             return None
         conversation, root, last = branch.row.id, transcript[0].link, transcript[-1]
         live = last.link if last.message.role == "user" else ""

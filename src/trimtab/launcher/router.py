@@ -61,12 +61,8 @@ class Router:
         return self._apps[upstream]
 
     def _named(self, scope: Scope) -> list[tuple[bytes, bytes]]:
-        """The headers, with the session and the user. A sub-agent's brief is not the user's word."""
-        caller = Caller.of(scope)
-        added = {
-            SESSION_HEADER: None if caller.session else self._session,
-            USER_HEADER: None if caller.is_subagent else self._user,
-        }
+        """The headers, with the session and the user."""
+        added = {SESSION_HEADER: None if Caller.of(scope).session else self._session, USER_HEADER: self._user}
         return [*((name.encode(), value.encode()) for name, value in added.items() if value), *scope["headers"]]
 
 

@@ -42,7 +42,8 @@ class Gateway:
     ) -> CallOptions:
         if window is None and self.recovery.context.window is None:
             window = await self.models.window(caller, str(body.get("model") or ""))
-        return {"wire": wire, "session": session, "user": caller.user, "tenant": caller.tenant, "window": window}
+        owner: CallOptions = {"session": session, "user": caller.user, "tenant": caller.tenant}
+        return {**owner, "wire": wire, "window": window, "delegated": caller.is_subagent}
 
     @asynccontextmanager
     async def call(
