@@ -51,7 +51,7 @@ class Provider(Upstream):
 def settle():
     """Wait for the summaries that are being written."""
     for thread in threading.enumerate():
-        if thread.name == THREAD_NAME:
+        if thread.name == THREAD_NAME and thread.is_alive():
             thread.join(PATIENCE)
 
 
