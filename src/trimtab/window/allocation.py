@@ -19,8 +19,10 @@ _CEILING = 0.85
 """Of the trigger. Any nearer, and the next step would start another compaction."""
 _LEAST_FREE = 0.2
 """Of the trigger: what the ledger and the working set may have, even past the target."""
-_WITH_SUMMARY = 0.56
-"""How much of their room they keep when a model's summary tells the story."""
+_WITH_SUMMARY = 0.65
+"""Of the target, when a model's summary tells the story."""
+_LEFT_BESIDE_SUMMARY = 0.25
+"""However long the summary is, the working set keeps this much of its room for exact text."""
 _SMALL_HISTORY = 1000
 """A compaction on demand takes a history shorter than this to be this long, since there is little to gain."""
 _RULES_CLAIM, _RULES_COUNTED, _RULE_LABEL_TOKENS = 1 / 7, 20, 12
@@ -84,7 +86,7 @@ def allocate(draft: Draft, required: dict[int, str], claims: Claims, wanted: int
     target = claims.instructions + (present - claims.instructions) * draft.policy.keep_after_compaction
     free = int(min(max(target - used, min(present * _LEAST_FREE, (ceiling - used) / 2)), limit - used))
     if any(segment.by_model and segment.last >= draft.memo.horizon for segment in draft.memo.segments):
-        free = int(free * _WITH_SUMMARY)
+        free = int(max(target * _WITH_SUMMARY - used, free * _LEFT_BESIDE_SUMMARY))
     kept = with_tail(draft, required, free, wanted)
 
     end = used + free
