@@ -234,3 +234,28 @@ def test_requests_that_are_repeated_ahead_of_a_summary_are_not_open_work():
     client.send(*reads(range(2, 20)))
     open_work = re.findall("<trimtab-open>.*</trimtab-open>", json.dumps(client.fitted.messages))
     assert "Now read the other modules." in open_work[0] and "Tidy up" not in open_work[0]
+
+
+@pytest.mark.parametrize("resent", ["before the summary", "after the summary", "after a new opening"])
+@pytest.mark.parametrize("home", [None, "York"])
+def test_messages_that_come_again_bring_back_no_forgotten_or_outdated_fact(tmp_path, resent, home):
+    workers = [Context(16_000, store=tmp_path / "log.db", user="ada", session="s") for _ in range(2)]
+    memory, told = workers[0].memory(), [user("I live in Canaryville."), said("Canaryville it is."), user("Thanks.")]
+    opening = [user(TASK), said("Done.")]
+    for messages in (opening[:1], [*opening, told[0]], [*opening, *told]):
+        workers[0].fit(messages)
+    if home:
+        workers[0].fit([user(f"I moved to {home}.")], session="other")
+    else:
+        memory.forget("home")
+    messages = {
+        "before the summary": [opening[0], told[0], user(SUMMARY)],
+        "after the summary": [user(SUMMARY), said("Noted."), *told],
+        "after a new opening": [user(f"{TASK} Please."), opening[1], *told],
+    }[resent]
+    workers[0].fit(messages)
+    workers[1].fit(messages := [*messages, said("Well?"), user("Go on.")])
+    assert [record.text for record in memory.list() if record.key == "home"] == [home] * bool(home)
+    assert home or not memory.search("Canaryville")
+    workers[1].fit([*messages, said("Well?"), told[0]])
+    assert memory.get("home").text == "Canaryville"

@@ -39,7 +39,8 @@ class Remembering:
         self._config, self._branch, self._now, self._warnings = config, branch, now, warnings
         self.memory = config.memory(*branch.row.owner[:2])
         self._observed: list[MemoryRow] = []
-        self._is_edit = bool(branch.row.calls) and branch.number != branch.row.calls
+        is_replaced = 0 < branch.view.memo.past == branch.view.length
+        self._is_edit = is_replaced or (bool(branch.row.calls) and branch.number != branch.row.calls)
         self._learns = bool(branch.row.owner.user) and not delegated
         if self._learns:
             self._observed = list(observations(branch.archive, branch.remembered))

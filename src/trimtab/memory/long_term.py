@@ -113,6 +113,7 @@ class Memory:
                 records.rate(row, row._replace(context=""))
             slots = {row.slot for row in gone if row.kind != "fact" or row in named or not row.context}
             records.erase(slots)
+            records.mark_observed(writing.wording_of(row.conversation, row) for row in gone)
             keys = {block_key(row.slot, row.role == "sequel") for row in gone}
             erase_copies(connection, self._tenant, self._user, keys=keys)
         self._database.scrub()
@@ -134,7 +135,7 @@ class Memory:
                 if edited:
                     writing.realign(records, conversation, edited)
                 if safe:
-                    writing.observe(records, conversation, safe, live)
+                    writing.observe(records, conversation, safe, live, bool(edited))
 
     def forgotten(self, rows: Sequence[MemoryRow]) -> builtins.list[MemoryRow]:
         """Those of the rows that were once observed, and of which nothing is left."""

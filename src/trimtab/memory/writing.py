@@ -20,7 +20,12 @@ def mark_of(owner: str, row: MemoryRow) -> str:
     return digest(compact([owner, row.message, row.key]))
 
 
-def observe(records: MemoryRecords, conversation: str, rows: Sequence[MemoryRow], live: str) -> None:
+def wording_of(conversation: str, row: MemoryRow) -> str:
+    """The digest by which an observation is known again in its own conversation, wherever its message now stands."""
+    return digest(compact([conversation, row.key if row.place is None else "", row.text]))
+
+
+def observe(records: MemoryRecords, conversation: str, rows: Sequence[MemoryRow], live: str, is_edit: bool) -> None:
     """`live` is the hash of the message that the user has just sent.
 
     That one is news even if another conversation opened with the same words. Any other that has been observed before
@@ -30,6 +35,8 @@ def observe(records: MemoryRecords, conversation: str, rows: Sequence[MemoryRow]
     here = {digest(mark + conversation): mark for mark, row in fresh.items() if row.message == live}
     new = records.mark_observed([*fresh, *here])
     new |= {mark for local, mark in here.items() if local in new}
+    if is_edit:
+        fresh = _as_first_said(records, conversation, fresh, live)
     twins: dict[str, list[MemoryRow]] = {}
     for old in records.in_slots({slot_of(records.owner, row.key) for mark, row in fresh.items() if mark not in new}):
         twins.setdefault(mark_of(records.owner, old), []).append(old)
@@ -45,6 +52,22 @@ def observe(records: MemoryRecords, conversation: str, rows: Sequence[MemoryRow]
         elif mark in twins:
             taken.append(row._replace(time=twins[mark][0].time, state="repeated"))
     put(records, [row._replace(conversation=conversation) for row in taken])
+
+
+def _as_first_said(
+    records: MemoryRecords, conversation: str, rows: dict[str, MemoryRow], live: str
+) -> dict[str, MemoryRow]:
+    """After an edit or the client's own compaction, old messages come again under new hashes. They are no news."""
+    wordings = {mark: wording_of(conversation, row) for mark, row in rows.items() if row.message != live}
+    if not wordings:
+        return rows
+    forgotten = records.observed_among(wordings.values())
+    times = {wording_of(conversation, old): old.time for old in records.of_conversation(conversation)}
+    return {
+        mark: row._replace(time=times.get(wording, row.time))
+        for mark, row in rows.items()
+        if (wording := wordings.get(mark, "")) in times or wording not in forgotten
+    }
 
 
 def put(records: MemoryRecords, rows: Sequence[MemoryRow]) -> list[MemoryRow]:
