@@ -1,6 +1,6 @@
 """Time the library on generated agent conversations.
 
-python benchmarks/engine.py [--store postgresql://...] [--only calls,windows,results,reads,start,commands]
+python benchmarks/engine.py [--store postgresql://...] [--only calls,chats,windows,results,reads,start,commands]
 """
 
 import argparse
@@ -105,8 +105,24 @@ def calls(store):
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB\n")
 
 
+def chats(store):
+    for session in (uuid.uuid4().hex, None):
+        rng, context = random.Random(0), Context(4000, store=store, session=session)
+        messages, turns, edits = [SYSTEM], list[float](), list[float]()
+        for _ in range(500):
+            messages.append({"role": "user", "content": prose(rng, 14)})
+            turns.append(milliseconds(context.fit, messages))
+            if len(messages) > 800:
+                messages[-1] = {"role": "user", "content": prose(rng, 14)}
+                edits.append(milliseconds(context.fit, messages))
+            messages.append({"role": "assistant", "content": prose(rng, 40)})
+        named = "with a session" if session else "without a session"
+        row(f"`fit`, a turn in a chat of 800 messages, window of 4,000, {named}", turns[300:400])
+        row("the user edits their last message", edits)
+
+
 def windows(store):
-    for window in (4000, 128_000, 1_000_000):
+    for window in (4000, 32_000, 128_000, 1_000_000):
         rng, context, messages = grown(store, 4000, window)
         row(f"`fit`, window of {window:,}, from 4,000 messages", next_calls(rng, messages, context.fit, 1000))
 
@@ -148,6 +164,7 @@ def process(*command):
 
 
 def start(store):
+    row("a new process imports", [process("-c", "import trimtab") for _ in range(5)])
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "request.json")
         for length in (10, 1000, 10_000):
@@ -180,7 +197,7 @@ def commands(store):
 
 
 def main():
-    parts = {part.__name__: part for part in (calls, windows, results, reads, start, commands)}
+    parts = {part.__name__: part for part in (calls, chats, windows, results, reads, start, commands)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--store", help="a PostgreSQL URL; by default a new SQLite file")
     parser.add_argument("--only", default=",".join(parts))

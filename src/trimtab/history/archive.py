@@ -9,6 +9,7 @@ from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
 from trimtab.history.rules import Rules
 from trimtab.history.search.index import Index, Mentioned
+from trimtab.history.standing import Standing
 from trimtab.history.transcript import Transcript
 
 
@@ -18,6 +19,7 @@ class Archive:
     def __init__(self, transcript: Transcript) -> None:
         self.transcript = transcript
         self.index = Index(transcript)
+        self.standing = Standing(transcript)
         self._freshness = Freshness(transcript)
         self._lessons = Lessons(transcript)
         self._rules = Rules(transcript)
@@ -33,6 +35,8 @@ class Archive:
             self._lessons, other._lessons = other._lessons, Lessons(theirs)
         if other._rules.move_to(mine, shared):
             self._rules, other._rules = other._rules, Rules(theirs)
+        if other.standing.move_to(mine, shared):
+            self.standing, other.standing = other.standing, Standing(theirs)
         if other.index.mentioned.move_to(mine, shared):
             self.index.mentioned, other.index.mentioned = other.index.mentioned, Mentioned(theirs)
 

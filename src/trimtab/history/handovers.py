@@ -1,11 +1,12 @@
 """A client's own compaction: the summary that it puts in place of its history, and the request that asked for it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from trimtab.history.authors import harness_spans
+from trimtab.history.authors import harness_spans, voices
+from trimtab.history.transcript import Record
 from trimtab.messages import Message
 
 _OPENING = 200
@@ -21,14 +22,19 @@ class Handover(NamedTuple):
     """Empty for a provider's own block."""
 
 
-def handover_in(messages: Iterable[Message]) -> Handover | None:
-    """The summary that a history opens with. It comes before any tool call."""
+def handover_in(messages: Iterable[Message], records: Sequence[Record] = ()) -> Handover | None:
+    """The summary that a history opens with. It comes before any tool call.
+
+    Give the messages' `records` if there are any, since those are read only once.
+    """
     for at, (message, following) in enumerate(pairwise([*islice(messages, _OPENING), Message("user")])):
         if message.anchored:
             return Handover(at, 0, "")
         if message.calls:
             break
-        for span in harness_spans(message.text) if message.role == "user" else ():
+        if message.role != "user":
+            continue
+        for span in voices(prose) if records and (prose := records[at].prose) else harness_spans(message.text):
             if span.purpose == "summary":
                 said = message.text[span.start : span.end]
                 # Some harnesses make up a question, and give the summary as the assistant's answer.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Column, Connection, Row, Select, bindparam, insert, or_, select, update
+from sqlalchemy import Column, Connection, Executable, Row, bindparam, insert, or_, select, update
 
 from trimtab.errors import NotFoundError, StoreError
 from trimtab.jsonio import DIGEST_CHARS, compact, encode
@@ -230,16 +230,15 @@ class Log:
         query = _by_key(column, isinstance(wanted, range))
         with self.database.read() as connection:
             for batch in keys:
-                found |= {
-                    name: load(data) for name, data in connection.execute(query, {"within": within, **batch}).all()
-                }
+                rows = connection.execute(query, {"within": within, **batch}).all()
+                found |= {name: load(data) for name, data in rows}
         return found
 
 
 @cache
-def _by_key(column: Column[Any], is_range: bool) -> Select[Any]:
+def _by_key(column: Column[Any], is_range: bool) -> Executable:
     """Selects a column by the two parts of its table's key."""
-    within, key = column.table.primary_key.columns.values()
+    within, key = column.table.primary_key
     wanted = (key >= bindparam("start")) & (key < bindparam("stop")) if is_range else key.in_(bindparam("keys"))
     return select(key, column).where(within == bindparam("within"), wanted, column.is_not(None))
 

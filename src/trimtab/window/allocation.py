@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from trimtab.window import sections
 from trimtab.window.draft import Draft
 from trimtab.window.note import Note
-from trimtab.window.offers.instructions import standing
 from trimtab.window.tail import with_tail
 from trimtab.window.view import Entry, tokens_of
 
@@ -47,7 +46,8 @@ class Claims:
             return sum(draft.count(text) + _RULE_LABEL_TOKENS for text in leaving) + _FENCE_TOKENS * bool(leaving)
 
         firm = [(rule.source.seq, rule.text) for rule in draft.archive.rules.current if rule.is_firm]
-        given = [(source.seq, source.original[span.start : span.end]) for source, span in standing(draft.transcript)]
+        standing = draft.archive.standing.in_force()
+        given = [(source.seq, source.original[span.start : span.end]) for source, span in standing]
         record = sum(draft.count(insert.text) for insert in Note().inserts(draft, [], len(draft.transcript))) + 8
         return cls(
             standing_tokens,

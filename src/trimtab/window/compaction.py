@@ -10,7 +10,6 @@ from trimtab.window.draft import Draft
 from trimtab.window.lifetimes import fold, retirement
 from trimtab.window.note import Note
 from trimtab.window.offers.carried_chunks import report_left
-from trimtab.window.offers.instructions import standing
 from trimtab.window.offers.scene import Scene
 from trimtab.window.required import required_steps, shrink_required, sizes_by_name
 from trimtab.window.validity import after_compaction, before_compaction
@@ -158,7 +157,7 @@ def _report(draft: Draft, before: Scene, after: Scene) -> None:
         if rule.is_firm and before.shows(*place) and not after.shows(*place):
             why = "the user's words outgrew their room; recall can bring it back"
             draft.decide("rule left", why, rule.source, rule.text)
-    for source, span in standing(transcript):
+    for source, span in draft.archive.standing.in_force():
         if before.shows(source, span.start, span.end) and not after.shows(source, span.start, span.end):
             draft.warnings.append(f"The application's instructions in {source.handle} no longer fit the window.")
     if reread := sorted(file.name for file in draft.archive.files if file.rereads > 1):

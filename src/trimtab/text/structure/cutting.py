@@ -29,6 +29,8 @@ class Unit(NamedTuple):
     """It is an item of a list or a row of a table."""
 
     def moved(self, by: int) -> "Unit":
+        if not by:
+            return self
         heads = tuple((start + by, end + by) for start, end in self.heads)
         return Unit(self.start + by, self.end + by, heads, self.is_row)
 

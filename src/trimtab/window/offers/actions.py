@@ -42,14 +42,15 @@ class Actions:
         """`context` is the turn's request and reply. From far back, only calls that act on the world are offered."""
         scene = self._scene
         calls = [call for record in turn.records for call in calls_of(record, scene.transcript)]
+        if is_far and not (calls := [call for call in calls if call.derived(_always_matters)]):
+            return
         edits = Counter(files for call in calls if (files := self._edited(call)))
         effects: list[Offer] = []
         for call in reversed(calls):
             status, files = ending_of(call).status, self._edited(call)
-            acts = is_effect(call)
-            is_grave = status in ("unknown", "refused") and may_change(call)
+            acts, is_grave = is_effect(call), _is_grave(call)
             if (
-                ((is_far or scene.is_summarised(call.seq)) and not (acts or is_grave))
+                (scene.is_summarised(call.seq) and not call.derived(_always_matters))
                 or call in self._archive.lessons.by_source
                 or is_planning(call)
             ):
@@ -146,6 +147,14 @@ class Actions:
 def is_effect(call: Source) -> bool:
     """Whether it may have acted on the world beyond the agent's own files and shell."""
     return may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
+
+
+def _is_grave(call: Source) -> bool:
+    return ending_of(call).status in ("unknown", "refused") and may_change(call)
+
+
+def _always_matters(call: Source) -> bool:
+    return is_effect(call) or _is_grave(call)
 
 
 def line_for(scene: Scene, call: Source, called: str) -> Offer:

@@ -152,13 +152,13 @@ def _weighed(source: Source, start: int = 0, end: int | None = None) -> list[tup
     for unit in (u.moved(at) for at, to in stretches for u in units(text[at:to], _PARAGRAPH_CHARS)):
         paragraph = text[unit.start : unit.end]
         worth = _by_place(source, unit.start, unit.end)
+        terms = term_set(paragraph if source.kind != "user" and unit[:2] != (start, end) else "")
         if source.kind != "user" and weighed:
-            terms = term_set(paragraph)
             # Going over the same words again, or asking itself questions, a model is still thinking.
             worth *= _REPEATING + (1 - _REPEATING) * min(len(terms - seen) / max(len(terms), 1) * 2, 1)
             worth *= _WONDERING ** min(paragraph.count("?") + paragraph.count("？"), 2) if unit.end < end else 1
             worth *= _CODE if in_code or paragraph.lstrip().startswith("```") else 1
-        seen |= term_set(paragraph) if source.kind != "user" else set()
+        seen |= terms
         in_code ^= paragraph.count("```") % 2 == 1
         weighed.append((unit, worth))
     return weighed

@@ -26,7 +26,7 @@ def offers(scene: Scene, room: int) -> list[Offer]:
 def _clients_own(scene: Scene, room: int) -> list[Offer]:
     """The summary from the client's last compaction, until one of ours reaches past it."""
     records = scene.transcript.records[scene.draft.memo.past :]
-    if not (found := handover_in(record.message for record in records)):
+    if not (found := handover_in((record.message for record in records), records)):
         return []
     source, end = records[found.at].prose, found.start + len("\n".join(_fitting(scene, found.text.split("\n"), room)))
     if not source or end == found.start or scene.is_summarised(source.seq) or scene.shows(source, found.start, end):
