@@ -32,6 +32,12 @@ def prose(rng, words):
     return " ".join(rng.choices(WORDS, k=words)).capitalize() + "."
 
 
+def talk(rng, words):
+    """A few words are common and most are rare, as in real talk."""
+    ranks = (int(len(WORDS) ** (2 * rng.random())) - 1 for _ in range(words))
+    return " ".join(WORDS[rank // len(WORDS)] + WORDS[rank % len(WORDS)] for rank in ranks).capitalize() + "."
+
+
 def name(rng):
     return "_".join(rng.choices(WORDS, k=2))
 
@@ -110,14 +116,14 @@ def chats(store):
         rng, context = random.Random(0), Context(4000, store=store, session=session)
         messages, turns, edits = [SYSTEM], list[float](), list[float]()
         for _ in range(500):
-            messages.append({"role": "user", "content": prose(rng, 14)})
+            messages.append({"role": "user", "content": talk(rng, 8)})
             turns.append(milliseconds(context.fit, messages))
-            if len(messages) > 800:
-                messages[-1] = {"role": "user", "content": prose(rng, 14)}
+            if len(messages) > 900:
+                messages[-1] = {"role": "user", "content": talk(rng, 8)}
                 edits.append(milliseconds(context.fit, messages))
-            messages.append({"role": "assistant", "content": prose(rng, 40)})
+            messages.append({"role": "assistant", "content": talk(rng, 20)})
         named = "with a session" if session else "without a session"
-        row(f"`fit`, a turn in a chat of 800 messages, window of 4,000, {named}", turns[300:400])
+        row(f"`fit`, a turn in a chat of 800 messages, window of 4,000, {named}", turns[400:450])
         row("the user edits their last message", edits)
 
 

@@ -198,15 +198,16 @@ class Matcher:
     def _around(self, scores: dict[int, float]) -> dict[int, float]:
         """For each message, the best that one term scores in the messages around it."""
         spans, sizes, around = self._words.spans, self._words.sizes, dict[int, float]()
-        for at, score in scores.items():
-            seq = spans[at].seq
-            before = range(seq - 1, max(seq - _REACH - 1, -1), -1)
-            after = range(seq + 1, min(seq + _REACH + 1, self._end_seq))
-            for others, faded in ((before, score * _BACKWARDS), (after, score)):
-                for other in others:
-                    faded *= _HALVING_BYTES / (_HALVING_BYTES + sizes[other])
-                    if faded < score * _FAINT:
+        own = {spans[at].seq: scores[at] for at in sorted(scores, key=scores.__getitem__)}
+        for step, end, weight in ((-1, -1, _BACKWARDS), (1, self._end_seq, 1.0)):
+            for seq, score in own.items():
+                faded, faint = score * weight, score * _FAINT
+                for other in range(seq + step, seq + step * (_REACH + 1), step):
+                    if other == end or (faded := faded * (_HALVING_BYTES / (_HALVING_BYTES + sizes[other]))) < faint:
                         break
-                    if faded > around.get(other, 0.0):
+                    if other not in around or faded > around[other]:
                         around[other] = faded
+                    # From here on, that message's own score carries further.
+                    if other in own and own[other] * weight >= faded:
+                        break
         return around
