@@ -221,8 +221,10 @@ def test_a_summing_up_that_is_repeated_does_not_crowd_out_what_is_new():
 
 
 def test_a_recalled_paste_is_marked_and_comes_with_what_the_assistant_made_of_it():
-    history = History().user(
-        'I got this text:\n\n"Your parcel is held. Pay the fee at fees.example/77."\n\nIs it real?'
+    history = (
+        History()
+        .chatter(5)
+        .user('I got this text:\n\n"Your parcel is held. Pay the fee at fees.example/77."\n\nIs it real?')
     )
     history.call("look_up", {"site": "fees.example"}, "Registered yesterday. " * 60).say("No, that is a scam.")
     recalled = fenced(much_later(history, 8000, "Where was I told to pay the fee for my held parcel?"), "recall")

@@ -57,7 +57,15 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
                 yield f"{said.handle} unticked in the assistant's list", items
             return
     said, intended = plans.intentions(transcript, transcript.requests[-1] if transcript.requests else 0)
-    if said and intended and said.seq not in scene.in_view and said not in scene.archive.lessons.by_source:
+    # Words that only announce the calls beside them are carried out already.
+    is_done = said and transcript[said.seq].message.calls and len(intended) == 1 and said.derived(plans.only_announces)
+    if (
+        said
+        and intended
+        and not is_done
+        and said.seq not in scene.in_view
+        and said not in scene.archive.lessons.by_source
+    ):
         yield f"{said.handle} planned next", [" ".join(intended)]
 
 

@@ -57,11 +57,12 @@ def recall(draft: Draft, room: int) -> None:
 
     # What stood beside an identifier is as wanted as the identifier, where the user names it.
     share = max(draft.data_room * _PASSING_SHARE, _LEAST_IN_PASSING) * (2 if named and by_user else 1)
-    if worded and by_user and _asks(words):
+    codes = {n for source in step for n in source.names if any(map(str.isdigit, n)) and any(map(str.isalpha, n))}
+    if worded and by_user and _asks(words, names_new_code=bool(codes and not named and codes.isdisjoint(sight.names))):
         share = max(room_for_a_question(draft), share)
     room, maker = min(room, int(share)), _Offers(draft, sight, step)
     offers = [
-        *maker.near_the_best(_without_lookalikes(transcript, worded or (), step, named), room),
+        *maker.near_the_best(_without_lookalikes(transcript, worded or (), codes, named), room),
         *filter(None, (maker.offer(run, score) for score, run in named)),
     ]
     if by_user:
@@ -85,9 +86,12 @@ def _edited_lines(draft: Draft, sight: Sight, step: list[Source], score: float) 
                 yield passage.offer(unit.start, unit.end, score)
 
 
-def _asks(words: str) -> bool:
-    """It has a question mark, or is one sentence, as a request for something is. Each sentence is a line."""
-    return "?" in words or "？" in words or "\n" not in words
+def _asks(words: str, names_new_code: bool) -> bool:
+    """It has a question mark, or is one sentence, as a request for something is. Each sentence is a line.
+
+    A request about a code that has not come up before is a new errand, and matches only others of its kind.
+    """
+    return "?" in words or "？" in words or not ("\n" in words or names_new_code)
 
 
 def room_for_a_question(draft: Draft) -> float:
@@ -97,10 +101,9 @@ def room_for_a_question(draft: Draft) -> float:
 
 
 def _without_lookalikes(
-    transcript: Transcript, matches: Iterable[Match], step: list[Source], named: list[Match]
+    transcript: Transcript, matches: Iterable[Match], codes: set[str], named: list[Match]
 ) -> Iterator[Match]:
     """Where the step names a code such as SH-7013, only the turns that have it: the others are about other codes."""
-    codes = {n for source in step for n in source.names if any(map(str.isdigit, n)) and any(map(str.isalpha, n))}
     turns = {transcript[passage.source.seq].turn for _, (passage,) in named if codes.intersection(passage.names)}
     return (match for match in matches if not turns or transcript[match.run[0].source.seq].turn in turns)
 
