@@ -1,17 +1,15 @@
 """A request's tools, searched by what they say of themselves."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from heapq import nlargest
 from typing import Any, NamedTuple
 
 from trimtab.history.actions import is_verb
 from trimtab.lazy import lazy, lazy_pattern
 from trimtab.messages import Json
+from trimtab.routing.leaders import EvenRanker, all_scores, leaders
 from trimtab.text.meaning import Meaning, Texts
 from trimtab.text.queries import gist, index_terms, query_terms
-from trimtab.text.ranking import Ranker, summed
 from trimtab.text.terms import terms
 
 _BETWEEN_WORDS = lazy_pattern(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
@@ -23,12 +21,6 @@ _KINDS, _LONGEST_KIND = 40, 24  # They keep the list of kinds to about 200 token
 class Hit(NamedTuple):
     name: str
     is_strong: bool
-
-
-class _EvenRanker(Ranker):
-    """A tool's place in the list says nothing, so no use of a term is passed over. A word makes several pieces."""
-
-    terms_scored, uses_scored = 100, sys.maxsize
 
 
 class Catalogue:
@@ -50,22 +42,19 @@ class Catalogue:
         """The best first. A rough search goes by whole words, which takes far less time."""
         (by_word, by_piece), end = self._rankers, len(self._names)
         sought = query_terms(words) | query_terms(_spaced(gist(words)))
-        query, pieces = by_word.query(sought, end), by_piece.query(dict.fromkeys(_pieces(" ".join(sought)), 1), end)
-        scores = by_word.scores(query, end)
-        scores = scores if rough else summed([scores, by_piece.scores(pieces, end)])
+        query = by_word.query(sought, end)
+        weighed = by_word.terms(query)
+        weighed += [] if rough else by_piece.terms(by_piece.query(dict.fromkeys(_pieces(" ".join(sought)), 1), end))
         likeness = meaning(self.headlines, end, words) if meaning else None
-        best = (
-            likeness.fused(scores, end, limit=limit)
-            if likeness
-            else nlargest(limit, sorted(scores), scores.__getitem__)
-        )
+        best = likeness.fused(all_scores(weighed), end, limit=limit) if likeness else leaders(weighed, limit)
         near = set(likeness.strong() if likeness else ())
         return [Hit(self._names[at], at in near or query.is_strong(by_word.held(query, at, at + 1))) for at in best]
 
     def fellows(self, name: str) -> list[str]:
         """The tools of the same server, if its name gives one."""
         server = name.rpartition("__")[0]
-        return [other for other in self._names if other.startswith(f"{server}__")] if server else []
+        prefix = f"{server}__"
+        return [other for other in self._names if other.startswith(prefix)] if server else []
 
     @lazy
     def headlines(self) -> Texts:
@@ -81,9 +70,9 @@ class Catalogue:
         return ", ".join(shown + ["others"] * (len(shown) < len(counts)))
 
     @lazy
-    def _rankers(self) -> tuple[Ranker, Ranker]:
+    def _rankers(self) -> tuple[EvenRanker, EvenRanker]:
         texts = (" ".join([name, _spaced(name), *_prose(tool)]) for name, tool in self._functions.items())
-        return _EvenRanker(map(index_terms, texts)), _EvenRanker(map(_pieces, self.headlines.texts))
+        return EvenRanker(map(index_terms, texts)), EvenRanker(map(_pieces, self.headlines.texts))
 
 
 def _spaced(name: str) -> str:
