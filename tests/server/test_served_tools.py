@@ -261,6 +261,37 @@ def test_steps_are_erased_and_redacted_like_all_else(connect, model, upstream, t
     assert ("account [account]" in upstream.calls[-1].text) == (how == "redaction")
 
 
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_history_that_is_edited_in_place_loses_the_steps_that_depended_on_it(model, upstream, session):
+    with trimtab.wrap(sdk("chat", upstream.url), 8000, session=session, serve_tools=True) as client:
+        agent = Agent("chat", client, False, history(6)[:-1])
+        model.says([PRIVATE], ["Found."], *[["Bye."]] * 4)
+        for text in ("Which account?", "Thanks.", "Again."):
+            agent.ask(text)
+        assert "account AC-77120" in upstream.calls[-1].text
+        edited = agent.messages[-6 if session else -8]
+        was, edited["content"] = edited["content"], "Something else."
+        agent.ask("Once more.")
+        assert "account AC-77120" not in upstream.calls[-1].text
+        edited["content"] = was
+        agent.ask("And again.")
+        assert "account AC-77120" in upstream.calls[-1].text
+
+
+def test_a_compressed_reply_is_joined_and_keeps_its_headers(model, upstream):
+    async def compressed(request):
+        response = web.json_response(model.reply("chat", ["Found."], {})[0], headers={"x-request-id": "last"})
+        response.enable_compression(web.ContentCoding.gzip)
+        return response
+
+    model.says([RECALL])
+    upstream.script.append(compressed)
+    with trimtab.wrap(sdk("chat", upstream.url), 8000, serve_tools=True) as client:
+        raw = client.chat.completions.with_raw_response.create(model="m", messages=OPENING[:1])
+    assert raw.parse().usage.prompt_tokens == 2 * INPUT_TOKENS and raw.request_id == "last"
+    assert int(raw.headers["content-length"]) == len(raw.content) and raw.elapsed.total_seconds() > 0
+
+
 def test_steps_are_put_back_from_postgres(connect, model, upstream, postgres_store):
     agent = Agent("anthropic", connect("anthropic", store=postgres_store), False)
     model.says([THINK, RECALL], [THINK, "Nothing."], ["Bye."])

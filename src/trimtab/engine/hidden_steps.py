@@ -6,11 +6,14 @@ Steps may also repeat a system prompt or a document. So a request that was not g
 the first to go on from a history that was sent once.
 """
 
+import marshal
+from bisect import bisect_right, insort
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from trimtab.engine.fitted_request import Exposure
 from trimtab.engine.incoming import Incoming, chain_of
@@ -27,27 +30,55 @@ from trimtab.wire.splicing.base import with_markers_of
 
 _OPENING_MESSAGES = 5
 """One more than the longest head that a client keeps when it drops old messages, so these show that it has."""
+_MOST_SCOPES = 2000
+
+
+class _Reply(NamedTuple):
+    """What stands at one place of a history."""
+
+    length: int
+    """In messages. It is 0 where no reply begins."""
+    key: str
+    follows: str
+
+
+class _Read(NamedTuple):
+    """The work done on a scope's last history. It holds no text, so there is nothing in it to forget."""
+
+    replies: dict[int, _Reply]
+    spelling: str
+    link: tuple[int, str]
+
+
+_last_read: dict[str, _Read] = {}
 
 
 class ClientHistory:
     """The history of one request, as the client sent it."""
 
     def __init__(self, database: Database, owner: Owner, receiver: Receiver, request: Request) -> None:
+        self.unsign: Callable[[Json], Json | None] = lambda raw: receiver.wire.patch(raw, Patch(drop_reasoning=True))
+        """Takes the reasoning out of a step. A way in that keeps its steps in a form of its own replaces it."""
         self._database, self._receiver, self._request = database, receiver, request
         self._messages = messages = request.history
         self._incoming = Incoming(owner, Receiver(receiver.wire, None), messages, 0)
-        self._session, self._chain = owner.session, [self._incoming.seed]
+        self._session, self._links = owner.session, [(0, self._incoming.seed)]
 
     def restored(self) -> list[Any]:
         """The messages with each reply that had hidden steps replaced by what the model really said and was told."""
         restored: list[Any] = []
         done = 0
-        for at, steps in sorted(self._found().items()):
-            if at >= done:
-                shown = self._messages[at : at + len(self._reply_at(at))]
-                restored += [*self._messages[done:at], *self._whole(steps.kept, plain(shown))]
-                done = at + len(shown)
+        for at, end, kept in self.replies_with_steps():
+            restored += [*self._messages[done:at], *self.whole(kept, self._messages[at:end])]
+            done = end
         return restored + self._messages[done:] if done else self._messages
+
+    def replies_with_steps(self) -> Iterator[tuple[int, int, Json]]:
+        """Where each begins and ends, and what `whole` needs for it."""
+        done = 0
+        for at, (steps, end) in sorted(self._found().items()):
+            if at >= done:
+                yield at, (done := end), steps.kept
 
     def keep(self, conversation: str, shown: list[Json], steps: list[Json], last: list[Json], risk: Exposure) -> None:
         """The client got `shown` for `steps`, which `safe` made, and then `last`."""
@@ -76,9 +107,9 @@ class ClientHistory:
         return [one for old, new in zip(messages, redacted, strict=True) if (one := self._unsigned(new, new == old))]
 
     def _unsigned(self, message: Json, is_exact: bool) -> Json | None:
-        return message if is_exact else self._receiver.wire.patch(message, Patch(drop_reasoning=True))
+        return message if is_exact else self.unsign(message)
 
-    def _found(self) -> dict[int, Steps]:
+    def _found(self) -> dict[int, tuple[Steps, int]]:
         length = len(self._messages)
         # Any number of conversations may share a short opening, so its places are tried and not listed.
         early = range(0) if self._session else range(1, min(length, _OPENING_MESSAGES))
@@ -86,20 +117,50 @@ class ClientHistory:
         fixed = {*early, *(place for opening, place in known if place < length and opening == self._opening(place))}
         # A client that drops its old messages moves the rest forward.
         moved = bool(self._session) and any(opening != self._opening(place) for opening, place in known)
-        replies = {at: reply for at in (range(length) if moved else sorted(fixed)) if (reply := self._reply_at(at))}
+        read = self._replies(range(length) if moved else sorted(fixed))
+        replies = {at: reply for at, reply in read.items() if reply.length}
         places: defaultdict[str, list[int]] = defaultdict(list)
         for at, reply in replies.items():
-            places[self._key(at, reply)].append(at)
+            places[reply.key].append(at)
         found, first = {}, min(replies, default=0)
         for steps in sorted(hidden_steps.behind(self._database, places) if places else (), key=lambda one: one.place):
             for at in reversed(places[steps.reply]):
-                follows = at and self._incoming.identity(at - 1) == steps.follows
+                follows = at and replies[at].follows == steps.follows
                 has_moved = moved and at < steps.place and at not in found
                 if (follows and at == steps.place) or (has_moved and (follows or at == first)):
-                    if self._may_have(steps, at + len(replies[at])):
-                        found[at] = steps
+                    if self._may_have(steps, end := at + replies[at].length):
+                        found[at] = steps, end
                     break
         return found
+
+    def _replies(self, places: Sequence[int]) -> dict[int, _Reply]:
+        """To see that a history is spelt as it was takes far less time than to read it again."""
+        last, known = _last_read.get(self._scope) if places else None, {}
+        if last and last.spelling == self._spelling(last.replies):
+            known = last.replies
+            insort(self._links, last.link)
+        replies = {at: known.get(at) or self._reply(at) for at in places}
+        if replies.keys() - known.keys():
+            if len(_last_read) >= _MOST_SCOPES:
+                _last_read.clear()
+            link = self._links[bisect_right(self._links, places[-1], key=itemgetter(0)) - 1]
+            _last_read[self._scope] = _Read(replies, self._spelling(replies), self._links[0] if self._session else link)
+        return replies
+
+    def _spelling(self, replies: dict[int, _Reply]) -> str:
+        """A digest of all the messages on which the reading of these depends."""
+        spans = [(max(at - 1, 0), at + reply.length + 1) for at, reply in replies.items()]
+        spans = spans if self._session else [(0, max(end for _, end in spans))]
+        messages = [self._messages[start:end] for start, end in spans]
+        try:
+            return digest(marshal.dumps(messages, 2))  # Later versions also write which objects are shared.
+        except ValueError:
+            return digest(compact(plain(messages)))
+
+    def _reply(self, at: int) -> _Reply:
+        if not (said := self._reply_at(at)):
+            return _Reply(0, "", "")
+        return _Reply(len(said), self._key(at, said), self._incoming.identity(at - 1) if at else "")
 
     def _may_have(self, steps: Steps, after: int) -> bool:
         if "tip" not in steps.kept or steps.kept["prompt"] == self._prompt:
@@ -143,16 +204,18 @@ class ClientHistory:
 
     def _link(self, length: int) -> str:
         """The hash of this many messages. Most histories have no steps, so it reads no further than it is asked."""
-        if length >= len(self._chain):
-            unread = map(self._raw, range(len(self._chain) - 1, length))
-            self._chain += chain_of(self._chain[-1], list(map(self._receiver.identity, unread)))
-        return self._chain[length]
+        start, link = self._links[bisect_right(self._links, length, key=itemgetter(0)) - 1]
+        if start < length:
+            link = chain_of(link, [self._receiver.identity(self._raw(at)) for at in range(start, length)])[-1]
+            insort(self._links, (length, link))
+        return link
 
     def _opening(self, place: int) -> str:
         return self._link(min(place, _OPENING_MESSAGES, len(self._messages)))
 
-    def _whole(self, kept: Json, shown: list[Json]) -> list[Json]:
-        last = kept["last"]
+    def whole(self, kept: Json, shown: list[Any]) -> list[Json]:
+        """The messages that stand for a reply, given the client's copy of it."""
+        last, shown = kept["last"], plain(shown)
         if "identities" in kept:
             # The client's copy has what redaction took out of the last reply.
             originals: defaultdict[str, deque[str]] = defaultdict(deque)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from trimtab.recovery import Exchange, Recovery
@@ -11,6 +12,7 @@ from trimtab.wire.aside import REPLAY_HEADERS
 Sent = tuple[Any, Any]
 """The SDK's result, and its HTTP response."""
 _RAW = "X-Stainless-Raw-Response"
+_BODY_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")
 
 
 def served(serving: Serving, send: Callable[[Exchange, Any], Sent], options: Any, how: Mapping[str, Any]) -> Any:
@@ -22,7 +24,7 @@ def served(serving: Serving, send: Callable[[Exchange, Any], Sent], options: Any
         return result
     while (content := serving.answered(response.read())) and not serving.is_over:
         result, response = send(serving.exchange, later)
-    response._content = content
+    result.http_response = _holding(response, content)
     return result if first is options else result.parse()
 
 
@@ -40,8 +42,18 @@ async def async_served(
         return result
     while (content := await recovery.off_loop(serving.answered, await response.aread())) and not serving.is_over:
         result, response = await send(serving.exchange, later)
-    response._content = content
+    result.http_response = _holding(response, content)
     return result if first is options else await result.parse()
+
+
+def _holding(response: Any, content: bytes) -> Any:
+    """A response like this one, with another body."""
+    headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _BODY_HEADERS]
+    joined = type(response)(response.status_code, headers=headers, content=content, request=response.request)
+    joined.extensions, joined.history = response.extensions, response.history
+    with suppress(RuntimeError):  # A mock transport is not timed.
+        joined.elapsed = response.elapsed
+    return joined
 
 
 def _options(options: Any, how: Mapping[str, Any]) -> tuple[Any, Any]:
