@@ -52,7 +52,7 @@ class Crossing:
         self._readings = readings
         self._lead = next((at for at, reading in enumerate(readings) if reading.role != "system"), len(readings))
         # Positions count from the end of the system prompt, which may change without making this another history.
-        self._messages = [_message(reading, at - self._lead) for at, reading in enumerate(readings)]
+        self._messages = [{**message_of(reading), _POSITION: at - self._lead} for at, reading in enumerate(readings)]
         self.body: Json = {
             "messages": self._messages,
             RELAYED: True,
@@ -115,12 +115,12 @@ def jsonable(value: Any) -> Any:
     return to_jsonable_python(value, bytes_mode="base64", fallback=str)
 
 
-def _message(reading: Reading, position: int) -> Json:
+def message_of(reading: Reading) -> Json:
     content = reading.content if isinstance(reading.content, str) else [item.block for item in reading.content]
     if reading.answers is not None:
         result = {"type": "tool_result", "tool_use_id": reading.answers, "content": content}
         content = [{**result, "is_error": True} if reading.failed else result]
-    return {"role": reading.role, "content": content, _POSITION: position}
+    return {"role": reading.role, "content": content}
 
 
 def _matched(content: Any, reading: Reading) -> str | list[Item]:

@@ -1,72 +1,134 @@
-"""Hidden steps in LangChain. They travel in the metadata of the reply that they led to, so checkpoints keep them."""
+"""Hidden steps in LangChain: its messages as they are stored and joined, and its chunks as one stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
+from typing import Any, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage, messages_from_dict
 from langchain_core.messages.ai import add_usage
 
 from trimtab.engine.agent_tools import TOOL_NAMES
-from trimtab.engine.conversation import Fitted
-from trimtab.integrations.bridge import Sent
+from trimtab.integrations.bridge import Item, Reading, Sent, jsonable, text_block
 from trimtab.integrations.langchain_messages import read, write
-from trimtab.serving import MAX_STEPS, answer
+from trimtab.integrations.steps import Steps
+from trimtab.messages import Json
+from trimtab.wire.base import field
+from trimtab.wire.content import GAP
 
-_KEY = "trimtab_steps"
 _CALL_LISTS = ("tool_calls", "invalid_tool_calls")
+_RAW_CALLS = ("tool_calls", "function_call")
+_OF_EVERY_CHUNK = ("model_provider", "output_version")  # They say how to read its blocks.
 
 
-class Steps:
-    """What the model has said and been told on the way to one reply."""
+class LangChainSteps(Steps[BaseMessage]):
+    def read(self, message: BaseMessage) -> Iterable[Reading]:
+        return [read(message)]
+
+    def dump(self, message: BaseMessage) -> Json:
+        return cast(Json, jsonable(message.model_dump(exclude={"usage_metadata"})))
+
+    def load(self, raw: Json) -> BaseMessage:
+        return messages_from_dict([{"type": raw["type"], "data": raw}])[0]
+
+    def unsigned(self, message: BaseMessage) -> BaseMessage:
+        return _without(message, lambda block: block["type"] in ("thinking", "redacted_thinking"))
+
+    def answers(self, results: list[tuple[Json, str]]) -> list[BaseMessage]:
+        return [ToolMessage(text, tool_call_id=call["id"]) for call, text in results]
+
+    def joined(self) -> BaseMessage:
+        shown = [
+            _without(reply, lambda b: b["type"] == "tool_use" and b["name"] in TOOL_NAMES) for reply in self.replies
+        ]
+        said = [reply.content for reply in shown if reply.content]
+        texts = [content for content in said if isinstance(content, str)]
+        blocks = [block for content in said for block in ([text_block(content)] if content in texts else content)]
+        changes = {
+            "content": GAP.join(texts) if texts == said else blocks,
+            "additional_kwargs": _without_raw_calls(shown[-1]),
+            "usage_metadata": _usage(self.replies),
+        }
+        return shown[-1].model_copy(update=changes)
+
+    def with_calls_of(self, shown: BaseMessage, said: BaseMessage) -> BaseMessage:
+        calls = {}
+        for name in _CALL_LISTS:
+            theirs = {call["id"]: call for call in getattr(shown, name, ())}
+            calls[name] = [theirs.get(call["id"], call) for call in getattr(said, name)]
+        return said.model_copy(update=calls)
+
+
+class JoinedChunks:
+    """Makes the chunks of several replies into those of one, without our calls."""
 
     def __init__(self) -> None:
-        self.messages: list[BaseMessage] = []
-        self._replies: list[AIMessage] = []
+        self._replies: list[BaseMessage] = []
+        self._hidden: set[tuple[str, Any]] = set()
+        self._first_index = self._next_index = 0
+        self._has_text = self._needs_gap = False
 
-    def took(self, reply: AIMessage, fitted: Fitted) -> AIMessage | None:
-        """Answer our calls. The result is the reply for the caller, or None if the model is to be called again."""
-        calls = [call for name in _CALL_LISTS for call in getattr(reply, name)]
-        ours = [call for call in calls if call["name"] in TOOL_NAMES]
-        if not (ours or self.messages):
-            return reply
-        self._replies.append(reply)
-        answers = [
-            ToolMessage(answer(fitted, call["name"], call["args"], len(self._replies)), tool_call_id=call["id"])
-            for call in ours
-        ]
-        if ours and len(ours) == len(calls) and len(self._replies) <= MAX_STEPS + 1:
-            self.messages += [reply, *answers]
+    def passed(self, chunk: AIMessageChunk) -> AIMessageChunk | None:
+        """Usage and metadata are held, since those of two replies would be run together."""
+        content, calls = chunk.content, self._shown("calls", chunk.tool_call_chunks)
+        if not isinstance(content, str):
+            content = self._shown("content", content)
+        elif content:
+            content, self._has_text, self._needs_gap = GAP * self._needs_gap + content, True, False
+        if not (content or calls or _without_raw_calls(chunk)):
             return None
-        kept = {"before": messages_to_dict(self.messages), "last": messages_to_dict([reply, *answers] if ours else [])}
-        usages = [one.usage_metadata for one in self._replies if one.usage_metadata]
-        changes = {
-            "response_metadata": {**reply.response_metadata, _KEY: kept},
-            "usage_metadata": reduce(add_usage, usages) if usages else None,
-        }
-        return (_without_our_calls(reply) if ours else reply).model_copy(update=changes)
+        return AIMessageChunk(
+            content=content,
+            id=self._replies[0].id if self._replies else chunk.id,
+            tool_call_chunks=calls,
+            additional_kwargs=_without_raw_calls(chunk),
+            response_metadata={key: value for key, value in chunk.response_metadata.items() if key in _OF_EVERY_CHUNK},
+        )
+
+    def ended(self, reply: BaseMessage) -> None:
+        self._replies.append(reply)
+        self._hidden, self._first_index, self._needs_gap = set(), self._next_index, self._has_text
+
+    def closing(self) -> AIMessageChunk:
+        return AIMessageChunk(
+            content="",
+            id=self._replies[0].id,
+            response_metadata=self._replies[-1].response_metadata,
+            usage_metadata=_usage(self._replies),
+            chunk_position="last",
+        )
+
+    def _shown(self, kind: str, pieces: Iterable[Any]) -> list[Any]:
+        """Pieces with one index are merged, and only the first of a call's has its name."""
+        shown = []
+        for piece in pieces:
+            index = field(piece, "index") if isinstance(piece, dict) else None
+            if field(piece, "name") in TOOL_NAMES or (kind, index) in self._hidden:
+                self._hidden |= {(kind, index)} - {(kind, None)}
+            elif isinstance(index, int):
+                self._next_index = max(self._next_index, self._first_index + index + 1)
+                shown.append({**piece, "index": self._first_index + index})
+            else:
+                shown.append({**piece, "index": f"{index}_{len(self._replies)}"} if index and self._replies else piece)
+        return shown
 
 
-def restored(messages: Iterable[BaseMessage]) -> Iterator[BaseMessage]:
-    for message in messages:
-        kept = message.response_metadata.get(_KEY)
-        yield from messages_from_dict(kept["before"]) if kept else ()
-        if not (kept and kept["last"]):
-            yield message
-            continue
-        said, *answers = messages_from_dict(kept["last"])
-        # The caller's own calls come from its copy, since a person may have edited them.
-        calls = {
-            name: [*(call for call in getattr(said, name) if call["name"] in TOOL_NAMES), *getattr(message, name)]
-            for name in _CALL_LISTS
-        }
-        yield from (said.model_copy(update=calls), *answers)
+def as_chunk(message: BaseMessage) -> AIMessageChunk:
+    """A model that cannot stream gives its whole reply."""
+    if isinstance(message, AIMessageChunk):
+        return message
+    return AIMessageChunk(**{name: value for name, value in message if name != "type"})
 
 
-def _without_our_calls(reply: AIMessage) -> AIMessage:
-    items = read(reply).content
-    assert isinstance(items, list)
-    others = [item for item in items if item.block["type"] != "tool_use" or item.block["name"] not in TOOL_NAMES]
-    shown = write(Sent(0, others), [reply])
-    assert isinstance(shown, AIMessage)
-    shown.additional_kwargs.pop("tool_calls", None)
-    return shown
+def _without(message: BaseMessage, is_dropped: Callable[[Json], bool]) -> BaseMessage:
+    items = cast(list[Item], read(message).content) if isinstance(message, AIMessage) else []
+    kept = [item for item in items if not is_dropped(item.block)]
+    return message if len(kept) == len(items) else write(Sent(0, kept), [message])
+
+
+def _without_raw_calls(message: BaseMessage) -> Json:
+    return {key: value for key, value in message.additional_kwargs.items() if key not in _RAW_CALLS}
+
+
+def _usage(replies: Iterable[BaseMessage]) -> Any:
+    usages = [usage for reply in replies if (usage := field(reply, "usage_metadata"))]
+    return reduce(add_usage, usages) if usages else None

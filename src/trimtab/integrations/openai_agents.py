@@ -1,4 +1,4 @@
-"""An input filter for the OpenAI Agents SDK, whose items are already in the Responses format."""
+"""An input filter and a model for the OpenAI Agents SDK, whose items are already in the Responses format."""
 
 import asyncio
 import time
@@ -8,13 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.context import CallOptions, Context
-from trimtab.engine.agent_tools import recall_tools
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.same_model import SummaryJob
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.messages import Json
-from trimtab.serving import answer
-from trimtab.wire.aside import Answer, plain_settings, read_answer
+from trimtab.wire.aside import Answer, read_answer
 from trimtab.wire.base import field
 
 with needs_extra("openai-agents"):
@@ -25,6 +23,10 @@ with needs_extra("openai-agents"):
     from agents.models.interface import Model, ModelTracing
     from agents.run import CallModelData, ModelInputData, RunConfig
     from agents.run_context import RunContextWrapper
+
+    from trimtab.integrations.openai_agents_model import TrimtabModel, aside, definitions, output_format
+
+__all__ = ["TrimtabFilter", "TrimtabModel"]
 
 # The SDK runs a turn's hooks in tasks that it starts after the filter, so concurrent runs each see their own.
 _pending: ContextVar[tuple[Fitted, float] | None] = ContextVar("trimtab_pending", default=None)
@@ -43,22 +45,18 @@ class TrimtabFilter(RunHooks[Any]):
         options: Callable[[CallModelData[Any]], CallOptions] | None = None,
         run_config: RunConfig | None = None,
     ) -> None:
-        if any(skill.tools for skill in context.policy.skills.values()):
-            raise ConfigError("An input filter cannot hide tools. Take `tools` out of the policy's skills.")
+        if context.policy.tools_on_demand or any(skill.tools for skill in context.policy.skills.values()):
+            raise ConfigError(
+                "An input filter cannot hide tools. For tools_on_demand, or skills with `tools`, "
+                "use TrimtabModel(context, model) in its place."
+            )
         if run_config:
             run_config.call_model_input_filter = self
             context.attach_client()
         elif context.summarises_with_same_model:
             # A guess at the model could send the conversation to a provider that the run does not use.
             raise ConfigError('summarizer="same" needs the run\'s model: use TrimtabFilter(context, run_config=...).')
-        if context.policy.tools_on_demand:
-            raise ConfigError(
-                "An input filter cannot hide tools. For tools_on_demand, give the SDK a client from trimtab.wrap "
-                "in place of the filter."
-            )
         self._context, self._options, self._run_config = context, options, run_config
-        self.tools = list(map(_function_tool, recall_tools("responses")))
-        """Recall and expand, to add to an agent's own: a filter cannot declare them."""
 
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
@@ -68,7 +66,7 @@ class TrimtabFilter(RunHooks[Any]):
         fields = {
             "model": agent.model if isinstance(agent.model, str) else field(agent.model, "model"),
             "instructions": given.instructions,
-            "tools": await _definitions(agent, data.context),
+            "tools": definitions(await agent.get_all_tools(RunContextWrapper(data.context)), _handoffs(agent)),
             "text": _output_format(agent.output_type),
             "max_output_tokens": agent.model_settings.max_tokens,
         }
@@ -97,13 +95,11 @@ async def _ask(
     given = agent.model_settings
     if given == _default_settings(agent.model):  # The SDK replaces these with the defaults of the model that runs.
         given = _default_settings(chosen)
-    given = given.resolve(config.model_settings)
-    extras = plain_settings({"extra_body": given.extra_body, "extra_args": given.extra_args})
-    choice = given.tool_choice if given.tool_choice in ("auto", "none") else None
+    given = aside(given.resolve(config.model_settings))
     response = await model.get_response(
         system_instructions=fitted.request.get("instructions"),
         input=[*fitted.messages, {"role": "user", "content": job.question}],
-        model_settings=replace(given, tool_choice=choice, max_tokens=job.max_tokens or given.max_tokens, **extras),
+        model_settings=replace(given, max_tokens=job.max_tokens or given.max_tokens),
         tools=[tool for tool in await agent.get_all_tools(context) if isinstance(tool, FunctionTool)],
         output_schema=None,
         handoffs=[target for target in _handoffs(agent) if target.is_enabled],
@@ -123,35 +119,14 @@ def _handoffs(agent: Agent[Any]) -> list[Handoff[Any, Any]]:
     return [target if isinstance(target, Handoff) else handoff(target) for target in agent.handoffs]
 
 
-def _function_tool(tool: Json) -> FunctionTool:
-    async def serve(context: Any, arguments: str) -> str:
-        pending = _pending.get()
-        return await asyncio.to_thread(answer, pending[0] if pending else None, tool["name"], arguments)
-
-    return FunctionTool(tool["name"], tool["description"], tool["parameters"], serve, strict_json_schema=False)
-
-
 def _continues_remotely(items: Sequence[Any]) -> bool:
     """Where the provider holds the history, the filter sees only what is new: a result without its call."""
     return bool(items) and str(field(items[0], "type")).endswith(("_output", "_approval_response"))
 
 
-async def _definitions(agent: Agent[Any], context: Any) -> list[Json]:
-    declared = [
-        (tool.name, tool.description, tool.params_json_schema)
-        if isinstance(tool, FunctionTool)
-        else (tool.name, "", {})
-        for tool in await agent.get_all_tools(RunContextWrapper(context))
-    ]
-    declared += ((target.tool_name, target.tool_description, target.input_json_schema) for target in _handoffs(agent))
-    return [
-        {"type": "function", "name": name, "description": description, "parameters": parameters}
-        for name, description, parameters in declared
-    ]
-
-
 def _output_format(output_type: Any) -> Json | None:
     if output_type in (None, str):
         return None
-    schema = output_type if isinstance(output_type, AgentOutputSchemaBase) else AgentOutputSchema(output_type)
-    return None if schema.is_plain_text() else {"format": schema.json_schema()}
+    return output_format(
+        output_type if isinstance(output_type, AgentOutputSchemaBase) else AgentOutputSchema(output_type)
+    )

@@ -80,6 +80,18 @@ def write(fitted: Iterable[Sent], pieces: Sequence[Piece], originals: Sequence[M
     return messages
 
 
+def merged(messages: Iterable[ModelMessage]) -> list[ModelMessage]:
+    """With requests that follow each other made one, results first, as the framework sends them."""
+    joined: list[ModelMessage] = []
+    for message in messages:
+        if joined and isinstance(last := joined[-1], ModelRequest) and isinstance(message, ModelRequest):
+            parts = sorted([*last.parts, *message.parts], key=lambda part: not field(part, "tool_name"))
+            joined[-1] = replace(message, parts=parts)
+        else:
+            joined.append(message)
+    return joined
+
+
 def _reply_block(part: Any, claude: bool) -> Json:
     if isinstance(part, TextPart):
         return text_block(part.content)

@@ -45,7 +45,7 @@ def request(client: Any, recovery: Recovery, options_for: OptionsFor) -> Callabl
                 try:
                     result = type(client).request(client, cast_to, _with_body(client, own, body), **how)
                 except Exception as error:
-                    if (body := exchange.answered(*_failure(error))) is None:
+                    if (body := exchange.answered(*failure_of(error))) is None:
                         raise
                     continue
                 response = _http_response(result, how)
@@ -84,7 +84,7 @@ def async_request(client: Any, recovery: Recovery, options_for: OptionsFor) -> C
                 try:
                     result = await type(client).request(client, cast_to, _with_body(client, own, body), **how)
                 except Exception as error:
-                    if (body := await recovery.off_loop(exchange.answered, *_failure(error))) is None:
+                    if (body := await recovery.off_loop(exchange.answered, *failure_of(error))) is None:
                         raise
                     continue
                 response = _http_response(result, how)
@@ -207,7 +207,7 @@ def _http_response(result: Any, how: Mapping[str, Any]) -> Any:
     return getattr(result, "http_response", None) or (getattr(result, "response", None) if how.get("stream") else None)
 
 
-def _failure(error: Exception) -> tuple[Any, int | None]:
+def failure_of(error: Exception) -> tuple[Any, int | None]:
     status = getattr(error, "status_code", None)
     with suppress(AttributeError, RuntimeError):  # There is no response, or it was never read.
         return error.response.content, status  # type: ignore[attr-defined]
