@@ -32,17 +32,17 @@ def client_for(serve_tools, session, pieces=1):
 
 
 def call_ms(turns, serve_tools, session):
-    """The median of the last calls that had no step of their own."""
-    client, history, times = client_for(serve_tools, session), [], []
+    """For each call that had no step of its own."""
+    client, history = client_for(serve_tools, session), []
     for turn in range(turns):
         verb = "Count" if turn % STEP_EVERY else "Search"
         history.append({"role": "user", "content": f"{verb} crate {turn} and note what it weighs."})
         started = time.process_time()
         # As an extra, the history skips the SDK's own slow conversion, which would hide the difference.
         reply = client.chat.completions.create(model="m", messages=[], extra_body={"messages": history})
-        times += [time.process_time() - started] if verb == "Count" else []
+        if verb == "Count":
+            yield (time.process_time() - started) * 1000
         history.append({"role": "assistant", "content": reply.choices[0].message.content})
-    return statistics.median(times[-WARM_CALLS:]) * 1000
 
 
 def event_us(serve_tools):
@@ -57,6 +57,8 @@ def event_us(serve_tools):
 if __name__ == "__main__":
     for turns in (20, 500):
         for session in ("s", None):
-            off, on = (call_ms(turns, served, session) for served in (False, True))
+            # In turns, so that the machine's changing load falls on both alike.
+            pairs = list(zip(call_ms(turns, False, session), call_ms(turns, True, session), strict=True))
+            off, on = map(statistics.median, zip(*pairs[-WARM_CALLS:], strict=True))
             print(f"{turns} turns, {'a' if session else 'no'} session: {off:.1f} ms a call, {on:.1f} served")
     print(f"A stream's event, the SDK's own work included: {event_us(False):.0f} µs, {event_us(True):.0f} served")
