@@ -116,10 +116,10 @@ def chats(store):
         rng, context = random.Random(0), Context(4000, store=store, session=session)
         messages, turns, edits = [SYSTEM], list[float](), list[float]()
         for _ in range(500):
-            messages.append({"role": "user", "content": talk(rng, 8)})
+            messages.append({"role": "user", "content": f"{talk(rng, 6)} {talk(rng, 6)}"})
             turns.append(milliseconds(context.fit, messages))
             if len(messages) > 900:
-                messages[-1] = {"role": "user", "content": talk(rng, 8)}
+                messages[-1] = {"role": "user", "content": f"{talk(rng, 6)} {talk(rng, 6)}"}
                 edits.append(milliseconds(context.fit, messages))
             messages.append({"role": "assistant", "content": talk(rng, 20)})
         named = "with a session" if session else "without a session"
