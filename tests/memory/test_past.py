@@ -44,6 +44,29 @@ def test_an_unrelated_task_gets_nothing(talk):
     assert "trimtab" not in talk.say("Write a poem about spring.")
 
 
+def test_a_short_opening_gets_the_latest_results_but_no_mere_assent(talk):
+    talk.say("Book the ferry to Arran.", "Done, under reference CM-2291.")
+    talk.say("Tell me about otters.", "Gladly.")
+    request = talk.say("Cancel the crossing.")
+    assert "CM-2291" in request and "otters" not in request
+    assert "CM-2291" not in talk.say("Write a poem about spring. It should rhyme.")
+
+
+@pytest.mark.parametrize(("pause", "is_joined"), [(60, True), (DAY, False)])
+def test_a_conversation_that_begins_soon_after_another_goes_on_with_its_subject(talk, pause, is_joined):
+    talk.say("推荐一家面馆。", "推荐您去松鹤楼。")
+    talk.now += pause
+    talk.say("电话是多少？", "电话是010-5550123。")
+    assert ("5550123" in str(talk.memory.search("松鹤楼"))) == is_joined
+
+
+def test_a_short_request_has_room_for_a_whole_exchange(talk):
+    for number in range(12):
+        talk.say(f"I always want report {number} sent as a spreadsheet, with totals in the last row.", "Noted.")
+    talk.say("Find me a plumber.", "Try Pipewright. " + "They are well liked nearby. " * 17 + "Ring 555-0123.")
+    assert "555-0123" in talk.say("Give me Pipewright's number.")
+
+
 def test_a_question_about_the_past_that_names_nothing_gets_the_latest_conversations(talk):
     talk.say(*FERRY)
     assert FERRY[1] in talk.say("Did it work out?")

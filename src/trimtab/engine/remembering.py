@@ -73,8 +73,10 @@ class Remembering:
             for shelf in (shelves[name] for name in dict.fromkeys(memory.shelves) if query and name in shelves):
                 if shelf is past:
                     replaced = records.current(slot_of(memory.owner, key) for key in restated).values()
-                    search = Past(records, shelf, query, self._now, row.id, alike, None if is_asked else interest)
+                    wish, opens = None if is_asked else interest, not branch.view.length
+                    search = Past(records, shelf, query, self._now, row.id, alike, wish, opens)
                     found += offering.excerpts(search, replaced, self._holds)
+                    interest = search.interest or interest
                 else:
                     found += offering.facts(records, shelf, query, limit, skipped)
         return Memories(given, profile, news, found, spelt(day_of(self._now)), interest)

@@ -6,13 +6,13 @@ from itertools import groupby, islice
 from typing import NamedTuple, TypeAlias
 
 from trimtab.history.search.stretches import REACH, Excerpt, Message, search_stretches
-from trimtab.memory.recent import recent
+from trimtab.memory.recent import has_result, recent
 from trimtab.memory.records import voice_of, words_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, index
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, periods_in
-from trimtab.text.interest import Interest
+from trimtab.text.interest import Interest, names_known
 from trimtab.text.meaning import Likeness
 from trimtab.text.passages import clip
 from trimtab.text.queries import gist, query_terms
@@ -24,6 +24,7 @@ _PROPOSED, _READ, _READ_FOR_A_TASK, _MOST_HITS = 200, 32, 4, 60
 _NEAR_BEST, _NEAR_BEST_FOR_A_TASK = 0.2, 0.5  # Matches below this share of the best score seldom hold the answer.
 _ENDING_CHARS = 240  # Enough of a reply to say how a request ended.
 _BEST = 4  # These hits come with the other half of their exchange, whatever they are.
+_PAUSE_SECONDS = 1800  # A conversation that begins so soon after another may go on with its subject.
 _BEFORE_RECENT = 6  # Weak matches that rank above the latest conversations.
 
 
@@ -57,16 +58,21 @@ class Past:
     """The conversation that is left out."""
     alike: Alike | None = None
     interest: Interest | None = None
-    """None if the search was asked for."""
+    """None if the search was asked for. The search may refine it."""
+    opens: bool = False
+    """Whether the text is its conversation's first."""
     changed: set[str] = field(default_factory=set)
     """The ids of the excerpts found that say something which has since been replaced."""
     unanswered: set[str] = field(default_factory=set)
 
     def hits(self, replaced: Iterable[MemoryRow] = ()) -> list[Hit]:
         """The best first. `replaced` are facts that are about to be superseded."""
-        query, rows = self._candidates()
+        query, stretches = self._candidates()
+        if self.interest == "a subject" and names_known(self.text, query.weights):
+            self.interest = "a known name"
+        rows = [row for stretch in stretches for row in stretch]
         by_number = {row.row: row for row in rows}
-        ranked, is_strong = self._ranked(query, rows) if rows else ([], False)
+        ranked, is_strong = self._ranked(query, stretches) if rows else ([], False)
         runs = [Hit(score, [by_number[number] for number in run]) for score, run in ranked[:_MOST_HITS]]
         near = _NEAR_BEST_FOR_A_TASK if self.interest == "a task" else _NEAR_BEST
         runs = [hit for hit in runs if hit.score >= runs[0].score * near]
@@ -88,13 +94,18 @@ class Past:
                     kept.insert(0, _clipped(asked))
                 ending = [] if kept[-1].message in answered else self._ending(kept[-1], by_place, is_best)
                 hits.append(Hit(score, kept + [row for row in ending if self._adds(row, outdated)]))
-        if self.interest not in ("the past", "themself"):
+        # A short opening has no context of its own, so it may well go on from where the user left off.
+        if self.interest in (None, "a task") or (self._is_gated and not self.opens):
             return hits
-        lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside, brief=is_strong)]
+
+        def is_wanted(turn: list[MemoryRow]) -> bool:
+            return all(self._is_wanted(row, query) for row in turn) and (not self._is_gated or has_result(turn))
+
+        lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside, is_strong or self._is_gated, is_wanted)]
         return hits[:_BEFORE_RECENT] + lately + hits[_BEFORE_RECENT:]
 
-    def _candidates(self) -> tuple[Query, list[MemoryRow]]:
-        """The excerpts that promise most and their neighbours, in their conversations' order."""
+    def _candidates(self) -> tuple[Query, list[list[MemoryRow]]]:
+        """The excerpts that promise most and their neighbours, as unbroken stretches of dialogue."""
         records, most = self.records, _READ_FOR_A_TASK if self.interest == "a task" else _READ
         days = {period.name: 1.0 for period in periods_in(gist(self.text), day_of(self.now))}
         terms = query_terms(self.text) | days
@@ -107,26 +118,42 @@ class Past:
         excerpts = sorted(records.at_places(around), key=lambda row: row.place or 0)
         # A statement is found on its own only where its message has no excerpts.
         messages = {row.message for row in excerpts}
-        return query, excerpts + [row for row in alone if row.message not in messages]
+        runs = groupby(enumerate(excerpts), lambda pair: (pair[1].place or 0) - pair[0])
+        stretches = self._joined([[row for _, row in run] for _, run in runs], best[:_BEST])
+        return query, stretches + [[row] for row in alone if row.message not in messages]
+
+    def _joined(self, stretches: list[list[MemoryRow]], best: list[int]) -> list[list[MemoryRow]]:
+        """Where one of the best ends a conversation, its stretch runs on into the one that the user began next."""
+        by_first = {stretch[0].row: stretch for stretch in stretches}
+        for stretch in stretches:
+            if stretch[0].row not in by_first or not any(row.row in best for row in stretch[-REACH:]):
+                continue
+            last, following = stretch[-1], self.records.excerpts_after(stretch[-1].row, REACH)
+            if not following or (first := following[0]).seq or first.conversation in (last.conversation, self.outside):
+                continue
+            if 0 <= first.time - last.time <= _PAUSE_SECONDS:
+                read = {row.row for each in by_first.values() for row in each}
+                unread = [row for row in following if row.conversation == first.conversation and row.row not in read]
+                stretch += by_first.pop(first.row, None) or unread
+        return list(by_first.values())
 
     @property
     def _is_gated(self) -> bool:
-        return self.interest in ("a subject", "a task")
+        return self.interest not in (None, "the past", "themself")
 
-    def _ranked(self, query: Query, rows: list[MemoryRow]) -> tuple[list[tuple[float, list[int]]], bool]:
+    def _ranked(self, query: Query, stretches: list[list[MemoryRow]]) -> tuple[list[tuple[float, list[int]]], bool]:
         """Scores with their runs of row numbers."""
-        held = index.held(self.records.connection, self.shelf, query, (row.row for row in rows))
+        held = index.held(self.records.connection, self.shelf, query, (row.row for each in stretches for row in each))
         usual: tuple[dict[str, int], int] = {}, self.shelf.length // self.shelf.entries
         positions = self.alike.positions if self.alike else {}
 
-        def messages(stretch: Iterator[tuple[int, MemoryRow]]) -> Iterator[Message]:
-            for (_, kind), group in groupby((row for _, row in stretch), lambda row: (row.message, voice_of(row))):
+        def messages(stretch: list[MemoryRow]) -> Iterator[Message]:
+            for (_, kind), group in groupby(stretch, lambda row: (row.message, voice_of(row))):
                 parts = list(group)
                 excerpts = [Excerpt(row.row, *held.get(row.row, usual), positions.get(row.row)) for row in parts]
                 yield Message(kind, sum(len(row.text.encode()) for row in parts), excerpts)
 
-        stretches = groupby(enumerate(rows), lambda pair: pair[1].place - pair[0] if pair[1].place else pair[1].id)
-        listed = [list(messages(stretch)) for _, stretch in stretches]
+        listed = [list(messages(stretch)) for stretch in stretches]
         likeness = self.alike.likeness if self.alike else None
         return search_stretches(listed, query, "\n" not in self.text, self._is_gated, likeness)
 
@@ -144,7 +171,7 @@ class Past:
         # A sentence about someone else opens by saying who.
         if row.role == "others" and next(iter(query_terms(row.text)), "") in query.weights:
             return True
-        return self.interest == "a subject" and row.role != "passing"
+        return self.interest in ("a subject", "a known name") and row.role != "passing"
 
     def _ending(self, row: MemoryRow, by_place: dict[int | None, MemoryRow], is_best: bool) -> list[MemoryRow]:
         """How the turn ended. Only a remark that led to no call, and is not among the best hits, goes without."""

@@ -35,8 +35,9 @@ _LAST_PLACE = select(func.max(_is.place)).where(_BETWEEN)
 _ENDING = SELECT.where(_BETWEEN, _is.turn == bindparam("turn"), _is.role.in_(("reply", "result")))
 _ENDING = _ENDING.where(_is.state != "withdrawn").order_by(_is.place.desc()).limit(1)
 _EXCERPTS = SELECT.where(_OWN, _is.place.is_not(None), _CURRENT, _is.row >= bindparam("first"))
+_FOLLOWING = _EXCERPTS.order_by(_is.row).limit(bindparam("limit"))
 _EXCERPTS = _EXCERPTS.order_by(_is.row.desc()).limit(bindparam("limit"))
-_DIALOGUE = _EXCERPTS.where(_is.role.in_(("user", "request", "reply")))
+_DIALOGUE = _EXCERPTS.where(_is.role.not_in(("step", "assistant", "result")), _is.turn <= bindparam("turns"))
 _ADD = insert(memories).returning(_is.id, _is.row)
 
 
@@ -65,9 +66,13 @@ class MemoryRecords:
         """The latest of those from this row number on, in order."""
         return self._read(_EXCERPTS, first=row, limit=limit)[::-1]
 
-    def latest_dialogue(self, limit: int) -> list[MemoryRow]:
-        """Excerpts of the user's own words and of the starts of replies."""
-        return self._read(_DIALOGUE, first=0, limit=limit)
+    def excerpts_after(self, row: int, limit: int) -> list[MemoryRow]:
+        """The first of those after this row number."""
+        return self._read(_FOLLOWING, first=row + 1, limit=limit)
+
+    def latest_dialogue(self, limit: int, turns: int) -> list[MemoryRow]:
+        """Excerpts of the user's messages and of the starts of replies, from each conversation's first turns."""
+        return self._read(_DIALOGUE, first=0, limit=limit, turns=turns)
 
     def current(self, slots: Iterable[str]) -> dict[str, MemoryRow]:
         return {row.slot: row for row in self._each(_CURRENT_IN, slots)}

@@ -1,11 +1,13 @@
 """What the grammar of a request says about how much of the past it wants."""
 
 import re
+from collections.abc import Container
 from typing import Literal, TypeAlias
 
-from trimtab.text.queries import gist
+from trimtab.text.queries import gist, query_terms
 
-Interest: TypeAlias = Literal["the past", "themself", "a subject", "a task"]
+Interest: TypeAlias = Literal["the past", "themself", "a known name", "a subject", "an errand", "a task"]
+"""A question about a subject is about a known name once a search has found that name in the past."""
 
 # Past tenses, and the adverbs that presuppose an earlier time.
 _PAST = re.compile(
@@ -21,15 +23,25 @@ _ADVICE = re.compile(
     r"\bhow (?:do|can|should|would) (?:i|we)\b|\b(?:can|should) (?:i|we)\b|怎么|如何|应?该", re.IGNORECASE
 )
 _QUESTION = re.compile(r"[?？]|[吗呢]。?$|什么|多少|哪|怎么")
-_SHORT_BYTES = 120  # A longer message gives its own context.
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
+_SHORT_BYTES = 120  # A longer message, unless it is a single question, gives its own context.
 
 
 def interest_of(words: str) -> Interest:
-    """`words` has one sentence a line. All but "a task" are questions, or requests that refer to an earlier time."""
+    """`words` has one sentence a line. An errand is a request of one short sentence, and a task is a longer one."""
     sentences = gist(words).splitlines()
     questions = [sentence for sentence in sentences if _QUESTION.search(sentence)]
     if any(map(_PAST.search, sentences if len(sentences) == 1 else questions)):
         return "the past"
-    if not questions or len(words.encode(errors="replace")) > _SHORT_BYTES:
+    is_short = len(words.encode(errors="replace")) <= _SHORT_BYTES
+    if not questions:
+        return "an errand" if is_short and len(sentences) == 1 else "a task"
+    if not is_short and len(sentences) > 1:
         return "a task"
-    return "themself" if _SELF.search(words) and not _ADVICE.search(words) else "a subject"
+    return "themself" if is_short and _SELF.search(words) and not _ADVICE.search(words) else "a subject"
+
+
+def names_known(words: str, known: Container[str]) -> bool:
+    """Whether the words have proper names, and these terms hold at least half."""
+    named = query_terms(" ".join(_NAME.findall(gist(words))))
+    return 2 * sum(term in known for term in named) >= len(named) > 0

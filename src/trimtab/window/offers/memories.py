@@ -44,7 +44,7 @@ def add_memories(draft: Draft, host: int, room: int) -> None:
     taken = draft.count(draft.profile.text) if draft.profile and not draft.situation.previous.length else 0
     share = in_passing = min(max(min(draft.span * _PASSING_SHARE, _MOST_IN_PASSING - taken), _LEAST_IN_PASSING), free)
     if memories.found and memories.interest != "a task":
-        most = _MOST_ADDED if memories.interest != "a subject" else _MOST_ADDED // 2
+        most = _MOST_ADDED // 2 if memories.interest in ("a subject", "an errand") else _MOST_ADDED
         share = max(share, min(room_for_a_question(draft), most - taken))
     opening = draft.blocks("profile")
     latest = {block.key: block.text for block in (*opening, *draft.blocks("memory"))}
