@@ -37,6 +37,14 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     raise InputError(f"it holds a {type(value).__name__}, which is not JSON")
 
 
+def parse_or_none(text: str | bytes | bytearray) -> Any:
+    """The value of a JSON text, or None if it is malformed or nested too deep."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as compact JSON."""
     return value if isinstance(value, str) else compact(value)
@@ -61,6 +69,11 @@ def mend(text: str) -> str:
 def encode(text: str) -> bytes:
     """Bytes that `json.loads` reads back exactly, lone surrogates included."""
     return text.encode("utf-8", "surrogatepass")
+
+
+def to_bytes(value: object) -> bytes:
+    """JSON in UTF-8, for the network. Half of a surrogate pair is written as its escape."""
+    return compact(value).encode(errors="backslashreplace")
 
 
 def digest(data: str | bytes) -> str:

@@ -4,7 +4,6 @@ Nothing here touches the network. A way in drives each `exchange` as usual, and 
 """
 
 import asyncio
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -13,13 +12,14 @@ from trimtab.engine.agent_tools import TOOL_NAMES, recall_tools
 from trimtab.engine.conversation import Fitted
 from trimtab.engine.hidden_steps import ClientHistory
 from trimtab.errors import InputError
+from trimtab.jsonio import parse_or_none, to_bytes
 from trimtab.messages import Call, Json
 from trimtab.recovery import Exchange, Recovery
 from trimtab.wire import wire_named
 from trimtab.wire.base import Wire, field
 from trimtab.wire.http import error_body
 from trimtab.wire.splicing import SPLICES
-from trimtab.wire.splicing.stream import SplicedStream, as_bytes
+from trimtab.wire.splicing.stream import SplicedStream
 
 MAX_STEPS = 8
 """For one reply. It is room for a search and a long original's pages, and bounds the bill of a model that loops."""
@@ -90,11 +90,7 @@ class Serving:
 
     def answered(self, content: bytes) -> bytes:
         """Take a whole reply that had status 200. If that makes it over, the result is the body for the client."""
-        try:
-            reply = json.loads(content)
-        except (ValueError, RecursionError):
-            reply = None
-        return as_bytes(self._splice.joined()) if self._took(reply) and self.is_over else content
+        return to_bytes(self._splice.joined()) if self._took(parse_or_none(content)) and self.is_over else content
 
     def feed(self, chunk: bytes) -> bytes:
         """What the client gets of a stream's chunk."""
@@ -109,9 +105,7 @@ class Serving:
 
     def failed(self, content: bytes) -> bytes:
         """The event for a refusal that comes after the client's stream has begun."""
-        error: Any = None
-        with suppress(ValueError, RecursionError):
-            error = field(json.loads(content), "error")
+        error = field(parse_or_none(content), "error")
         if not isinstance(error, dict):
             error = error_body("The provider gave no stream after a hidden step.", 502)["error"]
         return self._stream.closing([self._splice.failure(error)], is_whole=False)

@@ -1,6 +1,5 @@
 """Recall and expand as tools that an agent can call."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,7 +8,7 @@ from trimtab.blocks import Block
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.errors import InputError, NotFoundError
 from trimtab.history.transcript import Record
-from trimtab.jsonio import mend
+from trimtab.jsonio import mend, parse_or_none, plain
 from trimtab.messages import Json
 from trimtab.routing.finder import FIND_TOOL
 from trimtab.window.render import EXPAND_TOOL, RECALL_TOOL, render
@@ -40,7 +39,7 @@ def recall_tools(wire: str = "chat") -> list[Json]:
         wire_named(wire).tool_definition(
             name,
             description,
-            {"type": "object", "properties": json.loads(json.dumps(fields)), "required": list(fields)[:1]},
+            {"type": "object", "properties": plain(fields), "required": list(fields)[:1]},
         )
         for name, (description, fields) in _DEFINITIONS.items()
     ]
@@ -57,10 +56,7 @@ def dispatch(
     """A mistake by the model comes back as text for it to read; an unknown name is the program's, and is raised."""
     if name not in TOOL_NAMES:
         raise NotFoundError(f"{name!r} is not one of Trimtab's tools: {', '.join(TOOL_NAMES)}.")
-    try:
-        given = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        given = None
+    given = parse_or_none(arguments) if isinstance(arguments, str) else arguments
     needed = "handle" if name == EXPAND_TOOL else "query"
     if not isinstance(given, dict) or not isinstance(given.get(needed), str):
         return f"Error: invalid arguments. {name} needs a string named {needed}."

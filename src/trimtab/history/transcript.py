@@ -1,6 +1,5 @@
 """One branch of a conversation, read once: its messages, steps, turns, and the texts that handles point to."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from trimtab.errors import NotFoundError
 from trimtab.history.authors import sentences_in, voices
 from trimtab.intake.reducers import densify
-from trimtab.jsonio import compact, mend
+from trimtab.jsonio import compact, mend, parse_or_none
 from trimtab.lazy import lazy
 from trimtab.messages import Call, Json, Message
 from trimtab.policy import UNDECLARED, Policy, ToolPolicy
@@ -85,10 +84,7 @@ class Source:
     def arguments(self) -> dict[str, Any]:
         if self.asked_by:
             return self.asked_by.arguments
-        try:
-            parsed = json.loads(self.call.arguments) if self.call else None
-        except (ValueError, RecursionError):
-            return {}
+        parsed = parse_or_none(self.call.arguments) if self.call else None
         return parsed if isinstance(parsed, dict) else {}
 
     @lazy

@@ -1,6 +1,5 @@
 """A model behind an OpenAI-compatible or Anthropic URL."""
 
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from trimtab.errors import ConfigError, ModelError
-from trimtab.jsonio import compact, mend
+from trimtab.jsonio import compact, mend, parse_or_none
 from trimtab.llm.addresses import checked_key, is_loopback
 from trimtab.llm.replies import JunkReplyError, without_reasoning
 from trimtab.messages import Json
@@ -93,10 +92,7 @@ class Endpoint:
             status, content = self._exchange(path, mend(compact(body)).encode(), self._headers(wire), timeout)
         except TimeoutError:
             raise ModelError(f"{self._label} did not answer within {timeout:.3g} s.") from None
-        try:
-            reply = json.loads(content)
-        except (ValueError, RecursionError):
-            reply = None
+        reply = parse_or_none(content)
         if status >= 300 or field_of(reply, "error"):
             outcome = read_outcome(reply or content, status)
             problem = outcome.error or f"{status}, a redirect"

@@ -12,12 +12,13 @@ from starlette.types import Receive, Scope, Send
 
 from trimtab.engine.conversation import Conversation
 from trimtab.errors import InputError, TrimtabError
+from trimtab.jsonio import to_bytes
 from trimtab.messages import Json
 from trimtab.recovery import Exchange
 from trimtab.server.caller import Caller
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
-from trimtab.server.responses import HttpError, json_response, refusal, to_bytes
+from trimtab.server.responses import HttpError, json_response, refusal
 from trimtab.server.served import served
 from trimtab.serving import Serving
 from trimtab.wire.content import GAP

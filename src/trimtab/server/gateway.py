@@ -10,13 +10,14 @@ import aiohttp
 from yarl import URL
 
 from trimtab.context import CallOptions
+from trimtab.jsonio import to_bytes
 from trimtab.messages import Json, Outcome
 from trimtab.recovery import Exchange, Recovery
 from trimtab.server.bodies import ON_THE_LOOP_BYTES
 from trimtab.server.caller import Caller
 from trimtab.server.models import Models
 from trimtab.server.monitoring import Monitor
-from trimtab.server.responses import HttpError, to_bytes
+from trimtab.server.responses import HttpError
 from trimtab.server.upstream import Headers, Upstream
 from trimtab.wire.aside import REPLAY_HEADERS, Answer, read_answer
 from trimtab.wire.outcome import read_outcome

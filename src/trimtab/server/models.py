@@ -11,8 +11,9 @@ from yarl import URL
 
 from trimtab.errors import UnknownModelError
 from trimtab.intake.models import model_limits
+from trimtab.jsonio import to_bytes
 from trimtab.server.caller import Caller
-from trimtab.server.responses import HttpError, to_bytes
+from trimtab.server.responses import HttpError
 from trimtab.server.upstream import Upstream
 from trimtab.wire import wire_of_client
 from trimtab.wire.base import field, listed

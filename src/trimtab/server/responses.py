@@ -10,7 +10,7 @@ from trimtab.errors import (
     NotFoundError,
     TrimtabError,
 )
-from trimtab.jsonio import compact
+from trimtab.jsonio import to_bytes
 from trimtab.wire.http import error_body
 from trimtab.wire.overflow import overflow_wording
 
@@ -23,11 +23,6 @@ class HttpError(TrimtabError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-def to_bytes(value: object) -> bytes:
-    """JSON in UTF-8. Half of a surrogate pair is written as its escape."""
-    return compact(value).encode(errors="backslashreplace")
 
 
 def json_response(value: object, status: int = 200) -> Response:

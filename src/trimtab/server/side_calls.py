@@ -6,10 +6,10 @@ from contextlib import suppress
 from yarl import URL
 
 from trimtab.errors import TrimtabError
+from trimtab.jsonio import to_bytes
 from trimtab.messages import Json, Patch
 from trimtab.server.caller import Caller
 from trimtab.server.gateway import Gateway, Reply
-from trimtab.server.responses import to_bytes
 from trimtab.serving import Serving, is_served
 from trimtab.window.render import without_fences
 from trimtab.wire import wire_named

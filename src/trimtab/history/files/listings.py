@@ -1,6 +1,5 @@
 """Finding a file's lines in what a tool printed, and in the call that wrote them."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from itertools import pairwise
 
 from trimtab.history.outcomes import frame_of
 from trimtab.history.transcript import Source
-from trimtab.jsonio import compact
+from trimtab.jsonio import compact, parse_or_none
 from trimtab.lazy import lazy_pattern
 
 _NUMBERED = lazy_pattern(r" *(\d{1,9})(?:\t|→|\| ?|: ?|$)")
@@ -61,10 +60,7 @@ def _is_wrapped(result: Source) -> bool:
 
 
 def _unescaped(text: str) -> str:
-    try:
-        return str(json.loads(f'"{text}"'))
-    except ValueError:
-        return text
+    return parse_or_none(f'"{text}"') or text
 
 
 def is_cut_short(result: Source) -> bool:

@@ -9,6 +9,7 @@ from trimtab.errors import InputError, needs_extra
 from trimtab.intake.documents.chunks import plain
 from trimtab.intake.documents.sheets import table
 from trimtab.intake.reducers import html_text
+from trimtab.jsonio import mend
 
 _NOTES = re.compile(r'(?=<ol><li id="(?:foot|end)note-)')
 _RTF_MARKS = {
@@ -101,7 +102,7 @@ def rtf_text(data: bytes) -> str:
     )
     text = rtf_to_text(marked)  # type: ignore[no-untyped-call]
     # RTF writes a character beyond the first plane as two halves.
-    lines = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").splitlines()
+    lines = mend(text).splitlines()
     return "\n".join(line[:-1].replace("|", " | ") if line.endswith("|") else plain(line) for line in lines)
 
 

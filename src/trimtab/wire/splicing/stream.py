@@ -2,7 +2,7 @@
 
 import json
 
-from trimtab.jsonio import compact
+from trimtab.jsonio import to_bytes
 from trimtab.messages import Json
 from trimtab.wire.framing import AwsFrames, ServerSentEvents, framing_of
 from trimtab.wire.splicing.base import Splice
@@ -54,9 +54,4 @@ class SplicedStream:
 
     def _framed(self, events: list[Json]) -> bytes:
         assert self._framing
-        return b"".join(self._framing.frame(as_bytes(event), event.get("type")) for event in events)
-
-
-def as_bytes(value: Json) -> bytes:
-    """JSON in UTF-8. Half of a surrogate pair, which a delta may end in, is written as its escape."""
-    return compact(value).encode(errors="backslashreplace")
+        return b"".join(self._framing.frame(to_bytes(event), event.get("type")) for event in events)
