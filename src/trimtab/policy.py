@@ -136,6 +136,14 @@ class Prices(_Settings):
     cache_read: Fraction = 0.1
     cache_write: Annotated[float, Field(ge=1)] = 1.25
 
+    def cost(self, tokens: float, cached: float) -> float:
+        """Of a request whose new tokens are written to the cache, in tokens at the price of ordinary input."""
+        return cached * self.cache_read + (tokens - cached) * self.cache_write
+
+    def summary_cost(self, tokens: int, cached: int) -> float:
+        """A request for a summary writes nothing to the cache."""
+        return tokens - cached * (1 - self.cache_read)
+
 
 class Policy(_Settings):
     """The whole life cycle. `Policy.load` reads a preset's name, a TOML file or a dict."""

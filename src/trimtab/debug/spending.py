@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from trimtab.debug.version import Version
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.evaluation.bill import cost_of
 from trimtab.evaluation.cases import Recorded
 from trimtab.evaluation.money import dollars_of
 from trimtab.intake.counting import message_tokens
@@ -53,7 +52,7 @@ def spending(version: Version) -> Spending:
 
     def charge(spent: Spent, tokens: int, cached: int, is_summary: bool = False) -> None:
         rates, fresh = _rates(manifest.model or ""), tokens - cached
-        cost = cost_of(prices, 0, 0, tokens, cached) if is_summary else cost_of(prices, tokens, cached)
+        cost = prices.summary_cost(tokens, cached) if is_summary else prices.cost(tokens, cached)
         spent.add(tokens, cached, cost, rates and cached * rates[0] + fresh * rates[1 if is_summary else 2])
 
     before = [0, *accumulate(_message_sizes(version))]

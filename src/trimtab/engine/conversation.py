@@ -27,6 +27,7 @@ from trimtab.routing.scopes import slices
 from trimtab.store.codec import to_stored
 from trimtab.store.erasure import erase_conversation
 from trimtab.store.log import ConflictError
+from trimtab.text.redaction import safe_text
 from trimtab.text.terms import is_chinese
 from trimtab.window.offers import progress
 from trimtab.window.offers.documents import DOCUMENT_HANDLE, handles_of
@@ -282,7 +283,7 @@ class Conversation:
 
     def redacted(self, text: str) -> str:
         """The text as a way in may keep it."""
-        return mend(self._config.redact(text) if self._config.redact else text)
+        return safe_text(text, self._config.redact)
 
     def forget(self, *, copies: bool = False) -> None:
         """Erase it everywhere: originals, calls, summaries, memories, and what other conversations were shown of it.

@@ -22,6 +22,7 @@ from trimtab.llm.running import wait_for
 from trimtab.messages import Json
 from trimtab.store import summaries
 from trimtab.store.summaries import SummaryRow
+from trimtab.text.redaction import safe_text
 from trimtab.text.secrets import mask_secrets
 from trimtab.text.terms import term_set
 from trimtab.window import segments
@@ -90,8 +91,7 @@ class SummaryJob:
             text, warning = grounded(self._text_of(answer), self._records, compact(self._prompt), self._memories)
         except ModelError as error:
             return _failed(row, str(error))
-        redact = self._config.redact
-        return row._replace(text=mask_secrets(mend(redact(text) if redact else text)), warning=warning)
+        return row._replace(text=mask_secrets(safe_text(text, self._config.redact)), warning=warning)
 
     def _text_of(self, answer: Answer) -> str:
         if answer.outcome.error:

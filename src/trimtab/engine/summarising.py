@@ -10,8 +10,8 @@ from trimtab.engine.same_model import SameModel
 from trimtab.errors import ModelError
 from trimtab.history.archive import Archive
 from trimtab.history.grounding import grounded
-from trimtab.jsonio import mend
 from trimtab.llm.summarizer import Summarizer
+from trimtab.text.redaction import safe_text
 from trimtab.window import segments
 from trimtab.window.draft import Situation
 from trimtab.window.planner import Plan
@@ -88,8 +88,8 @@ class Summarising:
         text, warning = grounded(text, archive.transcript.records, goal)
         self._warnings += filter(None, [warning])
         if text:
-            last = archive.transcript[-1]
-            self._summary, self._summary_link = segments.written(archive, last.seq, self._safe(text)), last.link
+            last, text = archive.transcript[-1], safe_text(text, self._config.redact)
+            self._summary, self._summary_link = segments.written(archive, last.seq, text), last.link
 
     def _describe(self, summarizer: Summarizer, situation: Situation, handle: str) -> None:
         share = int(situation.budget.trigger() * _DESCRIPTION_SHARE)
@@ -100,15 +100,12 @@ class Summarising:
             deadline=self._time_left(),
             loop=self._loop,
         )
-        self._descriptions[handle] = self._safe(description)
+        self._descriptions[handle] = safe_text(description, self._config.redact)
 
     def _time_left(self) -> float:
         """One deadline covers all that a call asks of the summariser."""
         self._end = self._end or time.monotonic() + self._config.policy.summaries.deadline
         return max(self._end - time.monotonic(), 0)
-
-    def _safe(self, text: str) -> str:
-        return mend(self._config.redact(text) if self._config.redact else text)
 
     def _warn(self, what: str, error: ModelError) -> None:
         self._warnings.append(f"{what}: {error}")

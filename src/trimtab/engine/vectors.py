@@ -9,13 +9,13 @@ from itertools import islice
 
 from trimtab.engine.workers import Workers
 from trimtab.errors import ModelError, StoreError
-from trimtab.jsonio import compact, digest, mend
+from trimtab.jsonio import compact, digest
 from trimtab.llm.embeddings import Embedder, matrix_of
 from trimtab.store.database import Database
 from trimtab.store.log import ConversationRow, Log
 from trimtab.store.vectors import read_vectors, write_vectors
 from trimtab.text.meaning import Floats, Likeness, Texts
-from trimtab.text.redaction import Redact
+from trimtab.text.redaction import Redact, safe_text
 
 logger = logging.getLogger("trimtab")
 WAIT_SECONDS = 5.0
@@ -51,7 +51,7 @@ class Vectors:
             if late := sum(at not in state.vectors for at in missing):
                 warnings.append(f"{late:,} texts have no vector yet, and were searched by words alone.")
             matrix = _matrix(state, end, complete=not late)
-            return None if matrix is None else self.embedder.likeness(self._safe(query), matrix)
+            return None if matrix is None else self.embedder.likeness(safe_text(query, self._redact), matrix)
         except ModelError as error:
             warnings.append(f"Searching by words alone. {error}")
             logger.warning(warnings[-1])
@@ -116,15 +116,15 @@ class Vectors:
         return [at for at in keys if at not in state.vectors]
 
     def _make(self, texts: Texts, batch: Sequence[int], timeout: float) -> None:
-        state, made = self._state(texts), self.embedder.embed([self._safe(texts.texts[at]) for at in batch], timeout)
+        state, made = (
+            self._state(texts),
+            self.embedder.embed([safe_text(texts.texts[at], self._redact) for at in batch], timeout),
+        )
         for at, vector in zip(batch, made, strict=True):
             state.vectors[at] = state.unsaved[self._key(texts.texts[at])] = vector
 
     def _key(self, text: str) -> str:
-        return digest(compact([self.embedder.name, self._safe(text)]))
-
-    def _safe(self, text: str) -> str:
-        return mend(self._redact(text) if self._redact else text)
+        return digest(compact([self.embedder.name, safe_text(text, self._redact)]))
 
     def _state(self, texts: Texts) -> _Embedded:
         state: _Embedded = texts.embedded.get(self) or texts.embedded.setdefault(self, _Embedded())

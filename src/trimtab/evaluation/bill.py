@@ -14,12 +14,6 @@ class Charge(NamedTuple):
     """An estimate, in tokens at the price of ordinary input."""
 
 
-def cost_of(prices: Prices, tokens: int, cached: int, summarizer_tokens: int = 0, summarizer_cached: int = 0) -> float:
-    """In tokens at the price of ordinary input."""
-    cost = cached * prices.cache_read + (tokens - cached) * prices.cache_write
-    return cost + (summarizer_tokens - summarizer_cached * (1 - prices.cache_read))
-
-
 class Bill:
     """Charges the requests of one conversation, in order. `Reader.parts` turns a body into parts."""
 
@@ -39,7 +33,7 @@ class Bill:
         """An `aside`, such as a closing question, leaves the cache as it was for the next request."""
         tokens = size_of(parts)
         cached = tokens - size_of(parts[shared_length(self._cache, parts) :])
-        cost = cost_of(self.prices, tokens, cached, summarizer_tokens, summarizer_cached_tokens)
+        cost = self.prices.cost(tokens, cached) + self.prices.summary_cost(summarizer_tokens, summarizer_cached_tokens)
         self.total += cost
         if not aside:
             self._cache = parts

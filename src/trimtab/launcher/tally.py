@@ -49,9 +49,6 @@ class Tally:
             if number >= first:
                 self.calls += 1
                 self.compactions += any(decision.action == "archived" for decision in manifest.decisions)
-                self.bill += self._cost(manifest.tokens, manifest.reused_tokens) + manifest.summarizer_tokens
+                self.bill += self.prices.cost(manifest.tokens, manifest.reused_tokens) + manifest.summarizer_tokens
                 cached = min(before, whole) if call.output else manifest.reused_tokens
-                self.bill_for_everything += self._cost(whole, cached if manifest.reused_tokens else 0)
-
-    def _cost(self, tokens: float, cached: float) -> float:
-        return cached * self.prices.cache_read + (tokens - cached) * self.prices.cache_write
+                self.bill_for_everything += self.prices.cost(whole, cached if manifest.reused_tokens else 0)

@@ -36,6 +36,11 @@ def through_escapes(redact: Redact) -> Redact:
     return redact_text
 
 
+def safe_text(text: str, redact: Redact | None) -> str:
+    """The text as it may be stored or sent to another model: redacted if there is a hook, and valid Unicode."""
+    return mend(redact(text) if redact else text)
+
+
 def redact_message(value: Any, redact: Redact) -> Any:
     """A copy of a message, or a part of one, with all but the protocol's own fields redacted."""
     if isinstance(value, list):
