@@ -57,4 +57,4 @@ def rollback(version: Version) -> Rollback:
             back_off(attempt)
         else:
             return Rollback(call.number, number, messages, system, body.get("tools"), version.policy, body)
-    raise ConflictError("The conversation keeps being changed by other callers.")
+    raise ConflictError

@@ -242,7 +242,7 @@ class Conversation:
                 return Fitted(fitter, call.wire, fitter.advance(branch, envelope, spec, now, io))
             except ConflictError:
                 back_off(attempt)
-        raise ConflictError("The conversation keeps being changed by other callers.")
+        raise ConflictError
 
     def scope(self, name: str, **declared: Any) -> Scoped:
         """The slices that the policy declares under this name, or that are declared here. What it saw is logged."""

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 from trimtab.store.database import Database
 from trimtab.store.file_names import free_name
 from trimtab.store.log import batches
-from trimtab.store.search import SearchIndex, Shelf, lock, stocked, token
-from trimtab.store.search_schema import chunk_tokens, chunks, frequencies, sources
+from trimtab.store.search import FREQUENCIES, SearchIndex, Shelf, lock, stocked, token
+from trimtab.store.search_schema import chunk_tokens, chunks, sources
 from trimtab.text.queries import query_terms
 from trimtab.text.questions import Question
 
@@ -44,7 +44,6 @@ _READ_CHUNKS = (
 _READ_TOKENS = select(chunk_tokens.c.entry, chunk_tokens.c.tokens).where(
     chunk_tokens.c.entry.in_(bindparam("rows", expanding=True))
 )
-_FREQUENCIES = select(frequencies).where(frequencies.c.token.in_(bindparam("tokens", expanding=True)))
 _SPARE = 8  # Matches beyond those wanted, to stand in for any that the gate refuses.
 _NAMED = select(sources.c.id).where(sources.c.shelf == bindparam("shelf"), sources.c.name == bindparam("name"))
 _index = SearchIndex(chunk_tokens)
@@ -99,7 +98,7 @@ class DocumentShelf:
         with self.database.read() as connection:
             if not (hits := _index.search(connection, shelf, sought, limit + _SPARE, tags=tags)):
                 return {}
-            counts = connection.execute(_FREQUENCIES, {"tokens": list(terms)})
+            counts = connection.execute(FREQUENCIES, {"tokens": list(terms)})
             question = Question(query, {terms[key]: count for key, count in counts}, shelf.entries)
             reads = (connection.execute(_READ_TOKENS, {"rows": batch}) for batch in batches(hit.entry for hit in hits))
             held = {row: tokens for read in reads for row, tokens in read}

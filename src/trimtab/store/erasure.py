@@ -1,7 +1,6 @@
 """Deleting conversations and users, with everything that was derived or copied from them."""
 
 import json
-import secrets
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,7 +14,7 @@ from trimtab.jsonio import DIGEST_CHARS
 from trimtab.store import memories
 from trimtab.store.codec import from_stored
 from trimtab.store.database import Database
-from trimtab.store.log import Owner, batches, stored_bytes
+from trimtab.store.log import Owner, batches, new_version, stored_bytes
 from trimtab.store.manifest import Manifest
 from trimtab.store.relatives import copies_of, shows
 from trimtab.store.schema import bodies, calls, conversations, events, hidden_steps, summaries, vectors
@@ -78,11 +77,7 @@ def _erase(connection: Connection, *conditions: Any) -> int:
         delete(conversations).where(*conditions).returning(columns.id, columns.family, columns.tenant, columns.user)
     ).all()
     for batch in batches(row.id for row in gone):
-        connection.execute(delete(calls).where(calls.c.conversation.in_(batch)))
-        connection.execute(delete(events).where(events.c.conversation.in_(batch)))
-        connection.execute(delete(summaries).where(summaries.c.conversation.in_(batch)))
-        connection.execute(delete(vectors).where(vectors.c.conversation.in_(batch)))
-        connection.execute(delete(hidden_steps).where(hidden_steps.c.conversation.in_(batch)))
+        delete_log(connection, *batch)
         memories.erase_conversation(connection, *batch)
     for family in {row.family for row in gone}:
         erase_unowned_bodies(connection, family)
@@ -93,6 +88,12 @@ def _erase(connection: Connection, *conditions: Any) -> int:
     for (tenant, user), origins in by_user.items():
         erase_copies(connection, tenant, user, origins=origins)
     return len(gone)
+
+
+def delete_log(connection: Connection, *ids: str) -> None:
+    """The calls of these conversations, and all that is kept beside them."""
+    for table in (calls, events, summaries, vectors, hidden_steps):
+        connection.execute(delete(table).where(table.c.conversation.in_(ids)))
 
 
 def erase_unowned_bodies(connection: Connection, family: str) -> None:
@@ -136,5 +137,5 @@ def erase_copies(
 
 def _touch(connection: Connection, *conditions: Any) -> list[str]:
     """Make every process that holds these conversations in memory read them again."""
-    change = update(conversations).where(*conditions).values(version=secrets.randbits(62) + 1)
+    change = update(conversations).where(*conditions).values(version=new_version())
     return list(connection.scalars(change.returning(conversations.c.id)))

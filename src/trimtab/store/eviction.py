@@ -1,14 +1,14 @@
 """Making room in the store in memory, by dropping what callers send again anyway."""
 
 import json
-import secrets
 from collections.abc import Callable
 
 from sqlalchemy import Connection, delete, select, update
 
-from trimtab.store.erasure import erase_unowned_bodies
+from trimtab.store.erasure import delete_log, erase_unowned_bodies
+from trimtab.store.log import new_version
 from trimtab.store.memories import drop_excerpts
-from trimtab.store.schema import calls, conversations, events, hidden_steps, summaries, vectors
+from trimtab.store.schema import conversations
 
 # Relatives share their bodies, and finding which of those can go reads the whole family. So go in batches: small
 # beside the number of conversations, so that little more is dropped than is needed.
@@ -32,9 +32,8 @@ def drop_least_recent(connection: Connection, has_room: Callable[[], bool]) -> N
             return
         batch = droppable[start : start + size]
         for row, has_settings in batch:
-            for table in (calls, events, hidden_steps, summaries, vectors):
-                connection.execute(delete(table).where(table.c.conversation == row.id))
-            emptied = update(conversations).values(calls=0, version=secrets.randbits(62) + 1)
+            delete_log(connection, row.id)
+            emptied = update(conversations).values(calls=0, version=new_version())
             connection.execute((emptied if has_settings else delete(conversations)).where(columns.id == row.id))
         for family in {row.family for row, _ in batch}:
             erase_unowned_bodies(connection, family)

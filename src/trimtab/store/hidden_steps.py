@@ -9,8 +9,8 @@ from sqlalchemy import bindparam, func, select, update
 from trimtab.jsonio import compact, encode
 from trimtab.messages import Json
 from trimtab.store.database import Database
-from trimtab.store.log import batches
-from trimtab.store.schema import conversations, hidden_steps
+from trimtab.store.log import batches, hold
+from trimtab.store.schema import hidden_steps
 
 
 class Steps(NamedTuple):
@@ -34,10 +34,9 @@ _BEHIND = select(_COLUMNS.reply, _COLUMNS.place, _COLUMNS.follows, _COLUMNS.json
 
 def add(database: Database, conversation: str, scope: str, opening: str, steps: Steps) -> None:
     """The first steps that led to a reply stay, so that what is put back never changes."""
-    hold = update(conversations).where(conversations.c.id == conversation).values(calls=conversations.c.calls)
     row = {"reply": steps.reply, "place": steps.place, "follows": steps.follows, "json": encode(compact(steps.kept))}
     with database.write() as connection:
-        if connection.execute(hold).rowcount:  # It has not been erased meanwhile.
+        if hold(connection, conversation):
             insert = database.insert(hidden_steps).on_conflict_do_nothing()
             connection.execute(insert, {**row, "conversation": conversation, "scope": scope, "opening": opening})
 

@@ -65,6 +65,9 @@ class Match(NamedTuple):
 class ConflictError(StoreError):
     """Someone else changed the conversation first."""
 
+    def __init__(self, message: str = "The conversation keeps being changed by other callers.") -> None:
+        super().__init__(message)
+
 
 _SWAP = update(conversations).where(conversations.c.id == bindparam("key"), conversations.c.version == bindparam("was"))
 _ADD_CALL = insert(calls)
@@ -132,7 +135,7 @@ class Log:
     def _swap(
         self, connection: Connection, row: ConversationRow, state: Json, count: int, now: float
     ) -> ConversationRow:
-        changes: Json = {"version": secrets.randbits(62) + 1, "calls": count, "updated": now}
+        changes: Json = {"version": new_version(), "calls": count, "updated": now}
         values = changes if row.version and state is row.state else {**changes, "state": encode(compact(state))}
         if row.version:
             swapped = bool(self.database.change(connection, _SWAP, {"key": row.id, "was": row.version, **values}))
@@ -141,7 +144,7 @@ class Log:
             fixed["forked_at"] = row.forked_at
             swapped = connection.scalar(self._create, fixed | values) is not None
         if not swapped:
-            raise ConflictError("The conversation keeps being changed by other callers.")
+            raise ConflictError
         return replace(row, state=state, **changes)
 
     def conversation(self, conversation: str) -> ConversationRow | None:
@@ -178,9 +181,8 @@ class Log:
         return None
 
     def add_event(self, conversation: str, time: float, event: Json) -> None:
-        hold = update(conversations).where(conversations.c.id == conversation).values(calls=conversations.c.calls)
         with self.database.write() as connection:
-            if not connection.execute(hold).rowcount:
+            if not hold(connection, conversation):
                 raise NotFoundError("This conversation has been forgotten.")
             connection.execute(
                 insert(events), {"conversation": conversation, "time": time, "json": encode(compact(event))}
@@ -249,6 +251,17 @@ def _load_brief(stored: bytes) -> Json:
     _, follows, tail = rest.partition(b'],"envelope":')
     data: Json = json.loads(head + b'"envelope":' + tail if follows else stored)
     return data | {"entries": (), "memo": None} | ({} if data.get("reason") else {"decisions": ()})
+
+
+def new_version() -> int:
+    """Random, so that a conversation that is erased and begun again never repeats one. Never 0."""
+    return secrets.randbits(62) + 1
+
+
+def hold(connection: Connection, conversation: str) -> bool:
+    """Lock its row, so that an erasure comes wholly before this transaction or wholly after. False if it is gone."""
+    touch = update(conversations).where(conversations.c.id == conversation).values(calls=conversations.c.calls)
+    return bool(connection.execute(touch).rowcount)
 
 
 def stored_bytes(value: Manifest | LoggedOutcome) -> bytes:

@@ -25,7 +25,7 @@ _CHANGE_SHELF = text(
     f"INSERT INTO {shelves.name} AS old VALUES (:id, :entries, :length, :version) ON CONFLICT (id) DO UPDATE SET "
     "entries = old.entries + excluded.entries, length = old.length + excluded.length, version = excluded.version"
 )
-_FREQUENCIES = select(frequencies).where(frequencies.c.token.in_(bindparam("tokens", expanding=True)))
+FREQUENCIES = select(frequencies).where(frequencies.c.token.in_(bindparam("tokens", expanding=True)))
 
 
 class Shelf(NamedTuple):
@@ -126,7 +126,7 @@ class SearchIndex:
     ) -> tuple[Query, list[int]]:
         """The query as this shelf weighs it, and the entries that hold most of its weight, the best first."""
         terms = {token(shelf.id, term): term for term in query}
-        counts: dict[str, int] = dict(connection.execute(_FREQUENCIES, {"tokens": list(terms)}).all())
+        counts: dict[str, int] = dict(connection.execute(FREQUENCIES, {"tokens": list(terms)}).all())
         weighted = Query(query, {terms[key]: count for key, count in counts.items()}, shelf.entries)
         if not counts or not (any_word or weighted.may_be_strong()):
             return weighted, []

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, and_, exists, or_, select, update
 
 from trimtab.store.database import Database
-from trimtab.store.schema import calls, conversations, summaries
+from trimtab.store.log import hold
+from trimtab.store.schema import calls, summaries
 
 
 class SummaryRow(NamedTuple):
@@ -34,14 +35,12 @@ def since(database: Database, conversation: str, position: int) -> list[SummaryR
 
 def claim(database: Database, row: SummaryRow, abandoned_before: float) -> bool:
     """Whether this caller is the one to write it. An old claim that never finished is taken over."""
-    # The lock makes an erasure come wholly before this or wholly after.
-    hold = update(conversations).where(conversations.c.id == row.conversation).values(calls=conversations.c.calls)
     is_logged = exists().where(calls.c.conversation == row.conversation, calls.c.tip == row.tip)
     abandoned = and_(summaries.c.text.is_(None), summaries.c.started < abandoned_before)
     take = database.insert(summaries).values(row._asdict())
     take = take.on_conflict_do_update(index_elements=["conversation", "cycle"], set_=row._asdict(), where=abandoned)
     with database.write() as connection:
-        connection.execute(hold)
+        hold(connection, row.conversation)
         return bool(connection.scalar(select(is_logged)) and connection.scalar(take.returning(summaries.c.cycle)))
 
 
