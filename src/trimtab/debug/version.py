@@ -23,7 +23,7 @@ from trimtab.engine.agent_tools import TOOL_NAMES
 from trimtab.engine.incoming import chain_of, seed_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Receiver
-from trimtab.history.transcript import Arrival, Transcript, handle_of
+from trimtab.history.transcript import Transcript, handle_of
 from trimtab.intake.counting import load_tokenizer
 from trimtab.jsonio import DIGEST_CHARS, mend
 from trimtab.messages import Json, Message
@@ -123,11 +123,8 @@ class Version:
         return self.transcribe((raw, self.wire.read(raw)) for raw in self.history())
 
     def transcribe(self, messages: Iterable[tuple[Json, Message]]) -> Transcript:
-        """Steps and sources for a list of messages. Its handles are not the conversation's."""
-        transcript = Transcript(Policy(dense_json=False, tools=self.policy.get("tools", {})), self.wire.itemised)
-        for raw, message in messages:
-            transcript.append(Arrival(raw, "", "", message), "0", 0)
-        return transcript
+        policy = Policy(dense_json=False, tools=self.policy.get("tools", {}))
+        return Transcript.of(policy, self.wire.itemised, messages)
 
     @cached_property
     def entries(self) -> list[Entry]:

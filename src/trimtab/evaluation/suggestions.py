@@ -6,12 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab.evaluation.cases import Case
 from trimtab.evaluation.runner import Cases, gather
 from trimtab.history.actions import action_of
 from trimtab.history.fields import FieldUse, is_record_data
 from trimtab.history.outcomes import ending_of
-from trimtab.history.transcript import Arrival, Source, Transcript
+from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.counting import load_tokenizer
 from trimtab.intake.reducers import select_fields
 from trimtab.intake.reducers.tree import parse, quote
@@ -51,7 +50,7 @@ def suggest(cases: Cases) -> list[Suggestion]:
     """For each tool that would gain from `fields` or `read_only`, the most called first."""
     use, by_tool = FieldUse(), defaultdict[str, list[tuple[int, Source]]](list)
     for number, case in enumerate(gather(cases)):
-        records = _transcript(case).records
+        records = Transcript.of(Policy(), case.wire.itemised, zip(case.messages, case.said, strict=True)).records
         use.read(records)
         for result in (result for record in records for result in record.results if result.asked_by):
             by_tool[result.tool].append((number, result))
@@ -65,13 +64,6 @@ def suggest(cases: Cases) -> list[Suggestion]:
             asked = {(number, result.call and result.call.arguments) for number, result in numbered}
             found.append(Suggestion(tool, len(results), read_only, len(results) - len(asked), *_fields(results, use)))
     return [suggestion for suggestion in found if suggestion.read_only or suggestion.fields]
-
-
-def _transcript(case: Case) -> Transcript:
-    transcript = Transcript(Policy(), case.wire.itemised)
-    for raw, message in zip(case.messages, case.said, strict=True):
-        transcript.append(Arrival(raw, "", "", message), "0", 0)
-    return transcript
 
 
 def _fields(results: list[Source], use: FieldUse) -> tuple[str | None, tuple[str, ...], float]:

@@ -132,9 +132,7 @@ class FieldUse:
 
 def is_record_data(result: Source) -> bool:
     """Whether it may be shown with fewer fields. What files and shells print stays exact."""
-    return (
-        result.kind == "result" and result.declared.reduce and not (action_of(result).shell or action_of(result).uses)
-    )
+    return result.kind == "result" and result.declared.reduce and not action_of(result).is_on_workspace
 
 
 def _fields(result: Source) -> list[Field]:

@@ -1,9 +1,9 @@
 """One branch of a conversation, read once: its messages, steps, turns, and the texts that handles point to."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from trimtab.errors import NotFoundError
 from trimtab.history.authors import sentences_in, voices
@@ -144,6 +144,14 @@ class Transcript:
         self.records = records or []
         self.requests = [record.seq for record in self.records if record.message.role == "user"]
         """The position of each user turn."""
+
+    @classmethod
+    def of(cls, policy: Policy, itemised: bool, messages: Iterable[tuple[Json, Message]]) -> Self:
+        """Steps and sources for a list of messages. Its handles are no conversation's."""
+        transcript = cls(policy, itemised)
+        for raw, message in messages:
+            transcript.append(Arrival(raw, "", "", message), "0", 0)
+        return transcript
 
     def __len__(self) -> int:
         return len(self.records)

@@ -94,7 +94,7 @@ def result_of(transcript: Transcript, call: Source) -> Source | None:
 def is_report(result: Source) -> bool:
     """Whether another agent wrote it: prose that answers a brief in prose."""
     action = action_of(result)
-    if result.kind != "result" or action.shell or action.uses or len(result.original) < _REPORT_CHARS:
+    if result.kind != "result" or action.is_on_workspace or len(result.original) < _REPORT_CHARS:
         return False
     briefs = (result.arguments.get(key) for key in _BRIEF_KEYS)
     return not _JSON.match(result.original) and any(isinstance(b, str) and len(b) >= _BRIEF_CHARS for b in briefs)

@@ -1,6 +1,6 @@
 """What a call asks for, read from its name and arguments alone: the files that it uses, and whether it only looks."""
 
-from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, word_set
+from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, plain_key, word_set
 from trimtab.history.actions.scripts import command_in, files_written_by
 from trimtab.history.actions.shell import within
 from trimtab.history.actions.tools import essentials, is_verb, name_words, read_call
@@ -17,6 +17,7 @@ __all__ = [
     "files_written_by",
     "is_verb",
     "name_words",
+    "plain_key",
     "within",
     "word_set",
 ]

@@ -59,6 +59,11 @@ class Action(NamedTuple):
     """The folder that its last `cd` leads to."""
 
     @property
+    def is_on_workspace(self) -> bool:
+        """Whether it uses the agent's shell or files, and not a service."""
+        return self.shell or bool(self.uses)
+
+    @property
     def is_on_files(self) -> bool:
         """Whether all that it does is read or change files."""
         return bool(self.uses) and not self.mixed and all(use.verb not in ("search", "run") for use in self.uses)
@@ -71,3 +76,8 @@ class Action(NamedTuple):
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
+
+
+def plain_key(key: str) -> str:
+    """The same for `filePath`, `file_path` and `file-path`."""
+    return key.lower().replace("_", "").replace("-", "")

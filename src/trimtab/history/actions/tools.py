@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from trimtab.history.actions import patches, scripts
-from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, word_set
+from trimtab.history.actions.model import Action, FileUse, Replacement, Touch, plain_key, word_set
 from trimtab.history.actions.programs import written
 from trimtab.history.actions.shell import combined, located, read_shell, within
 from trimtab.lazy import lazy_pattern
@@ -55,7 +55,7 @@ def is_verb(word: str) -> bool:
 def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
     """`raw` is the input of a tool that takes free text."""
     words = frozenset(name_words(tool))
-    given = {_plain_key(key): v for key, v in arguments.items() if v is not None}
+    given = {plain_key(key): v for key, v in arguments.items() if v is not None}
     given = given if arguments else {"input": raw}
     action = _read_code(words, given) or _read_file_tool(words, given) or Action(only_looks=_looks(words, given))
     if not action.uses and not action.ends_in:
@@ -69,13 +69,9 @@ def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
 
 def essentials(arguments: dict[str, Any]) -> dict[str, Any]:
     """A shell call's command, and then the arguments that say where it runs. Remarks and settings are left out."""
-    command = {key: value for key, value in arguments.items() if _plain_key(key) in _COMMAND_KEYS}
-    where = {key: value for key, value in arguments.items() if _plain_key(key) in _PLACE_KEYS.union(_FOLDER_KEYS)}
+    command = {key: value for key, value in arguments.items() if plain_key(key) in _COMMAND_KEYS}
+    where = {key: value for key, value in arguments.items() if plain_key(key) in _PLACE_KEYS.union(_FOLDER_KEYS)}
     return command | where if command else arguments
-
-
-def _plain_key(key: str) -> str:
-    return key.lower().replace("_", "").replace("-", "")
 
 
 def _string(given: dict[str, Any], *keys: str) -> str | None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from trimtab.history.actions import word_set
+from trimtab.history.actions import plain_key, word_set
 from trimtab.history.outcomes import wording
 from trimtab.history.outcomes.model import Ending, Status, quoted
 from trimtab.jsonio import compact
@@ -82,7 +82,7 @@ def read_fields(value: dict[str, Any], changes: bool, asked: str) -> Ending:
 
 
 def _fields(value: dict[str, Any]) -> Fields:
-    return [(key.lower().replace("_", "").replace("-", ""), key, held) for key, held in value.items()]
+    return [(plain_key(key), key, held) for key, held in value.items()]
 
 
 def _is_record(fields: Fields) -> bool:

@@ -103,7 +103,7 @@ class Actions:
         action, went_wrong = action_of(call), ending_of(call).went_wrong
         if may_change(call) and action.shell:
             worth = _FAILED_COMMAND if went_wrong else _COMMAND
-        elif not (action.shell or action.uses or self._has_no_news(call)) and call.original.startswith(("{", "[")):
+        elif not (action.is_on_workspace or self._has_no_news(call)) and call.original.startswith(("{", "[")):
             worth = _LOOK_UP
         elif (went_wrong or len(call.original) <= SHORT_OUTPUT_CHARS) and not self._has_no_news(call):
             worth = _SHORT_READ
@@ -146,7 +146,7 @@ class Actions:
 
 def is_effect(call: Source) -> bool:
     """Whether it may have acted on the world beyond the agent's own files and shell."""
-    return may_change(call) and not (action_of(call).shell or action_of(call).uses or is_report(call))
+    return may_change(call) and not (action_of(call).is_on_workspace or is_report(call))
 
 
 def _is_grave(call: Source) -> bool:
@@ -173,4 +173,4 @@ def line_for(scene: Scene, call: Source, called: str) -> Offer:
 def _briefly(call: Source) -> str:
     """A call with the last parts of each long path. The working set has the whole paths of what is in use."""
     text = call_in_full(call, CALL_CHARS)
-    return _LONG_PATH.sub(r"…\1", text) if action_of(call).shell or action_of(call).uses else text
+    return _LONG_PATH.sub(r"…\1", text) if action_of(call).is_on_workspace else text

@@ -141,7 +141,7 @@ def _in_use(archive: Archive, result: Source) -> str:
 
 def _plain_fields(result: Source) -> dict[str, object]:
     """A record's short values that its call did not give, and the sizes of its lists."""
-    record = {} if action_of(result).shell or action_of(result).uses else record_in(result)
+    record = {} if action_of(result).is_on_workspace else record_in(result)
     given = set(map(str, result.arguments.values()))
     shown = {
         key: f"{len(value)} listed" if isinstance(value, list) else value
