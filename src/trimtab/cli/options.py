@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from enum import StrEnum
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +16,10 @@ from trimtab.errors import NotFoundError
 from trimtab.jsonio import mend
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([km]?)", re.IGNORECASE)
+
+
+class _Summarizer(StrEnum):
+    SAME = "same"
 
 
 def parse_size(text: str) -> int:
@@ -81,3 +86,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Session = Annotated[str | None, typer.Option("--session", help="The conversation's session.")]
 User = Annotated[str | None, typer.Option("--user", help="The user, as named in calls.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", help="The tenant; the proxy makes one of each API key.")]
+Tokenizer = Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")]
+SameModel = Annotated[
+    _Summarizer | None, typer.Option(help="Have the agent's own model write summaries. It spends your tokens.")
+]

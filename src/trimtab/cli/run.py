@@ -12,8 +12,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from trimtab.cli.options import PolicyName, Store, Window, default_store
-from trimtab.cli.serve import Summarizer
+from trimtab.cli.options import PolicyName, SameModel, Store, Tokenizer, Window, default_store
 from trimtab.context import Context
 from trimtab.errors import ConfigError, NotFoundError
 from trimtab.jsonio import mend
@@ -40,10 +39,8 @@ def run(
     window: Window = None,
     store: Store = None,
     policy: PolicyName = "coding",
-    tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
-    summarizer: Annotated[
-        Summarizer | None, typer.Option(help="Have the agent's own model write summaries. It spends your tokens.")
-    ] = None,
+    tokenizer: Tokenizer = None,
+    summarizer: SameModel = None,
     recall: Annotated[bool, typer.Option(help="Let the model search and read what has left its view.")] = True,
     memory: Annotated[bool, typer.Option(help="Carry this project's lasting rules over to later sessions.")] = True,
 ) -> None:

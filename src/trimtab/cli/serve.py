@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.options import EmbedderName, PolicyName, Store, Window, default_store
+from trimtab.cli.options import EmbedderName, PolicyName, SameModel, Store, Tokenizer, Window, default_store
 from trimtab.context import Context
 
 # A small request takes the GIL dozens of times, and waits this long each time while a big one runs. Python's is 5 ms.
@@ -18,10 +18,6 @@ _SWITCH_SECONDS = 0.0005
 class OnError(StrEnum):
     PASS = "pass"
     RAISE = "raise"
-
-
-class Summarizer(StrEnum):
-    SAME = "same"
 
 
 def serve(
@@ -34,11 +30,9 @@ def serve(
     store: Store = None,
     policy: PolicyName = None,
     model: Annotated[str | None, typer.Option(help="The model for POST /chat, where a message names none.")] = None,
-    tokenizer: Annotated[str | None, typer.Option(help="A bundled vocabulary's name, or a tokenizer.json.")] = None,
+    tokenizer: Tokenizer = None,
     embedder: EmbedderName = None,
-    summarizer: Annotated[
-        Summarizer | None, typer.Option(help="Have the agent's own model write summaries. It spends your tokens.")
-    ] = None,
+    summarizer: SameModel = None,
     retention_days: Annotated[
         int | None, typer.Option(min=1, max=36500, help="Erase conversations that are idle for this long.")
     ] = None,
