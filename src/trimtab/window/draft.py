@@ -111,6 +111,11 @@ class Draft:
         return self.budget.trigger()
 
     @property
+    def free(self) -> int:
+        """The tokens that can be added before a compaction starts."""
+        return self.budget.trigger(self.memo.floor) - self.tokens
+
+    @property
     def data_room(self) -> int:
         return min(self.span, self.policy.caps.data or self.span)
 

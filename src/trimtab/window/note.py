@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trimtab.blocks import Block, Offer, Zone
 from trimtab.window import sections
+from trimtab.window.data_order import by_file
 from trimtab.window.draft import Draft
 from trimtab.window.offers import (
     carried_chunks,
@@ -88,7 +89,7 @@ class Note:
                     fenced["background" if block.kind == "action" else section.fence].append(block)
         laid_out: dict[Fence, list[Block]] = {
             "background": ledger.in_order(scene, fenced["background"], horizon),
-            "data": working_set.by_file(fenced["data"]),
+            "data": by_file(fenced["data"]),
         }
         return [
             draft.insert(fence, blocks, arranged=fence in laid_out)

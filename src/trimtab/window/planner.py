@@ -109,9 +109,8 @@ def _extended_or_compacted(bare: Draft) -> tuple[Draft, bool]:
 
 
 def _free(draft: Draft) -> int:
-    free = draft.budget.trigger(draft.memo.floor) - draft.tokens
     cap = draft.policy.caps.data
-    return min(free, cap - zones_of(draft.entries)["data"]) if cap else free
+    return min(draft.free, cap - zones_of(draft.entries)["data"]) if cap else draft.free
 
 
 def _zone_over_cap(draft: Draft) -> str | None:

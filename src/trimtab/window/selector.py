@@ -91,11 +91,9 @@ def offered(blocks: Iterable[Block], count: Count) -> list[Offer]:
     return [Offer(partial(copy, block), count(block.text) + count(block.source) + 4, block.score) for block in blocks]
 
 
-def fitted_insert(
-    draft: Draft, fence: Fence, offers: Sequence[Offer], room: float, selector: Selector | None = None
-) -> Insert | None:
+def fitted_insert(draft: Draft, fence: Fence, offers: Sequence[Offer], room: float) -> Insert | None:
     """The best offers, fenced, in no more than `room` tokens."""
-    selector = selector or Selector()
+    selector = Selector()
     selector.admit(offers, room - _FENCE_TOKENS, thrift=0)
     while selector.bundles:
         insert = draft.insert(fence, selector.blocks)

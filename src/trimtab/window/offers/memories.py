@@ -40,7 +40,7 @@ def add_memories(draft: Draft, host: int, room: int) -> None:
     if cap := draft.policy.caps.state:
         room = min(room, cap - zones_of(draft.entries)["state"])
     # Only the answer to a question is worth a compaction. News that has no room is offered again.
-    memories, free = draft.situation.memories, draft.budget.trigger(draft.memo.floor) - draft.tokens
+    memories, free = draft.situation.memories, draft.free
     taken = draft.count(draft.profile.text) if draft.profile and not draft.situation.previous.length else 0
     share = in_passing = min(max(min(draft.span * _PASSING_SHARE, _MOST_IN_PASSING - taken), _LEAST_IN_PASSING), free)
     if memories.found and memories.interest != "a task":

@@ -49,9 +49,7 @@ def _tracked(scene: Scene) -> Iterator[tuple[str, list[str]]]:
 def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     """The last checklist that the assistant wrote out, or else what it last said that it would do."""
     transcript = scene.transcript
-    for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if scene.age(record.seq) > _PLAN_STEPS:
-            break
+    for record in scene.recent_records(_PLAN_STEPS):
         if record.message.role == "assistant" and (said := record.prose) and plans.has_boxes(said.text):
             if (items := plans.unticked(said.text.split("\n"))) and said.seq not in scene.whole:
                 yield f"{said.handle} unticked in the assistant's list", items
@@ -71,8 +69,8 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
 
 def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     transcript = scene.transcript
-    for file in sorted(scene.archive.files, key=lambda file: -file.last_use):
-        if file.last_use <= scene.archive.hidden_before or scene.age(file.last_use) > _PLAN_STEPS:
+    for file in scene.recent_files():
+        if scene.age(file.last_use) > _PLAN_STEPS:
             return
         if any(plans.has_boxes(source.text) for source in file.snapshots):
             archived = (line.text for line in file.lines() if line.source.seq not in scene.whole)

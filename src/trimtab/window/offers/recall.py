@@ -96,8 +96,7 @@ def _asks(words: str, names_new_code: bool) -> bool:
 
 def room_for_a_question(draft: Draft) -> float:
     share = min(draft.data_room * _QUESTION_SHARE, _MOST_FOR_A_QUESTION)
-    free = draft.budget.trigger(draft.memo.floor) - draft.tokens
-    return min(share, free) if free >= share * _MAKE_DO else share
+    return min(share, draft.free) if draft.free >= share * _MAKE_DO else share
 
 
 def _without_lookalikes(

@@ -1,12 +1,14 @@
 """What a section of the note is chosen against: the steps that stay, and what higher sections have taken."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 
 from trimtab.blocks import Block, Kind, Offer, Span
+from trimtab.history.files import File
 from trimtab.history.rules import Statement
-from trimtab.history.transcript import Source
+from trimtab.history.transcript import Record, Source
 from trimtab.lazy import lazy
 from trimtab.window.draft import Draft
 from trimtab.window.offers.heat import unshown_heat, used_names
@@ -56,6 +58,16 @@ class Scene:
     @lazy
     def used(self) -> set[str]:
         return used_names(self.archive)
+
+    def recent_files(self) -> list[File]:
+        """Those of the steps that are not hidden, the latest used first."""
+        files, first = self.archive.files, self.archive.hidden_before
+        return sorted((file for file in files if file.last_use > first), key=lambda file: -file.last_use)
+
+    def recent_records(self, steps: int) -> Iterator[Record]:
+        """The messages that are not hidden and are at most this many steps old, the newest first."""
+        records = reversed(self.transcript.records[self.archive.hidden_before :])
+        return takewhile(lambda record: self.age(record.seq) <= steps, records)
 
     def age(self, seq: int) -> int:
         """In steps."""

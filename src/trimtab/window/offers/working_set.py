@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from heapq import nlargest
-from itertools import count, groupby
+from itertools import count
 from typing import NamedTuple
 
-from trimtab.blocks import Block, Offer, Span
+from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of, essentials
 from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
@@ -98,11 +97,8 @@ def _last_scratch_file(scene: Scene) -> Iterator[Offer]:
 
 def _calls(scene: Scene, room: int) -> Iterator[Offer]:
     """Calls that name something in use, since the agent will make their like again. They join the ledger."""
-    transcript = scene.transcript
     latest: dict[tuple[str, str], tuple[float, Source, tuple[str, ...]]] = {}
-    for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if scene.age(record.seq) > STEPS_REMEMBERED:
-            break
+    for record in scene.recent_records(STEPS_REMEMBERED):
         for result in record.results:
             if result.asked_by and result not in scene.archive.lessons.by_source and not is_planning(result):
                 text, names = result.derived(_named_call)
@@ -156,8 +152,8 @@ def _nearness(scene: Scene, seq: int) -> float:
 
 def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
     whole = {block.source.partition(" ")[2] for block in scene.taken if block.kind == "file"}
-    for file in sorted(scene.archive.files, key=lambda file: -file.last_use):
-        if budget <= 0 or file.last_use <= scene.archive.hidden_before:
+    for file in scene.recent_files():
+        if budget <= 0:
             return
         is_shown = file.name in whole or (file.last_use in scene.just_cut and not file.changed)
         for passage in () if is_shown or file.deleted else files.passages(scene, file):
@@ -178,11 +174,11 @@ def _nearness_in(scene: Scene, passage: files.Passage, unit: Unit) -> float:
 
 
 def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
-    transcript, freshness = scene.transcript, scene.archive.freshness
+    freshness = scene.archive.freshness
     commands_since = count(1)
     latest: dict[tuple[str, ...], Source] = {}
-    for record in reversed(transcript.records[scene.archive.hidden_before :]):
-        if budget <= 0 or scene.age(record.seq) > STEPS_REMEMBERED:
+    for record in scene.recent_records(STEPS_REMEMBERED):
+        if budget <= 0:
             return
         for source in record.results:
             if (subject := source.derived(_subject)) and latest.setdefault(subject, source) is not source:
@@ -255,13 +251,9 @@ def _excerpt(scene: Scene, source: Source, thinned: Thinned, start: int, end: in
 
 
 def _file_lists(scene: Scene) -> Iterator[Block]:
-    recent = sorted(scene.archive.files, key=lambda file: -file.last_use)
+    recent = scene.recent_files()
     for label, changed in (("files changed", True), ("files read", False)):
-        paths = [
-            file.name + " (deleted)" * file.deleted
-            for file in recent
-            if file.changed == changed and file.last_use > scene.archive.hidden_before
-        ]
+        paths = [file.name + " (deleted)" * file.deleted for file in recent if file.changed == changed]
         # A shorter list stands by in case the longer has no room; one key admits only one of them.
         for named in {_FILES_NAMED, _FILES_NAMED // 4} if paths else ():
             more = f" and {len(paths) - named} more" if len(paths) > named else ""
@@ -277,38 +269,3 @@ def _latest_values(scene: Scene) -> Iterator[Block]:
             value = result.text.strip() if is_short else gist(scene.archive, result)
             label = f"{result.handle} latest {call_label(result)}{confidence_label(result) * is_short}"
             yield Block("fact", value, label, state="current" if is_short else "shrunk", score=_FIRST / (1 + rank) ** 2)
-
-
-def by_file(blocks: list[Block]) -> list[Block]:
-    """Lists and latest values, results in the order in which they came, and then one entry for each file."""
-    results = sorted((b for b in blocks if b.span and b.kind != "file"), key=_place)
-    lines = sorted(
-        (b for b in blocks if b.kind == "file"), key=lambda b: (b.source, not b.lines[0], _lines(b), _place(b))
-    )
-    entries = [block for _, group in groupby(lines, lambda block: block.source) for block in _marked(list(group))]
-    return [*(block for block in blocks if not block.span), *results, *entries]
-
-
-def _place(block: Block) -> tuple[int, ...]:
-    return (*block.span[:3], -block.span.end, -len(block.text)) if block.span else ()
-
-
-def _lines(block: Block) -> tuple[int, int]:
-    return block.lines[0], -block.lines[1]
-
-
-def _adjoins(before: Span | None, after: Span | None) -> bool:
-    return bool(before and after and before[:2] == after[:2] and 0 <= after.start - before.end <= 1)
-
-
-def _marked(blocks: list[Block]) -> Iterator[Block]:
-    """A file's parts, with the line number wherever the text does not run straight on."""
-    previous = None
-    for block in blocks:
-        first, last = block.lines
-        if previous and last <= previous.lines[1] and block.text in previous.text:
-            continue
-        runs_on = previous and (first - previous.lines[1] in (0, 1) if first else _adjoins(previous.span, block.span))
-        mark = "" if runs_on else f"[line {first}]\n" if first else "[…]\n"
-        yield replace(block, text=mark + block.text)
-        previous = block
