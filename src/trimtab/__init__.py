@@ -3,9 +3,10 @@
 from trimtab.blocks import Block, Decision, Document
 from trimtab.context import Context
 from trimtab.engine.agent_tools import recall_tools
-from trimtab.engine.conversation import Conversation, Fitted, Scoped, Summary, Task
+from trimtab.engine.conversation import Conversation, Fitted, Summary, Task
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.report import Report
+from trimtab.engine.scoping import Scoped
 from trimtab.errors import (
     AmbiguousConversationError,
     BudgetError,

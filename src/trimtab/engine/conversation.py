@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, TypeVar
 
-from trimtab.blocks import Block
 from trimtab.engine import agent_tools, lookup
 from trimtab.engine.branch import Branch
 from trimtab.engine.call import CallSpec
@@ -15,24 +13,19 @@ from trimtab.engine.fitted_request import FittedRequest
 from trimtab.engine.fitter import ATTEMPTS, back_off
 from trimtab.engine.lookup import Page, Recalled
 from trimtab.engine.reference import Reference
-from trimtab.errors import ConfigError, InputError, NotFoundError
+from trimtab.engine.scoping import Scoped, hand_out
+from trimtab.errors import InputError, NotFoundError
 from trimtab.history.transcript import Transcript
 from trimtab.jsonio import mend, plain
 from trimtab.memory.long_term import Memory
 from trimtab.memory.records import RECORD_ID
 from trimtab.messages import Json
-from trimtab.policy import Policy, Scope
 from trimtab.routing import finder
-from trimtab.routing.scopes import slices
-from trimtab.store.codec import to_stored
 from trimtab.store.erasure import erase_conversation
 from trimtab.store.log import ConflictError
 from trimtab.text.redaction import safe_text
-from trimtab.text.terms import is_chinese
 from trimtab.window.offers import progress
 from trimtab.window.offers.documents import DOCUMENT_HANDLE, handles_of
-from trimtab.window.render import render
-from trimtab.window.view import Fence
 
 T = TypeVar("T")
 
@@ -42,14 +35,6 @@ _PAGE_SHARE, _LONGEST_PAGE = 0.15, 4000
 """A page comes back as a tool result, which must be small enough to be shown without being reduced."""
 _BRANCHES_SEARCHED = 16
 """Each is read from the log, and a handle that an agent made up is looked for in all of them."""
-_SCOPE_FENCES: dict[str, Fence] = {
-    "pins": "pins",
-    "goal": "task",
-    "rules": "user-said",
-    "progress": "background",
-    "summaries": "background",
-    "documents": "documents",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,19 +55,6 @@ class Summary:
     end: float
     level: int
     by_model: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Scoped:
-    """What a tool or a sub-agent may see."""
-
-    messages: list[Json]
-    """A system message where the scope includes one, then one user message."""
-    blocks: list[Block]
-
-    @property
-    def text(self) -> str:
-        return "\n\n".join(message["content"] for message in self.messages)
 
 
 class Fitted(FittedRequest):
@@ -246,36 +218,7 @@ class Conversation:
 
     def scope(self, name: str, **declared: Any) -> Scoped:
         """The slices that the policy declares under this name, or that are declared here. What it saw is logged."""
-        scopes = Policy(scopes={name: declared}).scopes if declared else self._config.policy.scopes
-        if name not in scopes:
-            raise ConfigError(
-                f"No scope is declared as {name!r}. Add it to the policy, or pass include=, tools= or turns=."
-            )
-        scope: Scope = scopes[name]
-        pins, task = self.pins, self._state().get("task", {}).get("text", "")
-        with self._reference.borrowed() as branch:
-            found = list(slices(scope, branch.archive, pins, task, list(branch.view.blocks())))
-            number, request = branch.number, branch.transcript.live_request()
-            logged = [{"slice": part, **to_stored(b), "text": branch.receiver.redacted(b.text)} for part, b in found]
-        chinese = is_chinese(request.original[:300] if request else "")
-        texts = []
-        for slice_name, group in groupby(found, lambda item: item[0]):
-            blocks = [block for _, block in group]
-            fenced = render(_SCOPE_FENCES.get(slice_name, "data"), blocks, chinese).text
-            texts.append(blocks[0].text if slice_name == "request" else fenced)
-        system = self._reference.call().envelope().system_text() if "system" in scope.include else ""
-        messages = [
-            {"role": role, "content": text} for role, text in (("system", system), ("user", "\n\n".join(texts))) if text
-        ]
-        event = {
-            "kind": "scope",
-            "name": name,
-            "call": number,
-            "declared": scope.model_dump(mode="json"),
-            "blocks": logged,
-        }
-        self._config.log.add_event(self.id, self._config.clock(), event)
-        return Scoped(messages, [block for _, block in found])
+        return hand_out(self._reference, name, declared, self.pins, self._state().get("task", {}).get("text", ""))
 
     def update_own_state(self, name: str, change: Callable[[Json], Json]) -> None:
         """For a way in that keeps something beside the log. `change` runs again if another caller wrote first."""
