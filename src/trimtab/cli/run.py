@@ -48,7 +48,7 @@ def run(
     from trimtab.intake.counting import load_tokenizer
     from trimtab.launcher.agents import AGENTS, Launch
     from trimtab.launcher.process import run_to_its_end
-    from trimtab.launcher.router import Router, serving
+    from trimtab.launcher.router import Router, running
     from trimtab.launcher.tally import Tally
     from trimtab.server.app import App
 
@@ -65,7 +65,7 @@ def run(
         make_app = partial(App, context=context, serve_tools=recall, for_agent=True)
         user, resumes = project if memory else None, "--restore-chat-history" in (arguments or ())
         router = Router(make_app, user, _session(context, f"{agent}:{project}:", resumes))
-        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, serving(router, token) as address:
+        with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch, running(router, token) as address:
             launch = Launch(list(arguments or ()), _environment(), address, token, Path(scratch))
             AGENTS[agent](launch)
             if memory:

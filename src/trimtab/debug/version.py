@@ -34,7 +34,7 @@ from trimtab.window.editor import Editor
 from trimtab.window.view import UNEDITED, Entry, Routed
 
 
-class Fate(NamedTuple):
+class LaterEdit(NamedTuple):
     """What a later call did to a block."""
 
     call: int
@@ -185,18 +185,18 @@ class Version:
             for found in decisions_in(number, self.timeline.manifests[number]):
                 yield from ((seq, found) for seq in found.seqs)
 
-    def fates(self, path: list[int] | None = None) -> dict[str, Fate]:
+    def fates(self, path: list[int] | None = None) -> dict[str, LaterEdit]:
         """The first thing that a later call did to each block, by id. `path` defaults to the newest branch."""
         later = [] if self.observed else self.timeline.after(self.number) if path is None else path
         waiting = defaultdict(list)
         for block in self.blocks:
             if block.seq is not None and not block.fence:
                 waiting[block.seq].append(block)
-        fates: dict[str, Fate] = {}
+        fates: dict[str, LaterEdit] = {}
         for seq, found in self._decisions(takewhile(lambda _: waiting, later)):
             for block in waiting.pop(seq, ()):
                 if found.part in (None, block.part):
-                    fates[block.id] = Fate(found.call, found.action, found.reason)
+                    fates[block.id] = LaterEdit(found.call, found.action, found.reason)
                 else:
                     waiting[seq].append(block)
         standing = {block.id for block in self.blocks if block.fence}
@@ -208,7 +208,7 @@ class Version:
                 for entries in (delta.removed, delta.manifest.entries if delta.removed else ())
             )
             for gone in standing & (was - now):
-                fates[gone] = Fate(delta.number, "removed", delta.manifest.reason or "it was replaced")
+                fates[gone] = LaterEdit(delta.number, "removed", delta.manifest.reason or "it was replaced")
                 standing.remove(gone)
         return fates
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.incoming import Incoming, ending_of, seed_of
+from trimtab.engine.incoming import Incoming, ending_digest, seed_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Kept, Receiver
 from trimtab.history.archive import Archive
@@ -139,7 +139,7 @@ class Branch:
     @property
     def ending(self) -> str | None:
         last = [record.arrival.identity for record in self.transcript.records[-2:]]
-        return ending_of(self.seed, *last) if len(last) == 2 else None
+        return ending_digest(self.seed, *last) if len(last) == 2 else None
 
     @property
     def is_opening(self) -> bool:

@@ -48,7 +48,7 @@ def chain_of(seed: str, identities: list[str]) -> list[str]:
     return list(accumulate(identities, lambda link, own: digest(link + own), initial=seed))[1:]
 
 
-def ending_of(seed: str, before_last: str, last: str) -> str:
+def ending_digest(seed: str, before_last: str, last: str) -> str:
     """By this a call is found when a request lacks the start of its history."""
     return ending_prefix(seed, last) + digest(seed + before_last + last)[:_HALF]
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from trimtab.engine.branch import Branch
 from trimtab.engine.config import Config
-from trimtab.engine.incoming import Incoming, ending_of, ending_prefix
+from trimtab.engine.incoming import Incoming, ending_digest, ending_prefix
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.store.log import ConversationRow
-from trimtab.store.relatives import Ending, ending_with, has_ending
+from trimtab.store.relatives import EndingRow, ending_with, has_ending
 
 _LONGEST_HEAD = 4
 """Clients keep the task and a few messages of context. Each possible length costs a comparison."""
@@ -100,7 +100,7 @@ def _overlaps(config: Config, incoming: Incoming, rivals: dict[str, tuple[int, i
 
 
 def _in_session(
-    config: Config, incoming: Incoming, row: ConversationRow, calls: list[tuple[int, Ending]]
+    config: Config, incoming: Incoming, row: ConversationRow, calls: list[tuple[int, EndingRow]]
 ) -> Overlap | None:
     for end, call in calls[:_MOST_RIVALS]:
         if found := _ending_at(Branch.load(config, LoggedCall(config.log, row, call.number)), incoming, end):
@@ -125,10 +125,10 @@ def _ending_at(branch: Branch, incoming: Incoming, end: int) -> Overlap | None:
     return None
 
 
-def _calls_ending_in(config: Config, incoming: Incoming, shortest: int) -> list[tuple[int, Ending]]:
+def _calls_ending_in(config: Config, incoming: Incoming, shortest: int) -> list[tuple[int, EndingRow]]:
     """Calls that end as the request's first `shortest` or more messages do, with that number, the highest first."""
     ends = {
-        ending_of(incoming.seed, incoming.identity(end - 2), incoming.identity(end - 1)): end
+        ending_digest(incoming.seed, incoming.identity(end - 2), incoming.identity(end - 1)): end
         for end in range(max(shortest, 2), len(incoming) + 1)
     }
     found = [(ends[call.ending], call) for call in ending_with(config.log.database, ends)]

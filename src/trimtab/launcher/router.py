@@ -67,7 +67,7 @@ class Router:
 
 
 @contextmanager
-def serving(router: Router, token: str) -> Iterator[str]:
+def running(router: Router, token: str) -> Iterator[str]:
     """Serve from a thread on a free port, and give the address."""
     with access.listen("127.0.0.1", 0, token) as bound:
         server = access.guarded(router, token)

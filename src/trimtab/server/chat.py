@@ -19,7 +19,7 @@ from trimtab.server.caller import Caller
 from trimtab.server.dialogue import Dialogue
 from trimtab.server.gateway import Gateway
 from trimtab.server.responses import HttpError, json_response, refusal
-from trimtab.server.served import served
+from trimtab.server.upstream_serving import served
 from trimtab.serving import Serving
 from trimtab.wire.content import GAP
 from trimtab.wire.stream import StreamReader

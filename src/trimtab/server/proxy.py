@@ -7,8 +7,8 @@ from trimtab.recovery import Exchange
 from trimtab.server.bodies import ON_THE_LOOP_BYTES, decompressed, parsed
 from trimtab.server.caller import Caller, end_to_end
 from trimtab.server.gateway import Gateway, Reply
-from trimtab.server.served import served
 from trimtab.server.side_calls import side_call
+from trimtab.server.upstream_serving import served
 from trimtab.serving import Serving, is_served
 from trimtab.wire import split_side_call, wire_at, wire_of_body, wire_of_client
 

@@ -28,7 +28,7 @@ _ENDING_WITH = (
 )
 
 
-class Ending(NamedTuple):
+class EndingRow(NamedTuple):
     conversation: str
     number: int
     tip: str
@@ -46,10 +46,10 @@ def heads_of(calls: dict[int, CallRow]) -> dict[int, tuple[int, int]]:
     return heads
 
 
-def ending_with(database: Database, endings: Collection[str]) -> list[Ending]:
+def ending_with(database: Database, endings: Collection[str]) -> list[EndingRow]:
     """The calls whose history has one of these endings, the latest first."""
     with database.read() as connection:
-        return [Ending(*row) for row in connection.execute(_ENDING_WITH, {"endings": list(endings)})]
+        return [EndingRow(*row) for row in connection.execute(_ENDING_WITH, {"endings": list(endings)})]
 
 
 def has_ending(database: Database, prefix: str) -> bool:

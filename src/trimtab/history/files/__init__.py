@@ -1,7 +1,7 @@
 """Which files the agent has used, and the text of each as last known."""
 
-from trimtab.history.files.file import File, Loss, Shown
+from trimtab.history.files.file import File, LiveSpan, Loss
 from trimtab.history.files.listings import Line
 from trimtab.history.files.tracker import Files
 
-__all__ = ["File", "Files", "Line", "Loss", "Shown"]
+__all__ = ["File", "Files", "Line", "LiveSpan", "Loss"]

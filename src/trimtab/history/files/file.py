@@ -9,7 +9,7 @@ from trimtab.history.files.text import Text
 from trimtab.history.transcript import Source
 
 
-class Shown(NamedTuple):
+class LiveSpan(NamedTuple):
     """A span of `source.text` that shows consecutive lines of a file as it is now."""
 
     source: Source
@@ -59,15 +59,15 @@ class File:
         """Its text as last known, with edits applied: the lines whose numbers are known in order, then the others."""
         return self._text.lines()
 
-    def spans(self) -> list[Shown]:
+    def spans(self) -> list[LiveSpan]:
         """The same lines, as spans of the sources that show them."""
-        spans: list[Shown] = []
+        spans: list[LiveSpan] = []
         following = None
         for line in self.lines():
             if spans and (line.source, line.start, line.number) == (spans[-1].source, spans[-1].end, following):
                 spans[-1] = spans[-1]._replace(end=line.end)
             elif line.start < line.end:
-                spans.append(Shown(line.source, line.start, line.end, line.number))
+                spans.append(LiveSpan(line.source, line.start, line.end, line.number))
             following = line.number and line.number + 1
         return spans
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from trimtab.history.actions import Replacement, action_of, command_in, essentials
 from trimtab.history.archive import Archive
+from trimtab.history.entities import changes, record_in
 from trimtab.history.outcomes import Status, ending_of, frame_of, may_change, printed_in
-from trimtab.history.records import changes, record_in
 from trimtab.history.rules import Statement
 from trimtab.history.transcript import Source, Transcript
 from trimtab.intake.reducers import describe

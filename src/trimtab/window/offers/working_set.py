@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of, essentials
+from trimtab.history.entities import identity_of
 from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
 from trimtab.history.plans import is_planning
-from trimtab.history.records import identity_of
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
 from trimtab.text import identifiers
