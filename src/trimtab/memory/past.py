@@ -20,7 +20,8 @@ from trimtab.text.ranking import Query
 
 # These bound a search's cost for a user with any past: excerpts proposed, of which some are the present
 # conversation's; those that are read with their neighbours, for a question and for a task; and hits.
-_PROPOSED, _READ, _READ_FOR_A_TASK, _MOST_HITS = 200, 32, 4, 60
+_PROPOSED, _READ, _MOST_HITS = 200, 32, 60
+_READ_FOR: dict[Interest | None, int] = {"a task": 4, "an errand": 8}
 _NEAR_BEST, _NEAR_BEST_FOR_A_TASK = 0.2, 0.5  # Matches below this share of the best score seldom hold the answer.
 _ENDING_CHARS = 240  # Enough of a reply to say how a request ended.
 _BEST = 4  # These hits come with the other half of their exchange, whatever they are.
@@ -106,7 +107,7 @@ class Past:
 
     def _candidates(self) -> tuple[Query, list[list[MemoryRow]]]:
         """The excerpts that promise most and their neighbours, as unbroken stretches of dialogue."""
-        records, most = self.records, _READ_FOR_A_TASK if self.interest == "a task" else _READ
+        records, most = self.records, _READ_FOR.get(self.interest, _READ)
         days = {period.name: 1.0 for period in periods_in(gist(self.text), day_of(self.now))}
         terms = query_terms(self.text) | days
         query, proposed = index.propose(records.connection, self.shelf, terms, _PROPOSED, any_word=not self._is_gated)
@@ -134,7 +135,7 @@ class Past:
             if 0 <= first.time - last.time <= _PAUSE_SECONDS:
                 read = {row.row for each in by_first.values() for row in each}
                 unread = [row for row in following if row.conversation == first.conversation and row.row not in read]
-                stretch += by_first.pop(first.row, None) or unread
+                stretch += by_first.pop(first.row, unread)
         return list(by_first.values())
 
     @property
