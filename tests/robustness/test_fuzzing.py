@@ -15,7 +15,6 @@ from tests import upstream
 from tests.histories import WIRES, History, grow, png, tool
 from trimtab import Context, InputError, TrimtabError
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.engine.stored_fields import NOT_STORED
 from trimtab.history.authors import own_sentences
 from trimtab.intake.counting import load_tokenizer
 from trimtab.intake.documents import chunk
@@ -24,6 +23,7 @@ from trimtab.intake.reducers import densify, describe, excerpt, html_text, resto
 from trimtab.text.passages import passage_spans
 from trimtab.text.sentences import sentence_spans
 from trimtab.wire.outcome import read_outcome
+from trimtab.wire.stored_fields import NOT_STORED
 from trimtab.wire.stream import StreamReader
 
 _LONG_RUN = int(os.environ.get("TRIMTAB_TEST_EXAMPLES", "0"))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.engine.receiving import Kept, Receiver, keep
-from trimtab.engine.stored_fields import stored_field
 from trimtab.engine.tool_list import ToolList
 from trimtab.errors import TOOL_SCHEMAS, InputError
 from trimtab.intake.counting import PER_REQUEST, Count, message_tokens, value_tokens
@@ -13,6 +12,7 @@ from trimtab.jsonio import compact, digest, encode, plain
 from trimtab.messages import Json, Request
 from trimtab.window.view import Entry, Routed
 from trimtab.wire.base import Wire
+from trimtab.wire.stored_fields import stored_field
 
 RELAYED = "trimtab:relayed"
 """A field of a request that a framework will put into its own form, so that no provider's extras may be added."""
