@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Self
 
 from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
-from trimtab.engine.incoming import Incoming, ending_digest, seed_of
+from trimtab.engine.incoming import Incoming, ending_digest, next_link, seed_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.receiving import Kept, Receiver
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Arrival, Record, Transcript
-from trimtab.jsonio import digest, plain
+from trimtab.jsonio import plain
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow
 from trimtab.store.relatives import has_documents
@@ -163,7 +163,7 @@ class Branch:
             self.unstored[kept.digest] = kept.data
 
     def _append(self, received: Received, time: float) -> None:
-        self.transcript.append(received.arrival, digest(self.tip + received.arrival.identity), time)
+        self.transcript.append(received.arrival, next_link(self.tip, received.arrival.identity), time)
         self.received.append(received.snapshot)
         self.chars += received.chars
 
@@ -245,7 +245,7 @@ class Branch:
         """The hash chain over the messages sent, by which we know them if they come back."""
         del self._links[common_length(self._linked, entries) :]
         for entry in entries[len(self._links) :]:
-            self._links.append(digest((self._links[-1] if self._links else self.seed) + self.identity(entry)))
+            self._links.append(next_link(self._links[-1] if self._links else self.seed, self.identity(entry)))
         self._linked = entries
         return self._links[-1] if self._links else self.seed
 

@@ -44,8 +44,12 @@ def seed_of(owner: Owner, wire: str) -> str:
     return digest(compact([owner, wire]))
 
 
+def next_link(link: str, identity: str) -> str:
+    return digest(link + identity)
+
+
 def chain_of(seed: str, identities: list[str]) -> list[str]:
-    return list(accumulate(identities, lambda link, own: digest(link + own), initial=seed))[1:]
+    return list(accumulate(identities, next_link, initial=seed))[1:]
 
 
 def ending_digest(seed: str, before_last: str, last: str) -> str:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from trimtab.context import Context
 from trimtab.intake.counting import Calibration, Count, message_tokens
-from trimtab.jsonio import DIGEST_CHARS
 from trimtab.policy import Prices
 from trimtab.store.codec import from_stored
 from trimtab.wire import wire_named
@@ -26,11 +25,9 @@ class Tally:
         if not (row := log.conversation(conversation)):
             return
         calls = log.calls(conversation)
-        manifests, scale = (
-            log.manifests(conversation, calls),
-            from_stored(Calibration, row.state.get("calibration", {})).scale,
-        )
-        bodies = log.bodies(row.family, {added[:DIGEST_CHARS] for call in calls.values() for added in call.added})
+        manifests = log.manifests(conversation, calls)
+        scale = from_stored(Calibration, row.state.get("calibration", {})).scale
+        bodies = log.bodies(row.family, {body for call in calls.values() for body in call.bodies})
         # For each call: its history's length and size, the size of all that it would have sent, and its past.
         known: dict[int | None, tuple[int, int, float, int]] = {None: (0, 0, 0.0, 0)}
         for number, call in calls.items():
@@ -39,10 +36,7 @@ class Tally:
             if call.parent is None and manifest.reused_tokens:
                 # It went on from an earlier call, less that one's closing reminder.
                 before = max(known[earlier][2] for earlier in list(known)[-2:])
-            added = (
-                wire_named(manifest.wire).read(bodies[one[:DIGEST_CHARS]])
-                for one in call.added[max(past - length, 0) :]
-            )
+            added = (wire_named(manifest.wire).read(bodies[body]) for body in call.bodies[max(past - length, 0) :])
             size = size * (past == past_before) + sum(message_tokens(message, count) for message in added)
             whole = max(manifest.zones["system"] + size * scale, manifest.tokens) if call.output else manifest.tokens
             known[number] = length + len(call.added), size, whole, past

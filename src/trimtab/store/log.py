@@ -52,6 +52,11 @@ class CallRow(NamedTuple):
     output: str | None
     added: list[str]
 
+    @property
+    def bodies(self) -> list[str]:
+        """The digests of the added messages. In `added`, a redacted one's identity follows its digest."""
+        return [added[:DIGEST_CHARS] for added in self.added]
+
 
 class Match(NamedTuple):
     """A logged call whose history or output a request begins with."""
@@ -106,7 +111,7 @@ class Log:
             "conversation": row.id,
             **call._asdict(),
             "added": " ".join(call.added),
-            "uses": " ".join(new_bodies.keys() - {added[:DIGEST_CHARS] for added in call.added}),
+            "uses": " ".join(new_bodies.keys() - call.bodies),
             "manifest": stored_bytes(manifest),
             "ending": ending,
         }

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from trimtab.blocks import Block, Offer
 from trimtab.window.draft import Draft
+from trimtab.window.offers.documents import FENCE_TOKENS
 from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import offered
 from trimtab.window.view import Entry
-
-_FENCE_TOKENS = 40
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:
     """The whole chunks of evicted steps, for the note. The newest come first."""
     draft = scene.draft
     # The tail may fill the share of the cap that a compaction keeps, and the next steps need room too.
-    most, fitting = draft.data_room * (1 - draft.policy.keep_after_compaction) / 2 - _FENCE_TOKENS, []
+    most, fitting = draft.data_room * (1 - draft.policy.keep_after_compaction) / 2 - FENCE_TOKENS, []
     for offer in reversed(offered(_leaving(draft, scene.kept), draft.count)):
         if offer.tokens <= most:
             most -= offer.tokens

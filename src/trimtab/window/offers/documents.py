@@ -26,7 +26,7 @@ _EVIDENCE_TERMS = 4
 # or by taking most of its own terms from it.
 _MOST_OF_THE_REPLY = 0.6
 # The fence and heading around the chunks.
-_FENCE_TOKENS = 40
+FENCE_TOKENS = 40
 # Keeps a label to one line.
 _RIVALS_NAMED = 2
 # What chunks were fetched for: the end of the request, where the question follows a paste, and the last few steps.
@@ -45,7 +45,7 @@ def admit_documents(draft: Draft, host: int, room: int) -> None:
     ]
     room = int(min(room, draft.data_room * _SHARE))
     selector = Selector()
-    selector.admit(offered(blocks, draft.count), room - _FENCE_TOKENS, thrift=0)
+    selector.admit(offered(blocks, draft.count), room - FENCE_TOKENS, thrift=0)
     taken = _with_conflicts(selector.blocks, _current(draft))
     while taken and (size := draft.count(draft.insert("documents", taken).text) + 4) > room:
         del taken[len(taken) * room // size :]
