@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-Span = tuple[int, int]
+Offsets = tuple[int, int]
 
 _SENTENCE_END = re.compile(r"""\n|\r|[。！？]+[”’」』）)"']*|[.!?]+[”’)"'*]*""")
 _ABBREVIATION = re.compile(
@@ -15,12 +15,12 @@ LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _CHINESE = re.compile(r"[一-鿿]")
 
 
-def sentence_spans(text: str) -> list[Span]:
+def sentence_spans(text: str) -> list[Offsets]:
     """Split text into sentences, without surrounding space or list markers."""
     return list(sentences_between(text, 0, len(text)))
 
 
-def sentences_between(text: str, start: int, end: int) -> Iterator[Span]:
+def sentences_between(text: str, start: int, end: int) -> Iterator[Offsets]:
     start = _after_marker(text, start, end)
     for stop in _SENTENCE_END.finditer(text, start, end):
         if stop.end() > start and _ends_sentence(text, stop, end):
@@ -35,7 +35,7 @@ def _after_marker(text: str, start: int, end: int) -> int:
     return marker.end() if marker else start
 
 
-def _trimmed(text: str, start: int, end: int) -> Iterator[Span]:
+def _trimmed(text: str, start: int, end: int) -> Iterator[Offsets]:
     if LETTER_OR_DIGIT.search(text, start, end):
         yield start, start + len(text[start:end].rstrip())
 

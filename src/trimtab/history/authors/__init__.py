@@ -8,7 +8,7 @@ from trimtab.history.authors.pastes import typed_lines
 from trimtab.history.authors.results import result_voices
 from trimtab.history.authors.spans import Purpose, Voice, Voiced
 from trimtab.history.authors.wrappers import unwrapped
-from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
+from trimtab.text.sentences import LETTER_OR_DIGIT, Offsets, sentences_between
 
 if TYPE_CHECKING:
     from trimtab.history.transcript import Source
@@ -55,12 +55,12 @@ def harness_spans(text: str) -> list[Voiced]:
     return [span for span in _whole(text, found, "user") if span.voice == "harness"] if found else []
 
 
-def own_sentences(text: str) -> list[Span]:
+def own_sentences(text: str) -> list[Offsets]:
     """The sentences of a user message that are the user's own prose, in order."""
     return sentences_in(text, message_voices(text))
 
 
-def sentences_in(text: str, spans: Iterable[Voiced]) -> list[Span]:
+def sentences_in(text: str, spans: Iterable[Voiced]) -> list[Offsets]:
     """The sentences of those spans that are the user's."""
     lines = (line for span in spans if span.voice == "user" for line in _LINE.finditer(text, span.start, span.end))
     return [sentence for line in lines for sentence in _with_whole_quotations(text, *line.span())]
@@ -105,10 +105,10 @@ def _with_gaps(found: list[Voiced], length: int, rest: Voice) -> Iterator[Voiced
     yield Voiced(position, length, rest)
 
 
-def _with_whole_quotations(text: str, start: int, end: int) -> list[Span]:
+def _with_whole_quotations(text: str, start: int, end: int) -> list[Offsets]:
     """A line's sentences. A quotation is not split, since its later sentences would pass for the user's own."""
     quoted = {at for found in _QUOTATION.finditer(text, start, end) for at in range(found.start() + 1, found.end())}
-    spans: list[Span] = []
+    spans: list[Offsets] = []
     for first, last in sentences_between(text, start, end):
         spans.append((spans.pop()[0] if spans and first in quoted else first, last))
     return spans

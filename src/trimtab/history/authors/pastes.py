@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from trimtab.history.scorer import LIKELY, score
-from trimtab.text.sentences import LETTER_OR_DIGIT, Span, sentences_between
+from trimtab.text.sentences import LETTER_OR_DIGIT, Offsets, sentences_between
 
 # Nobody types this much: past it, only the opening and closing paragraphs count as the user's.
 _MOST_TYPED = 30_000
@@ -73,7 +73,7 @@ _REMARK = re.compile(
 )
 
 
-def typed_lines(text: str, stretches: list[Span]) -> Iterator[Span]:
+def typed_lines(text: str, stretches: list[Offsets]) -> Iterator[Offsets]:
     """The lines, or parts of lines, that the user wrote in these stretches of a message."""
     stretches = [(start, end) for start, end in stretches if LETTER_OR_DIGIT.search(text, start, end)]
     if sum(end - start for start, end in stretches[1:-1]) > _MOST_TYPED:
@@ -83,7 +83,7 @@ def typed_lines(text: str, stretches: list[Span]) -> Iterator[Span]:
             yield from _own_lines(text, start, end)
 
 
-def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
+def _typed_parts(text: str, start: int, end: int) -> Iterator[Offsets]:
     if end - start <= _MOST_TYPED:
         yield start, end
         return
@@ -95,7 +95,7 @@ def _typed_parts(text: str, start: int, end: int) -> Iterator[Span]:
     yield _closing_remark(text, start, end), end
 
 
-def _own_lines(text: str, start: int, end: int) -> Iterator[Span]:
+def _own_lines(text: str, start: int, end: int) -> Iterator[Offsets]:
     in_machine_text, templates = False, dict(_TEMPLATES)
     has_spoken, opens_paragraph = False, True
     while start < end:

@@ -6,10 +6,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from trimtab.text.passages import passage_spans
+from trimtab.text.sentences import Offsets
 from trimtab.text.structure.brackets import Container, containers
 from trimtab.text.structure.layout import header_of, indents, unnumbered
-
-Span = tuple[int, int]
 
 _WORD = re.compile(r"\w")
 _INTRODUCES = re.compile(r"#{1,6} |.*[:：]\**\s*\Z")
@@ -23,7 +22,7 @@ _HEADS_KEPT = 2
 class Unit(NamedTuple):
     start: int
     end: int
-    heads: tuple[Span, ...] = ()
+    heads: tuple[Offsets, ...] = ()
     """What it must be read with: its table's header, its record's first field, or its function's signature."""
     is_row: bool = False
     """It is an item of a list or a row of a table."""
@@ -44,13 +43,13 @@ def units(text: str, size: int) -> list[Unit]:
     return list(_Lines(text, size).units())
 
 
-def _plain(text: str, start: int, end: int, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
+def _plain(text: str, start: int, end: int, heads: tuple[Offsets, ...], size: int) -> Iterator[Unit]:
     """Runs of sentences, for a text without structure."""
     cuts = [start + first for first, _ in passage_spans(text[start:end])]
     return (Unit(first, last, heads) for first, last in _grouped([*cuts, end], size // 2))
 
 
-def _grouped(cuts: list[int], least: int) -> Iterator[Span]:
+def _grouped(cuts: list[int], least: int) -> Iterator[Offsets]:
     """The spans between cuts, each run on until it has `least` characters."""
     start = cuts[0]
     for cut in cuts[1:]:
@@ -59,7 +58,7 @@ def _grouped(cuts: list[int], least: int) -> Iterator[Span]:
             start = cut
 
 
-def _members(text: str, start: int, end: int, node: Container, heads: tuple[Span, ...], size: int) -> Iterator[Unit]:
+def _members(text: str, start: int, end: int, node: Container, heads: tuple[Offsets, ...], size: int) -> Iterator[Unit]:
     """The parts of `text[start:end]`, which is a container with its key."""
     # Rows, and the members of indented JSON, stand on lines of their own.
     cuts = [cut for cut in node.breaks or node.commas if cut > node.start + 2 and cut < end]
@@ -110,7 +109,7 @@ class _Lines:
     def units(self) -> Iterator[Unit]:
         return (unit for unit in self._cut(0, len(self._indents), (), 0) if unit.start < unit.end)
 
-    def _cut(self, first: int, last: int, heads: tuple[Span, ...], depth: int) -> Iterator[Unit]:
+    def _cut(self, first: int, last: int, heads: tuple[Offsets, ...], depth: int) -> Iterator[Unit]:
         starts, size = self._starts, self._size
         if starts[last] - starts[first] <= size:
             yield Unit(starts[first], starts[last], heads)
