@@ -43,6 +43,7 @@ class Tally:
             if number >= first:
                 self.calls += 1
                 self.compactions += any(decision.action == "archived" for decision in manifest.decisions)
-                self.bill += self.prices.cost(manifest.tokens, manifest.reused_tokens) + manifest.summarizer_tokens
+                self.bill += self.prices.cost(manifest.tokens, manifest.reused_tokens)
+                self.bill += self.prices.summary_cost(manifest.summarizer_tokens, manifest.summarizer_cached_tokens)
                 cached = min(before, whole) if call.output else manifest.reused_tokens
                 self.bill_for_everything += self.prices.cost(whole, cached if manifest.reused_tokens else 0)
