@@ -22,6 +22,7 @@ from trimtab.history.scorer import (
     WordClasses,
     feature_value,
     features,
+    is_bare_order,
     tokenize,
 )
 
@@ -36,23 +37,6 @@ COMMON_LABELS = ("rule", "lasting")
 PUBLISHED_PROSE = ("articles", "essays", "exposition", "reading")  # a user may have typed these or pasted them
 SMALLEST_WEIGHT = 15  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
-ORDER_OPENINGS = {
-    f"^ {kind}" for kind in ("ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD")
-}
-SIGNS_OF_LASTING = {
-    "ALL",
-    "ALWAYS",
-    "BAN",
-    "CONSENT",
-    "HABIT",
-    "HEALTH",
-    "IF",
-    "MY",
-    "ONWARD",
-    "POLICY",
-    "RECURRING",
-    "WE",
-}
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {
@@ -160,7 +144,20 @@ def augmented(examples: list[Example]) -> list[Example]:
     framed = [example for language in OPENERS for example in filled_frames(language, chance)]
     sources = examples * COPIES + framed
     altered_copies = [altered(example, asides[example.language], chance) for example in sources]
-    return examples + framed + altered_copies + [*run_ons(examples, chance), *with_questions(examples + framed, chance)]
+    joined = [*run_ons(examples, chance), *with_questions(examples + framed, chance), *with_spans(examples, chance)]
+    return examples + framed + altered_copies + joined
+
+
+def with_spans(examples: list[Example], chance: random.Random) -> Iterator[Example]:
+    """Open or close an order with how long it holds, which then decides its reach whatever it asks for."""
+    for language, comma in ("en", ", "), ("zh", "，"):
+        own = [e for e in examples if e.language == language]
+        orders = [e for e in own if e.labels == {"rule"} and "lasting" in e.unknown]
+        for span in [e for e in own if e.domain == "spans" and "for_now" in e.labels] * FILLINGS if orders else ():
+            parts = [span.text, chance.choice(orders).text.rstrip(".。")][:: chance.choice((1, 1, -1))]
+            yield span._replace(
+                text=comma.join(parts), labels=frozenset({"for_now"}), unknown=frozenset({"rule", "one_off", "errand"})
+            )
 
 
 def with_questions(examples: list[Example], chance: random.Random) -> Iterator[Example]:
@@ -189,8 +186,7 @@ def run_ons(examples: list[Example], chance: random.Random) -> Iterator[Example]
 
 def with_reach_open(example: Example, classes: WordClasses) -> Example:
     """A bare order such as "Use tabs." does not say how long it holds, so it teaches nothing about reach."""
-    found = features(example.text, classes)
-    if example.labels == {"rule", "lasting"} and found & ORDER_OPENINGS and not found & SIGNS_OF_LASTING:
+    if example.labels == {"rule", "lasting"} and is_bare_order(example.text, classes):
         return example._replace(labels=frozenset({"rule"}), unknown=example.unknown | {"lasting", "for_now"})
     return example
 

@@ -22,6 +22,10 @@ _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _CODE = re.compile(r"(?<![\w./@-])[\w./@-]*?(?:[a-z]{2}[A-Z]|[a-z]_\w|\w{2}\.[a-z]{2}|\w/\w+[/.]\w)[\w./@-]*", re.A)
 _TOKEN = re.compile(r"[a-z]+|[一-鿿0,?;:%$]")
 _ENDINGS = {"ed": "_ed", "ng": "_ing", "ly": "_ly", "ss": "_"}
+_ORDER_OPENINGS = {"ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD"}
+_SIGNS_OF_LASTING = frozenset(
+    {"ALL", "ALWAYS", "BAN", "CONSENT", "HABIT", "HEALTH", "IF", "MY", "ONWARD", "POLICY", "RECURRING", "WE"}
+)
 
 WordClasses = dict[str, str]
 
@@ -91,6 +95,17 @@ def _score(sentence: str) -> Scores:
     value = feature_value(len(found))
     logits = ((bias + total * value) / WEIGHT_SCALE for bias, total in zip(model.bias, totals, strict=True))
     return Scores(*[1 / (1 + math.exp(-logit)) for logit in logits])
+
+
+def word_classes(sentence: str, classes: WordClasses | None = None) -> list[str]:
+    """The classes of a sentence's words, in order, as `training/word_classes.txt` names them."""
+    return _kinds(tokenize(sentence), classes or _model().classes)
+
+
+def is_bare_order(sentence: str, classes: WordClasses | None = None) -> bool:
+    """Whether it is an order, such as "Use tabs.", that does not say how long it holds."""
+    kinds = word_classes(sentence, classes)
+    return not _ORDER_OPENINGS.isdisjoint(kinds[:1]) and _SIGNS_OF_LASTING.isdisjoint(kinds)
 
 
 def shifted(probability: float, odds: float) -> float:

@@ -22,7 +22,7 @@ from trimtab.text.queries import subject
 # How much of each is kept. The log has the rest, and a long result is seldom what a later conversation needs.
 _PROSE_CHARS, _RESULT_CHARS, _CALL_CHARS = 24_000, 1_000, 200
 _STATED = 0.6  # The least worth of a fact that the user states in so many words.
-_OPENING_CHANGE = 0.2
+_VOLUNTEERED = 0.15  # Enough for what a user opens a conversation to say.
 ONLY_IF_NEEDED = 0.01
 """The worth of a change that is shown only beside a statement that it may be about."""
 
@@ -43,7 +43,8 @@ def observations(archive: Archive, start: int) -> Iterator[MemoryRow]:
                 said = [s for s in archive.rules.by_turn.get(record.turn, ()) if s.source is source]
                 at = at._replace(source=f"user, turn {record.turn}")
                 yield from _user_excerpts(source, said, at, private)
-                rows = (row for statement in said for row in _stated(statement, at))
+                only_tells = not any(s.is_request or s.text[-1] in "?？" for s in said)
+                rows = (row for statement in said for row in _stated(statement, at, only_tells))
                 yield from (row for row in rows if not any(value in row.text + row.context for value in private))
 
 
@@ -122,14 +123,17 @@ def _excerpt(at: MemoryRow, text: str, role: Role) -> MemoryRow:
     return at._replace(key=f"excerpt:{digest(at.message + text)[:12]}", text=text, role=role, place=0)
 
 
-def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
+def _stated(statement: Statement, at: MemoryRow, only_tells: bool) -> Iterator[MemoryRow]:
     """A sentence's facts, and the sentence itself if it lasts or may change something that does."""
     if statement.is_borrowed or statement.is_passing or any(other.one_off for other in statement.beside):
         return
     text, may_change = statement.text, statement.may_be_change or statement.is_correction
     # A conversation that opens with a change has nothing of its own to change.
-    lasts = statement.reach == "lasting" or (may_change and at.turn <= 1 and statement.lasting > _OPENING_CHANGE)
+    opens = at.turn <= 1 and (may_change or (only_tells and not statement.reading.is_doubtful))
+    lasts = statement.reach == "lasting" or (opens and statement.lasting > _VOLUNTEERED)
     at = at._replace(role="change" if may_change else "lasting", worth=statement.lasting if lasts else 0)
+    if statement.facts and statement.reading.is_doubtful and not lasts:
+        return  # It would replace what the user did say. Search still finds it.
     for key, value, sure in statement.facts:
         # An order number is worth keeping, but says nothing about the user.
         worth = at.worth if key.endswith(f":{value.casefold()}") else max(at.worth, _STATED)

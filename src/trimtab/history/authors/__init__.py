@@ -22,12 +22,16 @@ __all__ = [
     "is_mostly_quoted",
     "message_voices",
     "own_sentences",
+    "quotations",
     "sentences_in",
     "voices",
 ]
 
 _LINE = re.compile(r"[^\n]+")
-_QUOTATION = re.compile(r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」')
+_QUOTATION = re.compile(
+    r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」'
+    r"|(?<![^\s:：])['‘](?=\w)(?:[^'‘’]|(?<=\w)['’](?=\w)){1,600}+['’]"  # Inside, an apostrophe joins two letters.
+)
 
 
 def voices(source: "Source") -> tuple[Voiced, ...]:
@@ -68,7 +72,11 @@ def sentences_in(text: str, spans: Iterable[Voiced]) -> list[Offsets]:
 
 def is_mostly_quoted(sentence: str) -> bool:
     """Whether a sentence of the user's does little but report someone else's."""
-    return sum(map(len, _QUOTATION.findall(sentence))) * 2 > len(sentence)
+    return sum(map(len, quotations(sentence))) * 2 > len(sentence)
+
+
+def quotations(sentence: str) -> list[str]:
+    return _QUOTATION.findall(sentence)
 
 
 def _voices(source: "Source") -> tuple[Voiced, ...]:

@@ -1,11 +1,11 @@
 """How far a sentence reaches: this once, this task, or into the user's later conversations."""
 
-import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from trimtab.history.authors import is_mostly_quoted, own_sentences
+from trimtab.history.authors import message_voices, quotations, sentences_in
+from trimtab.history.rules.clauses import CLAUSE_BREAK, read_clauses, sets_a_scene
 from trimtab.history.scorer import LIKELY, Scores, score, shifted
 from trimtab.text.terms import term_set
 
@@ -20,10 +20,10 @@ _CHANGE_ODDS = 3  # a missed change leaves an outdated statement standing alone
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _AFTER_A_REQUEST = 0.1  # the least that the odds of lasting fall to after a request, which a sentence may only describe
+_DESPITE_A_REQUEST = 0.3  # the same for what is said of the speaker
+_CLEARLY_OWN = 0.7
 _AFTER_AN_INTRODUCTION = 8  # a power: even a slight sign of a paste counts against all that follows
 _AFTERTHOUGHT_BYTES = 24  # as short as "Just for today.", which limits the sentence before it
-_CLAUSE_BREAK = re.compile(r"[,，;；:：–—]| - | (?:so|and|but) |[^\x00-\x7f] ")
-_LEAD = re.compile(r".{2,150}?(?:：|:(?= ))(?=.)")
 
 
 class Reading(NamedTuple):
@@ -37,6 +37,8 @@ class Reading(NamedTuple):
     is_borrowed: bool
     is_about_another: bool
     is_passing: bool
+    is_doubtful: bool
+    """It shows some sign of being either, if too little to say so."""
 
     @property
     def is_change(self) -> bool:
@@ -70,11 +72,14 @@ def lasting_statements(message: str, known: Iterable[str] = ()) -> list[Lasting]
     one: a sentence's neighbours help to tell. Pass as `known` the statements already kept: on their subjects, a far
     weaker sign of a change is enough.
     """
-    spans = readable(own_sentences(message))
+    voiced = message_voices(message)
+    spans = readable(sentences_in(message, voiced))
     texts = [message[start:end] for start, end in spans]
     subjects = cache(lambda: frozenset().union(*map(term_set, known)))
     found = []
-    for span, text, reading in zip(spans, texts, read(texts), strict=True):
+    for span, text, reading in zip(
+        spans, texts, read(texts, any(span.voice != "user" for span in voiced)), strict=True
+    ):
         if reading.reach == "lasting":
             found.append(Lasting(*span, text, reading.lasting, reading.is_change))
         elif reading.may_be_change and any(term.isalpha() for term in subjects() & term_set(text)):
@@ -88,23 +93,30 @@ def readable(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return spans[:half] + spans[-half:] if len(spans) > _MOST_SENTENCES else spans
 
 
-def read(sentences: list[str]) -> list[Reading]:
+def read(sentences: list[str], has_paste: bool = False) -> list[Reading]:
     """Judge the user's own sentences of one message, each in the light of its neighbours."""
     readings: list[Reading] = []
     crowded = max(_FEW_SENTENCES / max(len(sentences), _FEW_SENTENCES), _UNLIKELY_FORM)
-    introduced = requested = 0.0
-    for sentence in sentences:
-        scores, size = score(sentence), len(sentence.encode(errors="replace"))
-        theirs = max(scores.pasted, scores.introduces, _speaker_named(sentence))
-        passing = max(scores.for_now, scores.one_off)
+    scored = [score(sentence) for sentence in sentences]
+    asked = max((max(scores.task, scores.for_now, scores.one_off) for scores in scored), default=0)
+    introduced, requested = 0.0 if has_paste else _handed_back(sentences, scored), 0.0
+    for sentence, scores in zip(sentences, scored, strict=True):
+        clauses, size = read_clauses(sentence, scores), len(sentence.encode(errors="replace"))
+        theirs = max(scores.pasted, scores.introduces, clauses.theirs)
+        passing = max(scores.for_now, scores.one_off, clauses.passing)
         own = 1 - max(theirs, scores.others, passing)
-        odds = min((1 - introduced) ** _AFTER_AN_INTRODUCTION, max((1 - requested) ** _DOUBT, _AFTER_A_REQUEST))
+        # A bare order serves the request that it comes with, whichever is said first.
+        served = max(requested, clauses.requested, asked if clauses.is_order else 0)
+        least = _DESPITE_A_REQUEST if clauses.stands_alone else _AFTER_A_REQUEST
+        odds = min((1 - introduced) ** _AFTER_AN_INTRODUCTION, max((1 - served) ** _DOUBT, least))
+        ceiling = 1 - max(introduced, served if clauses.is_order else 0)
 
         form = crowded * (_UNLIKELY_FORM if sentence[-1] in "?？" or size > _LONG_BYTES else 1)
         rule = shifted(scores.rule * _unless(scores.errand, scores.task, scores.small_talk), form)
-        change = shifted(scores.change, _CHANGE_ODDS) * own
+        # What follows the news of a change often says what holds instead.
+        change = shifted(scores.change, _CHANGE_ODDS ** (2 if readings and readings[-1].is_change else 1)) * own
         lasting = shifted(scores.lasting, crowded) * _unless(scores.errand) * own**_DOUBT
-        if sentence[-1] in "?？" and not _CLAUSE_BREAK.search(sentence):  # It only asks.
+        if sentence[-1] in "?？" and not CLAUSE_BREAK.search(sentence):  # It only asks.
             lasting, change = shifted(lasting, _UNLIKELY_FORM), shifted(change, _UNLIKELY_FORM)
         if readings and passing > LIKELY and size <= _AFTERTHOUGHT_BYTES:
             limited = readings.pop()
@@ -113,25 +125,28 @@ def read(sentences: list[str]) -> list[Reading]:
             Reading(
                 scores,
                 worth=max(rule, scores.change * own**_DOUBT),
-                lasting=shifted(max(lasting, change), odds),
+                lasting=min(shifted(max(lasting, change), odds), ceiling),
                 changes=shifted(max(change, scores.amendment * own**_DOUBT), odds),
                 is_borrowed=max(theirs, scores.others, introduced) >= LIKELY,
                 is_about_another=scores.others >= LIKELY > max(scores.pasted, introduced),
                 is_passing=passing > LIKELY,
+                is_doubtful=min(own, 1 - introduced) < _CLEARLY_OWN,
             )
         )
-        introduced, requested = max(introduced, theirs), max(requested, passing, scores.others, scores.task)
+        introduced = max(introduced, theirs, scores.others * sets_a_scene(sentence, scores))
+        requested = max(requested, passing, scores.others, scores.task)
     return readings
+
+
+def _handed_back(sentences: list[str], scored: list[Scores]) -> float:
+    """How likely the last sentence is to hand over those before it, as "Put that into Welsh." does."""
+    if len(sentences) < 2 or scored[-1].introduces < LIKELY or CLAUSE_BREAK.search(sentences[-1]):
+        return 0
+    # After a request, "that" is the work asked for.
+    is_about_work = any(scores.task > LIKELY for scores in scored[:-1])
+    return 0 if is_about_work or quotations(sentences[-1]) else scored[-1].introduces
 
 
 def _unless(*doubts: float) -> float:
     """Squared, so that only a confident verdict counts for much."""
     return 1 - max(doubts) ** 2
-
-
-def _speaker_named(sentence: str) -> float:
-    """How likely it is that the sentence reports someone else's words, in quotation marks or after a colon."""
-    if is_mostly_quoted(sentence):
-        return LIKELY
-    lead = _LEAD.match(sentence)
-    return max((said := score(lead[0])).introduces, said.others) if lead else 0

@@ -167,9 +167,10 @@ def _sentences(source: Source) -> list[_Sentence]:
     found = source.sentences if source.kind == "user" else sentences_in(source.original, voices(source))
     spans = readable(found)
     texts = [_as_typed(source, start, end) for start, end in spans]
+    readings = read(texts, any(span.voice != "user" for span in voices(source)))
     return [
         (*span, text, reading, term_set(text), [] if reading.is_borrowed else facts_in_sentence(text))
-        for span, text, reading in zip(spans, texts, read(texts), strict=True)
+        for span, text, reading in zip(spans, texts, readings, strict=True)
     ]
 
 
