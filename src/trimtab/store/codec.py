@@ -121,6 +121,7 @@ FORMAT: dict[type, Json] = {
         "overflow": None,
         "error": None,
         "latency_ms": None,
+        "has_calls": False,
         "warning": None,
     },
     Overflow: {"limit": None, "input_tokens": None, "of_bytes": False},
