@@ -135,3 +135,10 @@ def test_the_command_reads_and_corrects_the_profile(talk, store):
     assert "It sails at 9:40." in [record["text"] for record in run("search", "ferry")]
     request = talk.say("Get me to Vienna.")
     assert ("with a cabin" in request, "Never book" in request) == (True, False)
+
+
+def test_a_passing_state_answers_a_later_question():
+    context = Context(8000, user="ana")
+    context.fit([{"role": "user", "content": "I've got 20 titles waiting on my reading pile right now."}], session="a")
+    asked = context.fit([{"role": "user", "content": "How many titles are on my reading pile?"}], session="b")
+    assert "20 titles" in asked.messages[-1]["content"]

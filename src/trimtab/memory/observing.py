@@ -106,7 +106,9 @@ def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private
 def _role(statement: Statement) -> Role:
     if statement.is_borrowed:
         return "others" if statement.is_about_another else "pasted"
-    return "passing" if statement.is_passing else "user"
+    if not statement.is_passing:
+        return "user"
+    return "passing" if statement.is_request or statement.one_off else "for now"
 
 
 def _pieces(text: str, private: set[str]) -> list[str]:

@@ -167,10 +167,13 @@ class Past:
 
     def _is_wanted(self, row: MemoryRow, query: Query) -> bool:
         """Other people's words and passing instructions must not pass for the user's standing ones."""
-        if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing"):
+        if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing", "for now"):
             return True
         # A sentence about someone else opens by saying who.
         if row.role == "others" and next(iter(query_terms(row.text)), "") in query.weights:
+            return True
+        # A question may be about a state that held for a while. The hit's date says when.
+        if row.role == "for now" and self.interest == "themself":
             return True
         return self.interest in ("a subject", "a known name") and row.role != "passing"
 

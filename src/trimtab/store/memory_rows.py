@@ -31,6 +31,7 @@ Role: TypeAlias = Literal[
     "user",
     "request",
     "passing",
+    "for now",
     "others",
     "pasted",
     # Excerpts of the rest: words before a call, the start of a reply, the rest of one, and a call with its result.

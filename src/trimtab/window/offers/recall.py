@@ -22,7 +22,7 @@ from trimtab.window.selector import fitted_insert
 from trimtab.window.sight import Sight
 
 # Shares of the room for data. Recalled text is paid for in full, so only a question is worth much of it.
-_QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.4, 2000
+_QUESTION_SHARE, _MOST_FOR_A_QUESTION = 0.47, 2000
 _PASSING_SHARE, _LEAST_IN_PASSING = 0.01, 200
 _MAKE_DO = 0.5  # Where this much of a question's share is free, the rest is not worth a compaction.
 _NEAR_BEST = 0.3  # Matches below this share of the best score seldom hold the answer.
