@@ -132,7 +132,8 @@ def _stated(statement: Statement, at: MemoryRow, only_tells: bool) -> Iterator[M
     text, may_change = statement.text, statement.may_be_change or statement.is_correction
     # A conversation that opens with a change has nothing of its own to change.
     opens = at.turn <= 1 and (may_change or (only_tells and not statement.reading.is_doubtful))
-    lasts = statement.reach == "lasting" or (opens and statement.lasting > _VOLUNTEERED)
+    is_volunteered = opens and statement.lasting > max(_VOLUNTEERED, statement.reading.scores.task)
+    lasts = statement.reach == "lasting" or is_volunteered
     at = at._replace(role="change" if may_change else "lasting", worth=statement.lasting if lasts else 0)
     if statement.facts and statement.reading.is_doubtful and not lasts:
         return  # It would replace what the user did say. Search still finds it.
