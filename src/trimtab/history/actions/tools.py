@@ -16,6 +16,7 @@ _PLACE_KEYS = word_set(
     "host hostname server machine instance container containerid pod namespace cluster sandbox sandboxid"
     " environment owner repo repository project projectid bucket ref branch"
 )
+_WHERE_KEYS = _PLACE_KEYS.union(_FOLDER_KEYS)
 _COMMAND_KEYS = ("command", "cmd", "commands", "script")
 _CONTENT_KEYS = ("content", "contents", "filetext", "text", "newstr", "inserttext")
 _START_KEYS = ("offset", "startline", "linestart", "start", "viewrange")
@@ -70,7 +71,7 @@ def read_call(tool: str, arguments: dict[str, Any], raw: str) -> Action:
 def essentials(arguments: dict[str, Any]) -> dict[str, Any]:
     """A shell call's command, and then the arguments that say where it runs. Remarks and settings are left out."""
     command = {key: value for key, value in arguments.items() if plain_key(key) in _COMMAND_KEYS}
-    where = {key: value for key, value in arguments.items() if plain_key(key) in _PLACE_KEYS.union(_FOLDER_KEYS)}
+    where = {key: value for key, value in arguments.items() if plain_key(key) in _WHERE_KEYS}
     return command | where if command else arguments
 
 

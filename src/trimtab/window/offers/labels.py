@@ -46,10 +46,10 @@ def call_label(source: Source, chars: int = 80) -> str:
 
 def call_in_full(source: Source, chars: int) -> str:
     """A call with its arguments' names. Short values stay whole. What it writes to a file is left out."""
-    action = action_of(source)
-    texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in _given(source).items()}
+    action, given = action_of(source), _given(source)
+    wanted = essentials(given) if action.shell else {}
+    texts = {key: mend(as_text(value)[:_COMMAND_READ]) for key, value in given.items()}
     if action.shell and not _is_patch(source):
-        wanted = essentials(_given(source))
         # Settings such as a timeout are copied into the next call. A remark is not.
         texts = {
             key: _HERE_DOCUMENT.sub(_counted, text) for key, text in texts.items() if key in wanted or " " not in text
@@ -59,7 +59,7 @@ def call_in_full(source: Source, chars: int) -> str:
     for done, key in enumerate(sorted(texts, key=lambda key: len(texts[key]))):
         texts[key] = clip(texts[key], max(chars // (len(texts) - done), _SHORTEST_VALUE))
         chars -= len(texts[key])
-    command = next(iter(essentials(_given(source))), None) if action.shell else None
+    command = next(iter(wanted), None)
     listed = ", ".join(text if key == command else f"{key}={text}" for key, text in texts.items())
     return f"{source.tool}({listed or _unparsed(source, chars)})"
 

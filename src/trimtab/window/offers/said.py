@@ -41,15 +41,11 @@ _OTHER_VOICES: dict[Voice, str] = {
 def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer]]:
     """The sentences that say what a user's message asks, and the rest of it, pasted text included."""
     said = [s for s in scene.archive.rules.said_in(source.seq) if s.source is source]
-    fresh = [
-        s
-        for s in said
-        if len(s.text) <= _STOCK_CHARS or scene.first_offered.setdefault(s.text, (source, s.start)) == (source, s.start)
-    ]
-    leading, lead, rest = _leading(fresh or said[:1]), list[Offer](), list[Offer]()
+    fresh = [s for s in said if len(s.text) <= _STOCK_CHARS or not _is_copy(scene, s.text, source, s.start)] or said[:1]
+    leading, lead, rest = _leading(fresh), list[Offer](), list[Offer]()
     # A message with holes where its rules were is hard to read, so these are said again.
     is_quoted = all(scene.shows(source, statement.start, statement.end) for statement in said)
-    for statement in () if is_quoted else fresh or said[:1]:
+    for statement in () if is_quoted else fresh:
         offer = sentence(scene, statement)
         offer.score = 1.0 if statement in leading else _worth_of(statement)
         offer.score *= _SAID_AGAIN if scene.shows(source, statement.start, statement.end) else 1
@@ -66,6 +62,11 @@ def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer
                 part.score *= 1.0 if span.purpose else 0.5
             rest += parts
     return lead, rest
+
+
+def _is_copy(scene: Scene, text: str, source: Source, start: int) -> bool:
+    """Whether this text was offered from another place. If not, this place becomes its own."""
+    return scene.first_offered.setdefault(text, (source, start)) != (source, start)
 
 
 def _label(source: Source, start: int, voice: Voice) -> str:
@@ -133,8 +134,8 @@ def _paragraphs(scene: Scene, source: Source, label: str, start: int, end: int) 
     made: list[Offer] = []
     for unit, worth in source.derived(_weighed) if is_whole else _weighed(source, start, end):
         for first, last in _holding(scene, source, unit.start, unit.end):
-            text, place = source.text[first:last], (source, first)
-            is_copy = len(text) > _DISTINCT_CHARS and scene.first_offered.setdefault(text, place) != place
+            text = source.text[first:last]
+            is_copy = len(text) > _DISTINCT_CHARS and _is_copy(scene, text, source, first)
             if LETTER_OR_DIGIT.search(text) and not is_copy and not scene.shows(source, first, last):
                 made.append(scene.quote("turn", source, first, last, label, worth))
                 made[-1].prose = text
