@@ -1,12 +1,14 @@
 """A process that has followed a conversation plans what one that reads it from the log does."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
 from tests.engine.test_callers import reply, user
 from tests.histories import prose
-from trimtab import Context
+from trimtab import AmbiguousConversationError, Context
+from trimtab.debug import Debugger
 
 SAID = (
     "Never spend more than {} dollars on the {}.",
@@ -49,3 +51,52 @@ def test_an_identifier_is_recalled_from_anywhere_in_a_long_history_on_the_first_
     for number in (3, 35, 350):
         sent = Context(2000).fit([*history, reply("Done."), user(f"Fetch BX-{number}0. Be careful.")]).messages
         assert f"Q{number}7Z" in sent[-1]["content"]
+
+
+def marked(history):
+    """With a cache marker on the last message, as a client moves it along."""
+    blocks = [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in history]
+    blocks[-1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+    return blocks
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("session", ["s", None])
+def test_edits_among_pins_compactions_and_a_second_worker_are_planned_as_a_new_process_would(tmp_path, session, seed):
+    def opened(name):
+        return Context(1500, output_reserve=0, store=tmp_path / name, session=session, clock=lambda: float(step))
+
+    def act(context):
+        fitted = context.fit(marked(history) if seed else history, documents=documents)
+        with suppress(AmbiguousConversationError):
+            if action < 0.1:
+                fitted.conversation.pin(f"Pin {step}.")
+            elif action < 0.2:
+                fitted.conversation.compact()
+        return fitted.messages
+
+    rng, step = random.Random(seed), 0
+    history, workers = [said(rng)], [opened("running.db"), opened("running.db")]
+    for step in range(50):
+        history = history[:-1] if step > 3 and rng.random() < 0.5 else [*history, reply(prose(rng, 90))]
+        history.append(said(rng))
+        action, documents = rng.random(), [{"id": f"d{step}", "text": "A chunk."}] if rng.random() < 0.1 else None
+        with opened("reopened.db") as reopened:
+            assert act(workers[rng.random() < 0.15]) == act(reopened)
+
+
+def test_an_edit_keeps_its_messages_though_the_conversation_that_it_parts_from_is_erased_meanwhile(store):
+    def count(text):
+        while "instead" in text and doomed:
+            doomed.pop().forget()
+        return len(text) // 4
+
+    doomed, history = [], [user("I am Ada."), reply("Hello, Ada."), user("Book a room."), reply("Which one?")]
+    with Context(4000, store=store, tokenizer=count) as context:
+        context.fit(history[:3])
+        doomed.append(context.fit([*history, user("The small one.")]).conversation)
+        sent = context.fit([*history, user("The large one instead.")]).messages
+    assert not doomed
+    with Debugger(store) as debugger:
+        assert len(debugger.conversations()) == 1
+        assert debugger.call().history() == sent

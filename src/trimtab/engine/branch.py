@@ -38,6 +38,21 @@ class Received(NamedTuple):
         return cls(arrival, kept.snapshot, len(kept.data))
 
 
+class Earlier(NamedTuple):
+    """How a branch stood before its newest messages, so that an edit of them need not read it back from the log."""
+
+    state: "Branch"
+    """A shallow copy. Its history has grown since."""
+    last: Record
+
+
+class Origin(NamedTuple):
+    """The conversation that a fork parts from, and bodies that this one is known to own."""
+
+    conversation: str
+    stored: set[str]
+
+
 @dataclass(eq=False)
 class Branch:
     row: ConversationRow
@@ -78,6 +93,9 @@ class Branch:
     remembered: int = 0
     """Long-term memory is known to have the messages before this position."""
     chars: int = 0
+    earlier: Earlier | None = None
+    origin: Origin | None = None
+    """Set until a fork's first call is logged."""
     _links: list[str] = field(default_factory=list)
     _linked: list[Entry] = field(default_factory=list)
 
@@ -114,8 +132,9 @@ class Branch:
         branch.chars = sum(received.chars for received in history[:shared])
         for received, arrived in zip(history[shared:], times[shared:], strict=True):
             branch._append(received, arrived)
+        digests = call.digests()
         if not call.manifest.observed:
-            spellings = enumerate(zip(history, call.digests(), strict=True))
+            spellings = enumerate(zip(history, digests, strict=True))
             branch.respelled = {seq: now.arrival for seq, (now, (body, _)) in spellings if now.arrival.body != body}
         branch.view = call.view(branch.editor, donor.view.entries if donor else ())
         branch.routed, branch.logged_envelope = call.routed, call.envelope()
@@ -123,7 +142,7 @@ class Branch:
         branch.logged, branch.logged_length = branch.view.entries, call.length
         # The process that logged the call may have stopped before it wrote to memory.
         branch.remembered = call.length - len(call.ancestry[-1].added)
-        branch.stored = {entry.body for entry in branch.logged}
+        branch.stored = {entry.body for entry in branch.logged} | {body for body, _ in digests}
         branch.unsent_reason = call.manifest.reason if call.manifest.unsent else None
         branch.had_documents = not branch.row.owner.session and has_documents(config.log.database, branch.row.id)
         return branch
@@ -157,6 +176,8 @@ class Branch:
     def extend(self, incoming: Incoming, start: int, now: float) -> None:
         """Take in the request's messages from `start` on."""
         self.partial = self.partial and start < len(self.transcript)
+        if start < len(incoming):
+            self._keep_earlier()
         for at in range(start, len(incoming)):
             arrival, kept = incoming.read(at)
             self._append(Received.of(arrival, kept), now)
@@ -166,6 +187,37 @@ class Branch:
         self.transcript.append(received.arrival, next_link(self.tip, received.arrival.identity), time)
         self.received.append(received.snapshot)
         self.chars += received.chars
+
+    def _keep_earlier(self) -> None:
+        if self.number is not None and len(self.transcript) == self.logged_length:
+            state = replace(self, earlier=None, unstored={}, respelled=dict(self.respelled))
+            self.earlier = Earlier(state, self.transcript[-1])
+
+    def rewound(self, incoming: Incoming) -> "Branch | None":
+        """A branch as this one was before its newest messages, if the request goes on from there with a reply."""
+        if not self.earlier:
+            return None
+        state, last = self.earlier
+        length = last.seq + 1
+        if self.transcript[last.seq] is not last or state.view.memo.past or not incoming.is_reply(length):
+            return None
+        branch = replace(
+            state,
+            archive=Archive(self.transcript.before(length)),
+            received=self.received[:length],
+            partial=False,
+            sight=Sight(),
+            unstored={},
+            respelled=dict(state.respelled),
+            _links=list(self._links),
+            _linked=self._linked,
+        )
+        return branch if branch.match_history(incoming, 0, length, 0) else None
+
+    def take_over(self, other: "Branch") -> None:
+        """Take what another branch has worked out. Nothing else may be using it."""
+        self.archive.take_over(other.archive)
+        self.sight, other.sight = other.sight, Sight()
 
     def archive_past(self, past: list[Received], now: float) -> None:
         """Hold all of these messages, and show none: the client's own summary has replaced them."""
@@ -192,21 +244,23 @@ class Branch:
         self.remembered = len(self.transcript)
 
     def update_row(self, row: ConversationRow) -> None:
+        if self.earlier and self.earlier.state.row.version == self.row.version:
+            self.earlier.state.row, self.earlier.state.had_documents = row, self.had_documents
         self.earlier_version, self.row = self.row.version, row
 
     def mark_committed(
         self, row: ConversationRow, view: View, envelope: Envelope, routed: Routed, bodies: Iterable[str], unsent: str
     ) -> None:
         """The log now has a call with this view. `unsent` is its reason, if no caller sends it."""
-        self.update_row(row)
         self.stored.update(bodies)
         if not (self.had_documents or row.owner.session):
             added = view.entries[common_length(self.logged, view.entries) :]
             self.had_documents = any(block.kind == "document" for entry in added for block in entry.blocks)
+        self.update_row(row)
         self.view, self.number, self.root = view, row.calls, self.root or row.calls
         self.envelope, self.logged_envelope, self.routed = envelope, None, routed
         self.logged, self.logged_length = view.entries, len(self.transcript)
-        self.unsent_reason, self.unstored = unsent or None, {}
+        self.unsent_reason, self.unstored, self.origin = unsent or None, {}, None
 
     def take_respelled(self) -> dict[int, Arrival]:
         taken, self.respelled = self.respelled, {}
@@ -219,6 +273,8 @@ class Branch:
         if state.get("task", {}).get("length", 0) > parted:
             state.pop("task", None)
         row = ConversationRow(uuid.uuid4().hex, self.row.owner, self.row.family, now, now, state, forked_at=self.tip)
+        self._keep_earlier()
+        self.origin = Origin(self.row.id, self.stored)
         self.row, self.number, self.root = row, None, 0
         self.logged, self.logged_length, self.stored = [], 0, set()
 
@@ -280,7 +336,7 @@ class Branch:
         """Follow changes that leave a message the same message, such as a moved cache marker."""
         if not arrivals:
             return
-        entries = list(self.view.entries)
+        entries, self.earlier = list(self.view.entries), None
         for at, entry in enumerate(entries):
             arrival = arrivals.get(entry.seq)
             if entry.seq is None or arrival is None or arrival.raw in (entry.raw, entry.sent):

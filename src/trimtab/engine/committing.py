@@ -33,12 +33,14 @@ def commit(
     bodies = dict(branch.unstored)
     # An observed call sends the whole history, so even a message that is not an entry must be logged as it was.
     respelled = branch.take_respelled() if spec.observed else {}
+    # A fork shares its family's bodies, so the messages that it repeats are not written again.
+    shared = branch.origin.stored.intersection([r.arrival.body for r in records]) if branch.origin else set()
     for digest, raw in [
-        *((r.arrival.body, r.arrival.raw) for r in records),
+        *((r.arrival.body, r.arrival.raw) for r in records if r.arrival.body not in shared),
         *((e.body, e.raw) for e in entries[keep:]),
         *((arrival.body, arrival.raw) for arrival in respelled.values()),
     ]:
-        if digest not in bodies and (branch.number is None or digest not in branch.stored):
+        if digest not in bodies and digest not in shared and (branch.number is None or digest not in branch.stored):
             bodies[digest] = encode(compact(receiver.redacted(raw)))
     if envelope is not branch.envelope or branch.number is None:
         described = envelope.bodies(receiver) | dict([config.policy_body])
@@ -76,8 +78,9 @@ def commit(
     output = branch.output(entries)
     added = [r.arrival.body + (r.arrival.identity if config.redact else "") for r in records]
     call = CallRow(report.call, branch.number, now, branch.tip, None if output == branch.tip else output, added)
-    row = config.log.append(branch.row, call, manifest, bodies, branch.ending)
-    branch.mark_committed(row, planned.view, envelope, routed, bodies, spec.demand)
+    lender = branch.origin.conversation if branch.origin and shared else None
+    row = config.log.append(branch.row, call, manifest, bodies, branch.ending, lender)
+    branch.mark_committed(row, planned.view, envelope, routed, [*bodies, *shared], spec.demand)
 
 
 def _redacted(entry: Entry, redact: Callable[[str], str]) -> EntryForm:

@@ -68,6 +68,8 @@ class Resumer:
         for branch in passed:
             if (session or not branch.holds_private) and (kept := lasting_length(branch, incoming)):
                 return self._without_reminder(branch, kept, incoming, now)
+        if donor and not outdated and (edited := self._edited(donor, incoming, partial)):
+            return self._as_heir_or_fork(edited, incoming, now)
         return self._from_log(incoming, now, donor, partial, may_take=donor is outdated)
 
     def _candidates(self, incoming: Incoming) -> Iterator[Branch]:
@@ -103,6 +105,26 @@ class Resumer:
         branch, past = earlier.without_last(self._config, row, kept), earlier.view.memo.past
         branch.match_history(incoming, 0, kept - past, past)
         return Resumed(branch, kept - past, whole=not past)
+
+    def _edited(self, donor: Branch, incoming: Incoming, partial: bool) -> Resumed | None:
+        """The branch before the donor's newest messages, if the log agrees that the request goes on from there."""
+        if donor.seed != incoming.seed or not (held := self._cache.take(donor.row.id, donor.root)):
+            return None
+        try:
+            if not (branch := held.rewound(incoming)):
+                return None
+            log, row, known = self._config.log, branch.row, len(branch.transcript)
+            if partial and known <= (overlap.head_length(incoming) or 0):
+                return None
+            rest = chain_of(branch.tip, [incoming.identity(at) for at in range(known, len(incoming))])
+            if log.conversation(row.id) != row:
+                return None
+            if log.deepest_match([branch.tip, *rest]) != (row.id, branch.number, 1, False):
+                return None
+            branch.take_over(held)
+            return Resumed(branch, known, whole=True)
+        finally:
+            self._cache.put(held)
 
     def _is_sole_heir(self, resumed: Resumed, incoming: Incoming) -> bool:
         """Whether a request without a session may go on in the branch's conversation, with all that this holds."""
@@ -140,17 +162,24 @@ class Resumer:
                 resumed.branch.mark_partial()
         if match and not resumed and (matched := row if owner.session else config.log.conversation(match.conversation)):
             resumed = self._load(matched, match, history, donor, may_take)
-        if resumed and (owner.session or (not contested and self._is_sole_heir(resumed, incoming))):
+        return self._as_heir_or_fork(resumed, incoming, now, contested) if resumed else self._afresh(row, incoming, now)
+
+    def _as_heir_or_fork(self, resumed: Resumed, incoming: Incoming, now: float, contested: bool = False) -> Resumed:
+        """`contested` if the request could as well continue another conversation."""
+        branch = resumed.branch
+        if incoming.owner.session or (not contested and self._is_sole_heir(resumed, incoming)):
             return resumed
-        if resumed and not (resumed.branch.is_opening and resumed.known == len(incoming)):
-            branch = resumed.branch
-            keeps = branch.holds_private and not contested and self._is_owner(branch, incoming, is_second=True)
-            if branch.holds_private and not keeps:
-                branch = branch.messages_only(config, WITHHELD, as_logged=not resumed.whole)
-            branch.fork(now, keeps)
-            return resumed._replace(branch=branch)
-        row = row or new_row(owner, _family(incoming), now)
-        return Resumed(Branch.blank(config, row, incoming.receiver.wire), 0, whole=True)
+        if branch.is_opening and resumed.known == len(incoming):
+            return self._afresh(None, incoming, now)
+        keeps = branch.holds_private and not contested and self._is_owner(branch, incoming, is_second=True)
+        if branch.holds_private and not keeps:
+            branch = branch.messages_only(self._config, WITHHELD, as_logged=not resumed.whole)
+        branch.fork(now, keeps)
+        return resumed._replace(branch=branch)
+
+    def _afresh(self, row: ConversationRow | None, incoming: Incoming, now: float) -> Resumed:
+        row = row or new_row(incoming.owner, _family(incoming), now)
+        return Resumed(Branch.blank(self._config, row, incoming.receiver.wire), 0, whole=True)
 
     def _deepest_match(self, incoming: Incoming, history: list[Received]) -> Match | None:
         identities = [received.arrival.identity for received in history]

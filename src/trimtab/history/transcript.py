@@ -1,6 +1,7 @@
 """One branch of a conversation, read once: its messages, steps, turns, and the texts that handles point to."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -152,6 +153,12 @@ class Transcript:
         for raw, message in messages:
             transcript.append(Arrival(raw, "", "", message), "0", 0)
         return transcript
+
+    def before(self, seq: int) -> "Transcript":
+        """Its first messages, to go on from in another way."""
+        start = Transcript(self.policy, self.itemised)
+        start.records, start.requests = self.records[:seq], self.requests[: bisect_left(self.requests, seq)]
+        return start
 
     def __len__(self) -> int:
         return len(self.records)

@@ -80,6 +80,7 @@ _SET_OUTCOME = update(calls).where(
     calls.c.conversation == bindparam("key"), calls.c.number == bindparam("call"), calls.c.tip == bindparam("history")
 )
 _CONVERSATION = select(conversations).where(conversations.c.id == bindparam("key"))
+_CALL_COUNT = select(conversations.c.calls).where(conversations.c.id == bindparam("key"))
 _CALLS = (
     select(*(calls.c[name] for name in CallRow._fields))
     .where(calls.c.conversation == bindparam("key"))
@@ -105,8 +106,12 @@ class Log:
         manifest: Manifest,
         new_bodies: Mapping[str, bytes],
         ending: str | None = None,
+        lender: str | None = None,
     ) -> ConversationRow:
-        """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it."""
+        """Store a call with its bodies, all or nothing, if the conversation is still as `row` has it.
+
+        A fork's first call may leave out the bodies of a `lender`, which must then still have its log.
+        """
         record = {
             "conversation": row.id,
             **call._asdict(),
@@ -120,6 +125,8 @@ class Log:
             if not row.version and not row.owner.session:
                 self.database.hold_off_erasure(connection)
             row = self._swap(connection, row, row.state, call.number, call.time)
+            if lender and not connection.scalar(_CALL_COUNT, {"key": lender}):
+                raise ConflictError
             if new_bodies:
                 # In one order, so that relatives which add the same bodies cannot deadlock.
                 rows = [{"family": row.family, "digest": key, "json": new_bodies[key]} for key in sorted(new_bodies)]
