@@ -108,6 +108,7 @@ class Record:
 
     seq: int
     arrival: Arrival
+    message: Message
     link: str
     """The hash of this message and all before it."""
     time: float
@@ -119,24 +120,14 @@ class Record:
     """Calls that are still unanswered after it, and that must be answered before anything else is said."""
     awaited: tuple[Source, ...] = ()
     """Async calls that are still unanswered after it."""
-    sources: list[Source] = field(default_factory=list)
-
-    @property
-    def message(self) -> Message:
-        return self.arrival.message
+    sources: tuple[Source, ...] = ()
+    results: tuple[Source, ...] = ()
+    """The first of `sources`, in the order of the message's results."""
+    prose: Source | None = None
 
     @property
     def handle(self) -> str:
         return self.sources[0].handle
-
-    @property
-    def results(self) -> list[Source]:
-        """In the order of the message's results."""
-        return self.sources[: len(self.message.results)]
-
-    @property
-    def prose(self) -> Source | None:
-        return next((source for source in self.sources if source.kind not in ("call", "result")), None)
 
 
 class Transcript:
@@ -186,7 +177,7 @@ class Transcript:
         last = self.records[-1] if self.records else None
         if message.role == "user":
             self.requests.append(seq)
-        record = Record(seq, arrival, link, time, len(self.requests), seq, last.step_number + 1 if last else 0)
+        record = Record(seq, arrival, message, link, time, len(self.requests), seq, last.step_number + 1 if last else 0)
         waiting: list[Source] = []
         if last and self.keeps_calls_open(record):
             waiting = list(last.open_calls)
@@ -195,13 +186,14 @@ class Transcript:
         if message.glued and last and (self.continues_turn(record) or last.message.role == "system"):
             self._join_earlier_step(record)
         waiting += last.awaited if last else ()
+        sources: list[Source] = []
 
         def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
-            part = len(record.sources)
-            record.sources.append(Source(seq, part, kind, text, handle_of(seq, part, link), call))
+            part = len(sources)
+            sources.append(source := Source(seq, part, kind, text, handle_of(seq, part, link), call))
             if call:
-                record.sources[-1].declared = self.policy.tool(call.name)
-            return record.sources[-1]
+                source.declared = self.policy.tool(call.name)
+            return source
 
         for result in message.results:
             asked_by = next((source for source in waiting if source.call and source.call.id == result.call_id), None)
@@ -211,8 +203,10 @@ class Transcript:
             if asked_by:
                 waiting.remove(asked_by)
         if message.text or not (message.results or message.calls):
-            add("user" if message.role == "tool" else message.role, message.text)
+            record.prose = add("user" if message.role == "tool" else message.role, message.text)
         waiting += [add("call", call.arguments, call) for call in message.calls]
+        record.sources = tuple(sources)
+        record.results = record.sources[: len(message.results)]
         if waiting:
             record.awaited = tuple(source for source in waiting if source.call and source.call.is_async)
             record.open_calls = tuple(source for source in waiting if source.call and not source.call.is_async)

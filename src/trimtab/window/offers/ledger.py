@@ -21,6 +21,7 @@ from trimtab.text.terms import term_set
 from trimtab.window.offers.actions import Actions
 from trimtab.window.offers.said import paragraphs, request_parts, sentence
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
+from trimtab.window.sections import LEDGER
 
 _EXCHANGE = 2.0
 """A request's lead with its reply's. The other worths, here and in `actions`, are set against this."""
@@ -39,7 +40,9 @@ _POINTER_CHARS, _SENDER_CHARS = 200, 60
 _TELLING_BYTES = 120
 """A remark shorter than this seldom holds a finding."""
 _SENTENCES_CONSIDERED = 1000
-_LEAST_DOUBT, _DOUBT_WEIGHT = 0.01, 2.5
+_TYPICAL_TOKENS = 40
+"""A longer sentence counts as this long, since it may not fit and must not keep others from being offered."""
+_LEAST_DOUBT, _DOUBT_WEIGHT, _DOUBT_POWER = 0.01, 2.5, 0.25
 """A sentence that may be a rule, though it is not taken for one, keeps a place by its odds whatever its age."""
 
 
@@ -63,19 +66,26 @@ def offers(scene: Scene, room: int) -> list[Offer]:
         later[number] = exchange = _Exchange(scene, turn, number in anchored, following)
         made += (*exchange.offers(), *actions.offers(turn, exchange.needed, is_far=False))
         size += sum(offer.tokens + LABEL_TOKENS for offer in exchange.core)
-    return [offer for offer in dict.fromkeys([*made, *_possible_rules(scene)]) if offer.score >= _LEAST_WORTH]
+    return [offer for offer in dict.fromkeys([*made, *_possible_rules(scene, room)]) if offer.score >= _LEAST_WORTH]
 
 
-def _possible_rules(scene: Scene) -> Iterator[Offer]:
+def _possible_rules(scene: Scene, room: int) -> Iterator[Offer]:
+    """The best for their size, as the selector will rank them, until they alone would more than fill the room."""
     said = scene.archive.rules.all[-_SENTENCES_CONSIDERED:] if scene.draft.policy.capture_rules else []
-    for statement in {statement.text: statement for statement in said}.values():
-        if statement.worth > _LEAST_DOUBT and not (statement.is_small_talk or statement.one_off):
-            unseen = [s for s in (statement, *statement.needs) if not scene.shows(s.source, s.start, s.end)]
-            if statement in unseen:
-                offer, *needs = (sentence(scene, other) for other in unseen)
-                if (worth := _DOUBT_WEIGHT * statement.worth**0.25) > offer.score:
-                    offer.score, offer.needs = worth, needs
-                    yield offer
+    doubtful = [s for s in {statement.text: statement for statement in said}.values() if s.worth > _LEAST_DOUBT]
+    doubtful.sort(key=lambda s: len(s.text) ** LEDGER.thrift / s.worth**_DOUBT_POWER)
+    left = room * _CONSIDERED
+    for statement in doubtful:
+        # One that is offered with its turn costs nothing more to weigh.
+        if (left < 0 and statement not in scene.sentences) or statement.is_small_talk or statement.one_off:
+            continue
+        if not scene.shows(statement.source, statement.start, statement.end):
+            offer = sentence(scene, statement)
+            needs = [sentence(scene, s) for s in statement.needs if not scene.shows(s.source, s.start, s.end)]
+            left -= min(offer.tokens, _TYPICAL_TOKENS)
+            if (worth := _DOUBT_WEIGHT * statement.worth**_DOUBT_POWER) > offer.score:
+                offer.score, offer.needs = worth, needs
+                yield offer
 
 
 class _Exchange:
