@@ -102,7 +102,7 @@ class _Exchange:
         if not asked and request and is_archived:
             asked = _pointer(scene, request)
         self.core = asked + answered[:1]
-        self._subject = term_set(reply.text[:400]) if reply else frozenset()
+        self._subject = reply.derived(_subject) if reply else frozenset()
         corrections = [
             sentence(scene, other)
             for statement in self._said
@@ -165,6 +165,10 @@ class _Exchange:
             part.score = worth if absolute else part.score * worth
             part.needs = [*part.needs, *(offer for offer in self.needed if offer is not part)]
             yield part
+
+
+def _subject(reply: Source) -> frozenset[str]:
+    return term_set(reply.text[:400])
 
 
 def _pointer(scene: Scene, request: Source) -> list[Offer]:
