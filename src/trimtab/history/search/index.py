@@ -1,13 +1,14 @@
 """The passages of a transcript, and where each identifier stands."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
+from operator import itemgetter
 
 from trimtab.history.rules import LONGEST_SENTENCE
 from trimtab.history.search._words import SharedWords
 from trimtab.history.transcript import NAMED_CHARS, Reader, Record, Source, Transcript
-from trimtab.text.identifiers import lines, names
+from trimtab.text.identifiers import names
 from trimtab.text.meaning import Texts
 from trimtab.text.passages import passage_spans
 
@@ -15,6 +16,7 @@ from trimtab.text.passages import passage_spans
 _EMBEDDED_OF_PROSE = 8
 EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
 _INDEXED_AT_ONCE = 200  # Messages: about what a compaction archives in a window of 64k.
+_RUN = 16  # Messages. Longer runs take longer to look through, and shorter ones to find.
 _MOST_SCANS = 100  # So many scans of a text for one identifier cost about as much as indexing it.
 
 
@@ -35,20 +37,33 @@ class Passage:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its identifiers, and its lines if the agent wrote them."""
         if self._names is None:
-            # Sorted, so that sums over them do not depend on the process's hash seed.
-            self._names = tuple(sorted(names(self.text) | lines(self.text if self.source.kind == "call" else "")))
+            self._names = tuple(names(self.text))
         return self._names
 
 
 def passages_of(source: Source) -> list[Passage]:
-    return source.derived(_split)
+    return source.derived(_all_passages)
 
 
-def _split(source: Source) -> list[Passage]:
-    spans = [] if source.kind == "system" else _tiled(source) if source.kind == "user" else passage_spans(source.text)
-    return [Passage(source, start, end) for start, end in spans]
+def _all_passages(source: Source) -> list[Passage]:
+    return [_passage(source, at) for at in range(len(source.derived(_spans)))]
+
+
+def _passage(source: Source, at: int) -> Passage:
+    """Most are never asked for, so each is made on first use. It is then always the same object."""
+    made = source.derived(_made)
+    return made.get(at) or made.setdefault(at, Passage(source, *source.derived(_spans)[at]))
+
+
+def _made(_: Source) -> dict[int, Passage]:
+    return {}
+
+
+def _spans(source: Source) -> tuple[tuple[int, int], ...]:
+    if source.kind == "system":
+        return ()
+    return tuple(_tiled(source) if source.kind == "user" else passage_spans(source.text))
 
 
 def _excerpts(source: Source) -> list[tuple[int, int]]:
@@ -56,11 +71,11 @@ def _excerpts(source: Source) -> list[tuple[int, int]]:
     if len(source.text) <= EXCERPT_CHARS:
         return [(0, len(source.text))] if source.kind != "system" and source.text.strip() else []
     spans: list[tuple[int, int]] = []
-    for passage in passages_of(source):
-        if spans and passage.end - spans[-1][0] <= EXCERPT_CHARS:
-            spans[-1] = (spans[-1][0], passage.end)
+    for start, end in source.derived(_spans):
+        if spans and end - spans[-1][0] <= EXCERPT_CHARS:
+            spans[-1] = (spans[-1][0], end)
         else:
-            spans.append((passage.start, passage.end))
+            spans.append((start, end))
     return spans
 
 
@@ -89,39 +104,51 @@ class Index:
 
 
 class Mentioned(Reader):
-    """Where each identifier stands."""
+    """Where each identifier stands. It knows which runs of messages have one, and looks only through those."""
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
-        self._places: dict[str, list[Passage]] = defaultdict(list)
+        # Unlike a set, a dict of strings costs the garbage collector nothing.
+        self._runs: list[dict[str, None]] = []
 
     def places(self, wanted: Collection[str], end_seq: int, most: int) -> Iterator[tuple[str, list[Passage]]]:
         """Each identifier's first places before `end_seq`, in order."""
         if not wanted:
             return
         # A process that reopens a long conversation indexes it over many calls, and meanwhile scans the rest.
-        until = end_seq if len(wanted) > _MOST_SCANS else min(end_seq, self._read + _INDEXED_AT_ONCE)
-        for passage in _named(self._sources(until)):
-            for name in passage.names:
-                self._places[name].append(passage)
-        self._read = max(self._read, until)
-        rest = self._sources(end_seq)
+        self._read_until(end_seq if len(wanted) > _MOST_SCANS else min(end_seq, self._read + _INDEXED_AT_ONCE))
+        records, indexed = self._transcript.records, min(self._read, end_seq)
         for name in wanted:
-            indexed = [passage for passage in self._places.get(name, [])[:most] if passage.source.seq < end_seq]
-            text = name.strip()
-            holders = _named(source for source in rest if text in source.text)
-            scanned = (passage for passage in holders if text in passage.text and name in passage.names)
-            yield name, [*islice(chain(indexed, scanned), most)]
+            starts = [at * _RUN for at, run in enumerate(self._runs) if name in run]
+            runs = chain((records[start : min(start + _RUN, indexed)] for start in starts), [records[indexed:end_seq]])
+            holders = (
+                source
+                for record in chain.from_iterable(runs)
+                for source in record.sources
+                if source.text.find(name, 0, NAMED_CHARS) >= 0 and name in source.names
+            )
+            yield name, [*islice((passage for source in holders for passage in _naming(source, name)), most)]
 
-    def _sources(self, end_seq: int) -> list[Source]:
-        return [source for record in self._transcript.records[self._read : end_seq] for source in record.sources]
+    def _read_until(self, end_seq: int) -> None:
+        for record in self._transcript.records[self._read : end_seq]:
+            if record.seq == len(self._runs) * _RUN:
+                self._runs.append({})
+            for source in record.sources:
+                self._runs[-1].update(dict.fromkeys(source.names))
+            self._read = record.seq + 1
 
     def _unread(self, records: list[Record]) -> bool:
         return not records
 
 
-def _named(sources: Iterable[Source]) -> Iterator[Passage]:
-    return (passage for source in sources for passage in passages_of(source) if passage.start < NAMED_CHARS)
+def _naming(source: Source, name: str) -> Iterator[Passage]:
+    spans, start = source.derived(_spans), 0
+    while (start := source.text.find(name, start, NAMED_CHARS)) >= 0:
+        if (at := bisect_right(spans, start, key=itemgetter(1))) == len(spans):
+            return
+        if name in (passage := _passage(source, at)).names:
+            yield passage
+        start = passage.end
 
 
 def _tiled(source: Source) -> list[tuple[int, int]]:

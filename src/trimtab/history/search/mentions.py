@@ -30,7 +30,7 @@ def mentions(archive: Archive, step: list[Source], end_seq: int, in_view: Contai
     wanted = sorted(name for name in weights if name in asked or name not in in_view)
     for name, places in archive.index.mentioned.places(wanted, end_seq, _COMMON + 1):
         for passage in places if len(places) <= _COMMON else ():
-            adds = any(other not in in_view and other not in weights and other[-1] != "\n" for other in passage.names)
+            adds = any(other not in in_view and other not in weights for other in passage.names)
             if adds or name not in in_view:
                 worth = (1 + adds * (name in asked)) * weights[name] / len(places) ** 0.5
                 scores[passage] = scores.get(passage, 0.0) + worth
