@@ -10,7 +10,9 @@ from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.summarising import Summarising
 from trimtab.errors import NotFoundError, StoreError
 from trimtab.history.transcript import Transcript
+from trimtab.lazy import lazy
 from trimtab.memory import offering
+from trimtab.memory.long_term import Memory
 from trimtab.memory.observing import observations, private_near, reply_excerpts, said_key
 from trimtab.memory.past import Past
 from trimtab.memory.records import MODEL, slot_of, words_of
@@ -37,7 +39,6 @@ class Remembering:
         self, config: Config, branch: Branch, now: float, summarising: Summarising, warnings: list[str], delegated: bool
     ) -> None:
         self._config, self._branch, self._now, self._warnings = config, branch, now, warnings
-        self.memory = config.memory(*branch.row.owner[:2])
         self._observed: list[MemoryRow] = []
         is_replaced = 0 < branch.view.memo.past == branch.view.length
         self._is_edit = is_replaced or (bool(branch.row.calls) and branch.number != branch.row.calls)
@@ -50,6 +51,10 @@ class Remembering:
             at = MemoryRow("fact", "", "", MODEL, now, _MODEL_CONFIDENCE, last.link, last.seq, last.turn)
             for key, value in summarising.facts_in(words) if words else ():
                 self._observed.append(at._replace(key=key, text=value, role="change", worth=_MODEL_CONFIDENCE))
+
+    @lazy
+    def memory(self) -> Memory:
+        return self._config.memory(*self._branch.row.owner[:2])
 
     def offer(self, query: str, shelves: Mapping[str, Shelf], is_asked: bool) -> Memories:
         """`query` is the user's new turn, or if `is_asked` the model's search. Each of `shelves` holds something."""
@@ -94,9 +99,9 @@ class Remembering:
 
     def store(self, warnings: list[str]) -> Callable[[str], object] | None:
         """Returns what stores the call's reply. That of a conversation's last call comes in no later request."""
-        branch, transcript, memory, now = self._branch, self._branch.transcript, self.memory, self._now
         if not self._learns:
             return None
+        branch, transcript, memory, now = self._branch, self._branch.transcript, self.memory, self._now
         conversation, root, last = branch.row.id, transcript[0].link, transcript[-1]
         live = last.link if last.message.role == "user" else ""
         private, vectors, owner = private_near(transcript, last.seq), self._config.vectors, branch.row

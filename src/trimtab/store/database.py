@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, QueuePool, Table, UpdateBase, func, select
+from sqlalchemy import Connection, Engine, QueuePool, Table, UpdateBase, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from trimtab.errors import ConfigError, StoreError
@@ -51,7 +51,8 @@ class Database:
         self._evict, self._crowded_at = evict if self.in_memory else None, _CROWDED
         with self._errors():
             self._engine = engines.sqlite_engine(target) if self.is_sqlite else engines.postgres_engine(target)
-        self._dispose = weakref.finalize(self, self._engine.dispose)
+        self._spare: list[Connection] = []
+        self._dispose = weakref.finalize(self, _dispose, self._engine, self._spare)
         forking.guard(self)
         with self.read() as connection:
             current = stored_version(connection) == FORMAT_VERSION
@@ -153,8 +154,10 @@ class Database:
         with self._writing, self._connecting:
             if self.is_sqlite and isinstance(pool, QueuePool):
                 deadline = time.monotonic() + engines.LOCK_WAIT_SECONDS
+                _close_all(self._spare)
                 while (busy := pool.checkedout() > 0) and time.monotonic() < deadline:
                     time.sleep(0.001)
+                    _close_all(self._spare)
                 pool.dispose()
             yield
             if os.getpid() != parent and busy:
@@ -162,10 +165,22 @@ class Database:
             elif os.getpid() != parent and not self.is_sqlite:
                 self._engine.dispose(close=False)
 
-    def _connect(self) -> Connection:
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        """On SQLite one connection is kept at hand, since the pool takes longer to lend it than most statements run."""
         with self._connecting:
             self.require_usable()
-            return self._engine.connect()
+            connection = self._spare.pop() if self._spare else self._engine.connect()
+        is_kept = False
+        try:
+            yield connection
+            connection.rollback()
+            is_kept = self.is_sqlite and not (self._spare or self._unusable)
+        finally:
+            if is_kept:
+                self._spare.append(connection)
+            else:
+                connection.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -187,6 +202,16 @@ class Database:
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"The store ({self.name}) failed: {cause}")
+
+
+def _close_all(connections: list[Connection]) -> None:
+    while connections:
+        connections.pop().close()
+
+
+def _dispose(engine: Engine, spare: list[Connection]) -> None:
+    _close_all(spare)
+    engine.dispose()
 
 
 @lru_cache

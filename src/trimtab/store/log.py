@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic_core import to_json
 from sqlalchemy import Column, Connection, Executable, Row, bindparam, insert, or_, select, update
 
 from trimtab.errors import NotFoundError, StoreError
@@ -277,7 +278,12 @@ def hold(connection: Connection, conversation: str) -> bool:
 
 
 def stored_bytes(value: Manifest | LoggedOutcome) -> bytes:
-    return encode(compact(to_stored(value)))
+    data = to_stored(value)
+    try:
+        # Many times faster over a note than the standard library, but it refuses half of a surrogate pair.
+        return to_json(data, inf_nan_mode="constants")
+    except ValueError:
+        return encode(compact(data))
 
 
 def batches(values: Iterable[T]) -> Iterator[list[T]]:

@@ -40,14 +40,12 @@ class Budget:
     limit: int
     """The most that the whole input may take."""
     watermark: float
-    mark: int
     fixed: dict[str, int]
     """The parts that are not history: the system prompt and the tool schemas."""
-
-    @property
-    def room(self) -> int:
-        """The most that the history may take."""
-        return self.limit - sum(self.fixed.values())
+    room: int
+    """The most that the history may take."""
+    usual_trigger: int
+    """The size of history at which the input reaches the watermark."""
 
     def trigger(self, floor: int = 0) -> int:
         """The size of history that starts a compaction.
@@ -55,8 +53,8 @@ class Budget:
         Where the fixed parts, or what the last compaction had to keep (`floor`), come near the watermark, it moves
         towards the limit. Otherwise every call would compact and free nothing.
         """
-        usual = self.mark - sum(self.fixed.values())
-        return min(self.room, max(usual, int(floor + (self.room - floor) * self.watermark * _GROWTH_ABOVE_FLOOR)))
+        raised = int(floor + (self.room - floor) * self.watermark * _GROWTH_ABOVE_FLOOR)
+        return min(self.room, max(self.usual_trigger, raised))
 
     def is_near_trigger(self, tokens: int, floor: int) -> bool:
         return tokens >= floor + (self.trigger(floor) - floor) * _NEAR
@@ -88,5 +86,5 @@ def budget_for(
         reserve = int(min(window * _OUTPUT_SHARE, free * _MOST_OF_FREE))
     limit = max(calibration.ours(min(window - reserve, limits.input_limit)), 0)
     limit = min(limit, calibration.ceiling or limit)
-    mark = calibration.ours(int(window * limits.watermark))
-    return Budget(window, reserve, max_tokens, limit, limits.watermark, mark, fixed)
+    mark, taken = calibration.ours(int(window * limits.watermark)), sum(fixed.values())
+    return Budget(window, reserve, max_tokens, limit, limits.watermark, fixed, limit - taken, mark - taken)
