@@ -116,8 +116,9 @@ class Ranker:
 def summed(scorings: Iterable[Mapping[int, float]]) -> dict[int, float]:
     total: dict[int, float] = {}
     for scores in scorings:
-        for entry, score in scores.items():
-            total[entry] = total.get(entry, 0.0) + score
+        both = {entry: total[entry] + scores[entry] for entry in total.keys() & scores.keys()}
+        total.update(scores)
+        total.update(both)
     return total
 
 

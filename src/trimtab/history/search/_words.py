@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from threading import Lock
 
-from trimtab.blocks import Span
 from trimtab.history.transcript import Record, Source, Transcript
 from trimtab.text.queries import index_terms
 from trimtab.text.ranking import Ranker
 
 Splitter = Callable[[Source], list[tuple[int, int]]]
+_HALVING_BYTES = 700  # A paragraph.
 
 
 class Words:
@@ -17,12 +17,16 @@ class Words:
 
     def __init__(self) -> None:
         self.ranker = Ranker()
-        self.spans: list[Span] = []
-        """Where each of the ranker's entries stands."""
+        self.seqs: list[int] = []
+        """The message of each of the ranker's entries."""
+        self.places: list[tuple[int, int, int]] = []
+        """And its source, start and end there."""
         self.firsts = [0]
         """For each message, the number of entries before it."""
         self.sizes: list[int] = []
         """Of each message, in bytes, which unlike characters are a fair measure in both languages."""
+        self.fades: list[float] = []
+        """How much of a score carries across each message."""
         self.kinds: list[str] = []
         """Of each message: that of its first source."""
         self.has_calls: list[bool] = []
@@ -34,26 +38,30 @@ class Words:
     def add(self, record: Record, split: Splitter) -> None:
         for source in record.sources:
             for start, end in split(source):
-                self.add_excerpt(Span(source.seq, source.part, start, end), index_terms(source.text[start:end]))
+                self.add_excerpt(index_terms(source.text[start:end]), place=(source.part, start, end))
         size = sum([len(source.text.encode(errors="replace")) for source in record.sources])
         self.end_message(record.sources[0].kind, size, bool(record.message.calls))
         self.links.append(record.link)
 
-    def add_excerpt(self, span: Span, terms: Iterable[str], length: int | None = None) -> None:
+    def add_excerpt(
+        self, terms: Iterable[str], length: int | None = None, place: tuple[int, int, int] = (0, 0, 0)
+    ) -> None:
         self.ranker.add(terms, length)
-        self.spans.append(span)
+        self.seqs.append(len(self.sizes))
+        self.places.append(place)
 
     def end_message(self, kind: str, size: int, has_calls: bool) -> None:
         self.kinds.append(kind)
         self.sizes.append(size)
+        self.fades.append(_HALVING_BYTES / (_HALVING_BYTES + size))
         self.has_calls.append(has_calls)
-        self.firsts.append(len(self.spans))
+        self.firsts.append(len(self.seqs))
 
     def before(self, seq: int) -> "Words":
         copy, entries = Words(), self.firsts[seq]
-        copy.ranker, copy.spans = self.ranker.before(entries), self.spans[:entries]
+        copy.ranker, copy.seqs, copy.places = self.ranker.before(entries), self.seqs[:entries], self.places[:entries]
         copy.firsts, copy.sizes, copy.links = self.firsts[: seq + 1], self.sizes[:seq], self.links[:seq]
-        copy.kinds, copy.has_calls = self.kinds[:seq], self.has_calls[:seq]
+        copy.kinds, copy.has_calls, copy.fades = self.kinds[:seq], self.has_calls[:seq], self.fades[:seq]
         return copy
 
 

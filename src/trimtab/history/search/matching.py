@@ -1,7 +1,6 @@
 """Finding the excerpts of a conversation that match some words."""
 
 from collections.abc import Container, Iterable, Iterator
-from heapq import nlargest
 from typing import NamedTuple
 
 from trimtab.history.archive import Archive
@@ -14,7 +13,9 @@ from trimtab.text.ranking import Query, summed
 
 # People seldom restate their subject, so a term also counts for the messages around it: less for those before it than
 # for those after, where the answer is, and half as much beyond a paragraph of text.
-_REACH, _BACKWARDS, _HALVING_BYTES = 5, 0.6, 700
+_REACH, _BACKWARDS = 5, 0.6
+_BEFORE, _AFTER = tuple(range(-1, -_REACH - 1, -1)), tuple(range(1, _REACH + 1))
+_TALK = ("user", "assistant")
 _FAINT = 0.1  # A weight too small to bring a message near the best.
 # A message's excerpts share its score, or long replies would crowd out what the user said. Past this, length is no
 # further handicap, and for the leaders it is none, so that one line of a long text is still found.
@@ -66,8 +67,11 @@ class Search:
         return map(self._match, self._matcher.matches())
 
     def _match(self, run: Run) -> Match:
-        spans = map(self._words.spans.__getitem__, run.excerpts)
-        return Match(run.score, [Passage(self._transcript[s.seq].sources[s.part], s.start, s.end) for s in spans])
+        return Match(run.score, list(map(self._passage, run.excerpts)))
+
+    def _passage(self, excerpt: int) -> Passage:
+        part, start, end = self._words.places[excerpt]
+        return Passage(self._transcript[self._words.seqs[excerpt]].sources[part], start, end)
 
 
 class Matcher:
@@ -103,7 +107,7 @@ class Matcher:
         if not self._likeness or not (strong := self._likeness.strong()):
             return None
         nearest = max(reversed(strong), key=self._likeness.cosines.item)
-        return None if self._words.spans[nearest].seq in self._skipped else nearest
+        return None if self._words.seqs[nearest] in self._skipped else nearest
 
     def _is_terse(self) -> bool:
         """Messages too short to be understood alone. They repeat their formulas, so only a rare word points back."""
@@ -119,51 +123,47 @@ class Matcher:
         new.difference_update(*(ranker.held(query, firsts[seq], firsts[seq + 1]) for seq in lately))
         if not new or not query.may_be_strong():
             return 0.0
-        around = (ranker.held(query, at - _BESIDE, min(at + _BESIDE + 1, self._end)) for at in self._best(_LEADERS))
+        around = (ranker.held(query, at - _BESIDE, min(at + _BESIDE + 1, self._end)) for at in self._best[:_LEADERS])
         return max((query.share(t for t in held if t in new) for held in around if query.is_strong(held)), default=0.0)
 
     def matches(self) -> Iterator[Run]:
         """Single excerpts, the best first."""
         scores = self._by_words()
         if self._likeness:
-            near = (at for at in self._likeness.strong() if self._words.spans[at].seq not in self._skipped)
+            near = (at for at in self._likeness.strong() if self._words.seqs[at] not in self._skipped)
             fused = self._likeness.fused(scores, self._end, among=[*scores, *near])
             # Callers weigh these against scores by words, so the best keeps about the score that words would give it.
             scale = max([_BY_MEANING_ALONE, *scores.values()]) / max([1.0, *fused.values()])
             return (Run(max(score, 0.0) * scale, range(at, at + 1)) for at, score in fused.items())
-        return (
-            Run(score, range(at, at + 1))
-            for score, at in sorted(zip(scores.values(), scores, strict=True), reverse=True)
-        )
+        return (Run(scores[at], range(at, at + 1)) for at in _in_order(scores))
 
     def _by_words(self) -> dict[int, float]:
         """Each term counts once: as the excerpt has it, or as its neighbours do."""
-        spans, firsts = self._words.spans, self._words.firsts
-        nearby = [self._around(scores) for scores in self._term_scores]
-        by_message = summed(nearby)
-        beyond = summed(
-            {at: max(score - around.get(spans[at].seq, 0.0), 0.0) for at, score in scores.items()}
-            for scores, around in zip(self._term_scores, nearby, strict=True)
-        )
-        for seq in by_message:
-            if seq not in self._skipped and self._is_talk(seq):
-                beyond.setdefault(firsts[seq], 0.0)
-        leaders, ranked = self._best(_LEADERS), {}
-        for at, score in beyond.items():
-            seq = spans[at].seq
-            shares = 1 if at in leaders else min(firsts[seq + 1] - firsts[seq], _MOST_SHARES)
-            ranked[at] = (score + by_message.get(seq, 0.0)) / shares
+        seqs, firsts, kinds = self._words.seqs, self._words.firsts, self._words.kinds
+        nearby, beyond = [self._around(scores) for scores in self._term_scores], dict.fromkeys(self._own_scores, 0.0)
+        for scores, around in zip(self._term_scores, nearby, strict=True):
+            for at, score in scores.items():
+                if (more := score - around.get(seqs[at], 0.0)) > 0:
+                    beyond[at] += more
+        by_message, skipped = summed(nearby), self._skipped
+        # Only prose is found through its neighbours alone: a tool's text names its own subject.
+        talk = [
+            firsts[seq]
+            for seq in by_message
+            if kinds[seq] in _TALK and seq not in skipped and firsts[seq] < firsts[seq + 1]
+        ]
+        leaders, ranked = self._best[:_LEADERS], {}
+        for at, score in (dict.fromkeys(talk, 0.0) | beyond).items():
+            seq = seqs[at]
+            score += by_message.get(seq, 0.0)
+            excerpts = firsts[seq + 1] - firsts[seq]
+            ranked[at] = score if excerpts == 1 or at in leaders else score / min(excerpts, _MOST_SHARES)
         return ranked
-
-    def _is_talk(self, seq: int) -> bool:
-        """Only prose is found through its neighbours alone: a tool's text names its own subject."""
-        firsts = self._words.firsts
-        return firsts[seq] < firsts[seq + 1] and self._words.kinds[seq] in ("user", "assistant")
 
     def _exchanges(self) -> list[Run]:
         """The best first. Each runs from a match to the last message that adds to it, and on to the answer."""
         by_ending: dict[int, tuple[float, int]] = {}
-        for first in self._best(_OPENINGS):
+        for first in self._best:
             last, score = self._run_from(first)
             by_ending[last] = max(by_ending.get(last, (0.0, 0)), (score, first))
         ranked = sorted(((score, first, last) for last, (score, first) in by_ending.items()), reverse=True)
@@ -181,10 +181,12 @@ class Matcher:
 
     def _answered(self, last: int) -> int:
         """A run that ends in the user's words goes on to the answer."""
-        return min(last + (self._words.kinds[self._words.spans[last].seq] == "user"), self._end - 1)
+        return min(last + (self._words.kinds[self._words.seqs[last]] == "user"), self._end - 1)
 
-    def _best(self, many: int) -> list[int]:
-        return nlargest(many, self._own_scores, key=lambda at: (self._own_scores[at], at))
+    @lazy
+    def _best(self) -> list[int]:
+        """The first excerpts by their own words."""
+        return _in_order(self._own_scores)[:_OPENINGS]
 
     @lazy
     def _own_scores(self) -> dict[int, float]:
@@ -192,18 +194,22 @@ class Matcher:
 
     @lazy
     def _term_scores(self) -> list[dict[int, float]]:
-        spans, by_term = self._words.spans, self._words.ranker.term_scores(self._query, self._end)
-        return [{at: score for at, score in each.items() if spans[at].seq not in self._skipped} for each in by_term]
+        seqs, skipped = self._words.seqs, self._skipped
+        by_term = list(self._words.ranker.term_scores(self._query, self._end))
+        for scores in by_term:
+            for at in [at for at in scores if seqs[at] in skipped]:
+                del scores[at]
+        return by_term
 
     def _around(self, scores: dict[int, float]) -> dict[int, float]:
         """For each message, the best that one term scores in the messages around it."""
-        spans, sizes, around = self._words.spans, self._words.sizes, dict[int, float]()
-        own = {spans[at].seq: scores[at] for at in sorted(scores, key=scores.__getitem__)}
-        for step, end, weight in ((-1, -1, _BACKWARDS), (1, self._end_seq, 1.0)):
+        seqs, fades, around = self._words.seqs, self._words.fades, dict[int, float]()
+        own = {seqs[at]: scores[at] for at in sorted(scores, key=scores.__getitem__)}
+        for end, weight, steps in ((-1, _BACKWARDS, _BEFORE), (self._end_seq, 1.0, _AFTER)):
             for seq, score in own.items():
                 faded, faint = score * weight, score * _FAINT
-                for other in range(seq + step, seq + step * (_REACH + 1), step):
-                    if other == end or (faded := faded * (_HALVING_BYTES / (_HALVING_BYTES + sizes[other]))) < faint:
+                for step in steps:
+                    if (other := seq + step) == end or (faded := faded * fades[other]) < faint:
                         break
                     if other not in around or faded > around[other]:
                         around[other] = faded
@@ -211,3 +217,8 @@ class Matcher:
                     if other in own and own[other] * weight >= faded:
                         break
         return around
+
+
+def _in_order(scores: dict[int, float]) -> list[int]:
+    """The best first, and of equals the latest. Two sorts of plain numbers are faster than one of pairs."""
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trimtab.blocks import Span
 from trimtab.history.search._words import Words
 from trimtab.history.search.matching import GAP_BYTES, Matcher
 from trimtab.text.meaning import Likeness
@@ -39,15 +38,14 @@ def search_stretches(
     gap = Message("system", GAP_BYTES, [])
     for stretch in stretches:
         for message in (*stretch, gap):
-            span = Span(len(words.sizes), 0, 0, 0)
             for entry, held, length, vector in message.excerpts:
                 if vector is not None:
                     vectors[len(entries)] = vector
-                words.add_excerpt(span, held, length)
+                words.add_excerpt(held, length)
                 entries.append(entry)
             # Empty excerpts keep an exchange from running on into the next stretch.
             for _ in range(REACH if message is gap else 0):
-                words.add_excerpt(span, (), stretch[-1].excerpts[-1].length)
+                words.add_excerpt((), stretch[-1].excerpts[-1].length)
                 entries.append(None)
             words.end_message(message.kind, message.size, message.kind == "result")
     likeness = likeness and likeness.rearranged(vectors, len(entries))
