@@ -1,5 +1,8 @@
 """What a view already shows, so that nothing is added to it twice."""
 
+from itertools import repeat
+from operator import contains
+
 from trimtab.blocks import Span
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
@@ -18,7 +21,9 @@ class Sight:
     def _forget(self) -> None:
         self._entries: list[Entry] = []
         self._texts: list[str] = []
-        self.names: set[str] = set()
+        self._names: set[str] = set()
+        self._unnamed: list[Source | str] = []
+        """What has not been read for identifiers yet. Most chat turns never ask for them."""
         self.whole: set[int] = set()
         self.quoted: dict[tuple[int, int], list[Span]] = {}
         """What the fences quote, by the position and part of its source."""
@@ -37,10 +42,10 @@ class Sight:
             if entry.seq is not None and is_whole(entry, archive):
                 sources = archive.transcript[entry.seq].sources
                 self.whole.add(entry.seq)
-                self.names.update(*(source.names for source in sources), *(names(i.text) for i in entry.inserts))
+                self._unnamed += (*sources, *(insert.text for insert in entry.inserts))
                 texts += [source.text for source in sources if source.kind == "call"]
             else:
-                self.names |= names(" ".join(texts))
+                self._unnamed += texts
                 self.shortened_until = self.shortened_until if entry.seq is None else entry.seq + 1
             for span in (block.span for insert in entry.inserts for block in insert.blocks if block.span):
                 self.quoted.setdefault(span[:2], []).append(span)
@@ -48,14 +53,20 @@ class Sight:
         self._entries = entries
         return self
 
+    @property
+    def names(self) -> set[str]:
+        self._names.update(*(names(each) if isinstance(each, str) else each.names for each in self._unnamed))
+        self._unnamed.clear()
+        return self._names
+
     def quotes(self, source: Source, start: int, end: int) -> bool:
         """Whether the fences hold nearly all of these characters, though perhaps in other cuts."""
-        spans = self.quoted.get((source.seq, source.part), ())
+        if not (spans := self.quoted.get((source.seq, source.part))):
+            return False
         return sum(max(min(end, span.end) - max(start, span.start), 0) for span in spans) >= (end - start) * _NEARLY_ALL
 
     def shows(self, source: Source, text: str) -> bool:
-        text = text.strip()
-        return source.seq in self.whole or any(text in shown for shown in self._texts)
+        return source.seq in self.whole or any(map(contains, self._texts, repeat(text.strip())))
 
 
 def is_whole(entry: Entry, archive: Archive) -> bool:

@@ -8,11 +8,12 @@ from functools import partial
 from trimtab.blocks import Block, Offer, Span
 from trimtab.history.archive import Archive
 from trimtab.history.authors import has_paste
-from trimtab.history.rules import Statement
+from trimtab.history.rules import Rules, Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
 from trimtab.history.turns import result_of, turn_at
 from trimtab.intake.counting import Count
+from trimtab.lazy import lazy
 from trimtab.text.identifiers import numbers
 from trimtab.window.offers.labels import remarks, result_label, status_word
 
@@ -33,12 +34,19 @@ class Quoter:
         self._offers: dict[Passage | Statement, Offer] = {}
         self._labels: dict[Source, tuple[str, int]] = {}
         self._corrections: dict[int, list[Statement]] = {}
+        self._holding: dict[Passage, bool] = {}
+
+    @lazy
+    def _rules(self) -> Rules:
+        return self._archive.rules
 
     def holds(self, passage: Passage) -> bool:
         """It is neither outdated nor a mistake to imitate."""
-        return passage.source not in self._archive.lessons.by_source and self._archive.freshness.holds(
-            passage.source, passage.start, passage.end
-        )
+        if passage not in self._holding:
+            archive, source = self._archive, passage.source
+            is_current = archive.freshness.holds(source, passage.start, passage.end)
+            self._holding[passage] = is_current and source not in archive.lessons.by_source
+        return self._holding[passage]
 
     def may_quote(self, passage: Passage) -> bool:
         return self.holds(passage) and not self._shown(passage)
@@ -54,7 +62,7 @@ class Quoter:
     def excerpt(self, source: Source, start: int, end: int, score: float) -> Offer:
         label, label_tokens = self._label(source)
         text = source.text[start:end]
-        make = partial(self._block, text, label, Span(source.seq, source.part, start, end))
+        make = partial(self._block, source, text, label, Span(source.seq, source.part, start, end))
         return Offer(make, self._count(text) + _GAP_TOKENS, score, (), source, label_tokens)
 
     def _sentence(self, statement: Statement) -> Offer:
@@ -62,12 +70,12 @@ class Quoter:
             source, text = statement.source, statement.text
             span = Span(source.seq, source.part, statement.start, statement.end)
             label = self._label(source)[0] if source.kind == "user" else f"{source.handle} user"
-            make = partial(self._block, text, label, span)
+            make = partial(self._block, source, text, label, span)
             self._offers[statement] = Offer(make, self._count(text) + 1, 0.0, (), source, _TURN_LABEL_TOKENS)
         return self._offers[statement]
 
-    def _block(self, text: str, label: str, span: Span) -> Block:
-        edited = self._archive.transcript[span.seq].sources[span.part] in self._archive.freshness.fates
+    def _block(self, source: Source, text: str, label: str, span: Span) -> Block:
+        edited = source in self._archive.freshness.fates
         return Block("recall", text, label, state="stale" if edited else "current", span=span)
 
     def _companions(self, passage: Passage) -> list[Offer]:
@@ -79,7 +87,7 @@ class Quoter:
             return [self.passage(headers[at])] if at >= 0 and headers[at] is not passage else []
         turn = self._archive.transcript[source.seq].turn
         if turn not in self._corrections:
-            self._corrections[turn] = [said for said in self._archive.rules.by_turn.get(turn, ()) if said.needs]
+            self._corrections[turn] = [said for said in self._rules.by_turn.get(turn, ()) if said.needs]
         needed = [
             later
             for said in self._corrections[turn]
@@ -89,7 +97,7 @@ class Quoter:
             if later.turn > turn or later.source is source
         ]
         if source.kind == "assistant":
-            repeated = self._archive.rules.outdated_in(passage.text, turn)
+            repeated = self._rules.outdated_in(passage.text, turn)
             needed += [later for said in repeated for later in said.needs if later.turn > turn]
         # Recalled text stands last in a request, so its correction must come with it even if that is in view above.
         return [*map(self._sentence, needed), *map(self.passage, self._answer_to_paste(passage))]
@@ -122,7 +130,7 @@ class Quoter:
             result = result_of(self._archive.transcript, source)
             return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
-            said = self._archive.rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
+            said = self._rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
             who = "user, with pasted text that is not their words" if has_paste(source, 0, len(source.text)) else "user"
             return who + remarks(
                 [statement for statement in said if statement.source is source], self._archive.transcript

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
-from itertools import islice
+from itertools import islice, repeat
+from operator import contains
 
 from trimtab.blocks import Offer
 from trimtab.history.outcomes import frame_of
@@ -51,7 +52,8 @@ def recall(draft: Draft, room: int) -> None:
     # Embedding the query takes longer than all the rest of a tool's step, whose words come from the view anyway.
     meaning = draft.situation.meaning if by_user else None
     worded = Search(draft.archive, words, newest.step, sight.whole, meaning).strong_matches() if words else None
-    named = mentions(draft.archive, step, end, sight.names)
+    may_name = any(source.kind == "result" or source.names for source in step)
+    named = mentions(draft.archive, step, end, sight.names) if may_name else []
     if not (worded or named):
         return
 
@@ -117,9 +119,9 @@ class _Offers:
                 return True
             if source.kind == "result" and len(text) < _TELLING_CHARS:
                 return source.seq in sight.whole or (source.seq, source.part) in sight.quoted
-            return sight.shows(source, text) or any(text.strip() in new.text[:_SEARCHED_CHARS] for new in step)
+            return sight.shows(source, text) or any(map(contains, fresh, repeat(text.strip())))
 
-        self._transcript = draft.transcript
+        self._transcript, fresh = draft.transcript, [source.text[:_SEARCHED_CHARS] for source in step]
         self._quoter = Quoter(draft.archive, draft.count, shown)
 
     def near_the_best(self, matches: Iterable[Match], room: int) -> list[Offer]:
@@ -150,7 +152,8 @@ class _Offers:
         if not any(map(self._quoter.may_quote, parts)):
             return None
         offer = self._quoter.passage(parts[0], score)
-        offer.needs = with_needs([offer, *map(self._quoter.passage, parts[1:])])[1:]
+        if offer.needs or parts[1:]:
+            offer.needs = with_needs([offer, *map(self._quoter.passage, parts[1:])])[1:]
         return offer
 
     def _with_result(self, passage: Passage) -> list[Passage]:
