@@ -3,10 +3,12 @@
 from itertools import takewhile
 from operator import is_
 
+from trimtab.history.calls import Calls
 from trimtab.history.fields import FieldUse
 from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons
+from trimtab.history.plans import TrackedPlan
 from trimtab.history.rules import Rules
 from trimtab.history.search.index import Index, Mentioned
 from trimtab.history.standing import Standing
@@ -20,6 +22,8 @@ class Archive:
         self.transcript = transcript
         self.index = Index(transcript)
         self.standing = Standing(transcript)
+        self.plan = TrackedPlan(transcript)
+        self._calls = Calls(transcript)
         self._freshness = Freshness(transcript)
         self._lessons = Lessons(transcript)
         self._rules = Rules(transcript)
@@ -35,10 +39,19 @@ class Archive:
             self._lessons, other._lessons = other._lessons, Lessons(theirs)
         if other._rules.move_to(mine, shared):
             self._rules, other._rules = other._rules, Rules(theirs)
+        if other._calls.move_to(mine, shared):
+            self._calls, other._calls = other._calls, Calls(theirs)
+        if other.plan.move_to(mine, shared):
+            self.plan, other.plan = other.plan, TrackedPlan(theirs)
         if other.standing.move_to(mine, shared):
             self.standing, other.standing = other.standing, Standing(theirs)
         if other.index.mentioned.move_to(mine, shared):
             self.index.mentioned, other.index.mentioned = other.index.mentioned, Mentioned(theirs)
+
+    @property
+    def calls(self) -> Calls:
+        self._calls.catch_up()
+        return self._calls
 
     @property
     def freshness(self) -> Freshness:

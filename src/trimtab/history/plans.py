@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from trimtab.history.outcomes import ending_of
-from trimtab.history.transcript import Source, Transcript
+from trimtab.history.transcript import Reader, Source, Transcript
 from trimtab.text.sentences import sentence_spans
 
 _STATUS_KEYS = ("status", "state", "done", "completed")
@@ -27,18 +27,28 @@ class Item(NamedTuple):
     source: Source
 
 
-def tracked_items(transcript: Transcript) -> list[Item]:
-    """What is still open in a planning tool. A call gives the whole list, or adds or updates one item."""
-    items: dict[str, Item] = {}
-    for record in transcript.records:
-        for result in record.results:
-            if result.asked_by and _NAMES_A_PLAN.search(result.tool) and ending_of(result).status == "succeeded":
-                items = _after(items, result)
-    return [item for item in items.values() if item.status not in _CLOSED]
+class TrackedPlan(Reader):
+    """The plan in a planning tool. A call gives the whole list, or adds or updates one item."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._items: dict[str, Item] = {}
+
+    def open_items(self) -> list[Item]:
+        for record in self._transcript.records[self._read :]:
+            for result in record.results:
+                if result.asked_by and _NAMES_A_PLAN.search(result.tool) and ending_of(result).status == "succeeded":
+                    self._items = _after(self._items, result)
+        self._read = len(self._transcript)
+        return [item for item in self._items.values() if item.status not in _CLOSED]
 
 
 def is_planning(result: Source) -> bool:
     """Whether its call only gave the whole plan again."""
+    return result.derived(_is_planning)
+
+
+def _is_planning(result: Source) -> bool:
     return bool(_NAMES_A_PLAN.search(result.tool) and _listed(result))
 
 

@@ -30,15 +30,24 @@ class Turn(NamedTuple):
 
 
 def turns_backwards(transcript: Transcript) -> Iterator[Turn]:
-    """The newest first. A message that holds only the harness's words belongs to the turn that it interrupts."""
+    """The newest first."""
     end = len(transcript)
-    for seq in reversed(transcript.requests):
-        request = transcript[seq].prose
-        if request and (request.sentences or not seq or _follows_a_reply(transcript, seq)):
-            yield Turn(request, transcript.records[seq:end])
-            end = seq
-    if end:
-        yield Turn(None, transcript.records[:end])
+    while end:
+        yield (turn := turn_holding(transcript, end - 1))
+        end = turn.records[0].seq
+
+
+def turn_holding(transcript: Transcript, seq: int) -> Turn:
+    """A message that holds only the harness's words belongs to the turn that it interrupts."""
+    requests, at = transcript.requests, bisect_right(transcript.requests, seq)
+    first = next((requests[n] for n in range(at - 1, -1, -1) if _opens_turn(transcript, requests[n])), None)
+    end = next((requests[n] for n in range(at, len(requests)) if _opens_turn(transcript, requests[n])), None)
+    return Turn(None if first is None else transcript[first].prose, transcript.records[first:end])
+
+
+def _opens_turn(transcript: Transcript, seq: int) -> bool:
+    request = transcript[seq].prose
+    return bool(request and (request.sentences or not seq or transcript[seq - 1].message.role == "assistant"))
 
 
 def turn_at(transcript: Transcript, seq: int) -> Turn:
@@ -46,10 +55,6 @@ def turn_at(transcript: Transcript, seq: int) -> Turn:
     following = bisect_right(transcript.requests, seq)
     end = transcript.requests[following] if following < len(transcript.requests) else len(transcript)
     return Turn(transcript[seq].prose, transcript.records[seq:end])
-
-
-def _follows_a_reply(transcript: Transcript, seq: int) -> bool:
-    return transcript[seq - 1].message.role == "assistant"
 
 
 def unanswered(transcript: Transcript) -> list[Source]:
@@ -77,9 +82,13 @@ def _is_summary(record: Record) -> bool:
 
 def calls_of(record: Record, transcript: Transcript) -> list[Source]:
     """The results in a message, and the calls that were left without one when its step ended."""
-    following = transcript[record.seq + 1] if record.seq + 1 < len(transcript) else None
-    abandoned = record.open_calls if following and following.step != record.step else ()
-    return [*(result for result in record.results if result.asked_by), *abandoned]
+    return [*(result for result in record.results if result.asked_by), *abandoned_in(record, transcript)]
+
+
+def abandoned_in(record: Record, transcript: Transcript) -> tuple[Source, ...]:
+    if not record.open_calls or record.seq + 1 == len(transcript):
+        return ()
+    return record.open_calls if transcript[record.seq + 1].step != record.step else ()
 
 
 def result_of(transcript: Transcript, call: Source) -> Source | None:

@@ -107,7 +107,11 @@ def result_label(archive: Archive, result: Source) -> str:
     status, fate = ending_of(result).status, archive.freshness.fates.get(result)
     ended = "" if status == "succeeded" else f" → {_VERDICTS[status]}"
     cut = " (stale lines omitted)" if fate and fate.by is not result else ""
-    return call_label(result, LABEL_CHARS) + ended + confidence_label(result) + cut
+    return result.derived(_short_label) + ended + confidence_label(result) + cut
+
+
+def _short_label(result: Source) -> str:
+    return call_label(result, LABEL_CHARS)
 
 
 def verdict(archive: Archive, source: Source) -> str:
@@ -116,13 +120,13 @@ def verdict(archive: Archive, source: Source) -> str:
     word = _VERDICTS[ending.status]
     if fate and fate.kind != "repeated":
         return f"{word}, but out of date since {fate.by.handle}"
-    output = output_of(source)
-    if len(output) > SHORT_OUTPUT_CHARS and ending.status == "succeeded":
+    output = short_output(source)
+    if output is None and ending.status == "succeeded":
         if may_change(source) and (changed := changes(archive.transcript, source)):
             return f"{word}, changed {_changed_fields(changed)}"
         if fields := _in_use(archive, source):
             return f"{word}: {fields}{confidence_label(source)}"
-    said = output if len(output) <= SHORT_OUTPUT_CHARS and ending.status != "refused" and output else ending.evidence
+    said = output if output and ending.status != "refused" else ending.evidence
     return f"{word}: {said}{confidence_label(source)}" if said else word
 
 
@@ -152,11 +156,19 @@ def _plain_fields(result: Source) -> dict[str, object]:
     return shown if len(shown) > 2 and "data" not in record else {}
 
 
-def output_of(source: Source) -> str:
-    """A result without the frame that the harness put round it."""
+def short_output(source: Source) -> str | None:
+    """A result without the frame that the harness put round it, if that is short."""
+    return source.derived(_short_output)
+
+
+def _short_output(source: Source) -> str | None:
+    return output if len(output := _output(source)) <= SHORT_OUTPUT_CHARS else None
+
+
+def _output(source: Source) -> str:
     if source.kind != "result":
         return ""
-    if (printed := source.derived(printed_in)) is not None:
+    if (printed := printed_in(source)) is not None:
         return printed.strip()
     frame = frame_of(source)
     return (source.original[frame.start : frame.end] if source.text is source.original else source.text).strip()

@@ -6,15 +6,15 @@ act on the world remain, and the turns that are anchored.
 """
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import filterfalse
 
 from trimtab.blocks import Block, Offer, Span
 from trimtab.history.outcomes import may_change
 from trimtab.history.plans import only_announces
-from trimtab.history.transcript import Source
-from trimtab.history.turns import Turn, calls_of, is_the_harnesses, turns_backwards, unanswered
+from trimtab.history.transcript import Record, Source
+from trimtab.history.turns import Turn, is_the_harnesses, turn_holding, unanswered
 from trimtab.jsonio import encode
 from trimtab.text.passages import clip
 from trimtab.text.terms import term_set
@@ -54,17 +54,23 @@ def offers(scene: Scene, room: int) -> list[Offer]:
     anchored = {transcript[seq].turn for seq in anchors}
     made: list[Offer] = []
     later: dict[int, _Exchange] = {}
-    size, actions = 0, Actions(scene)
-    for turn in turns_backwards(transcript):
-        number = turn.records[0].turn
-        is_recent = size <= room * _CONSIDERED and not scene.is_summarised(turn.records[-1].seq)
-        is_wanted = is_recent or not anchored.isdisjoint(range(number - _TURNS_TO_RETRACT, number + 1))
-        if not is_wanted or turn.records[-1].seq < scene.archive.hidden_before:
+    size, actions, end = 0, Actions(scene, room * _CONSIDERED), len(transcript)
+    # A turn that follows an anchored one may take back what that concluded.
+    wanted = {number + after for number in anchored for after in range(_TURNS_TO_RETRACT + 1)}
+    openings = [transcript.requests[n - 1] if n else 0 for n in wanted if n <= len(transcript.requests)]
+    while end:
+        is_recent = size <= room * _CONSIDERED and not scene.is_summarised(end - 1)
+        seq = end - 1 if is_recent else max([actions.last_wanted_before(end), *(at for at in openings if at < end)])
+        if seq < 0:
+            break
+        turn = turn_holding(transcript, seq)
+        number, end = turn.records[0].turn, turn.records[0].seq
+        if not (is_recent or number in wanted) or turn.records[-1].seq < scene.archive.hidden_before:
             made += actions.offers(turn, [], is_far=True)
             continue
         following = [later[at] for at in range(number + 1, number + _TURNS_TO_RETRACT + 1) if at in later]
         later[number] = exchange = _Exchange(scene, turn, number in anchored, following)
-        made += (*exchange.offers(), *actions.offers(turn, exchange.needed, is_far=False))
+        made += (*exchange.offers(actions.worth_reading(turn)), *actions.offers(turn, exchange.needed, is_far=False))
         size += sum(offer.tokens + LABEL_TOKENS for offer in exchange.core)
     return [offer for offer in dict.fromkeys([*made, *_possible_rules(scene, room)]) if offer.score >= _LEAST_WORTH]
 
@@ -123,7 +129,8 @@ class _Exchange:
         shared = len(self._subject & earlier._subject)
         return shared > 1 and shared >= _SAME_SUBJECT * min(len(self._subject), len(earlier._subject))
 
-    def offers(self) -> Iterator[Offer]:
+    def offers(self, records: list[Record]) -> Iterator[Offer]:
+        """`records` are those of the turn whose remarks may be worth a place."""
         scene, turn = self._scene, self._turn
         fresh = scene.freshness(turn.records[-1].seq)
         worth = _EXCHANGE * fresh
@@ -139,7 +146,7 @@ class _Exchange:
             reports = any(record.results for record in turn.records)
             rest = _REST_OF_REPLY * fresh**0.7 * (1 if reports else _WITHOUT_CALLS)
             yield from self._scored(self._answered_besides, rest)
-        for record in turn.records:
+        for record in records:
             said = record.prose
             if said and said.text and said not in (turn.request, turn.reply) and record.seq not in scene.whole:
                 yield from self._remarks(said)
@@ -212,14 +219,19 @@ def in_order(scene: Scene, blocks: list[Block], horizon: int) -> list[Block]:
 def _between(scene: Scene, first: int, end: int) -> str:
     transcript = scene.transcript
     turns = transcript[end - 1].turn - transcript[first].turn + (transcript[first].message.role == "user")
-    counts = Counter({"turn": turns})
-    for record in () if turns else transcript.records[first:end]:
-        for call in calls_of(record, transcript) if record.seq not in scene.in_view else ():
-            # A file's edits share a line, wherever they fall in the turn.
-            if not may_change(call):
-                counts["read"] += 1
-            elif call not in scene.archive.files.used_by and call not in scene.archive.lessons.by_source:
-                counts["other call"] += 1
-    if counts.total() == counts["read"] < _FEWEST_READS_COUNTED:
+    if turns:
+        return _counted(turns, "turn")
+    archive, shown = scene.archive, scene.in_view.__contains__
+    reads = [*filterfalse(shown, archive.calls.reads.seqs(first, end))]
+    # A file's edits share a line, wherever they fall in the turn.
+    changes, edits, folded = archive.calls.changes, archive.files.used_by, archive.lessons.by_source
+    placed = zip(changes.seqs(first, end), changes.sources(first, end), strict=True)
+    others = [seq for seq, call in placed if not (shown(seq) or call in edits or call in folded)]
+    if not others and len(reads) < _FEWEST_READS_COUNTED:
         return ""
-    return ", ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
+    kinds = sorted([(reads, "read"), (others, "other call")], key=lambda kind: kind[0][:1])
+    return ", ".join(_counted(len(seqs), noun) for seqs, noun in kinds if seqs)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count > 1)}"

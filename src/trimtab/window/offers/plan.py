@@ -41,7 +41,7 @@ def _first_items(scene: Scene, items: list[str], room: float) -> str:
 
 
 def _tracked(scene: Scene) -> Iterator[tuple[str, list[str]]]:
-    items = plans.tracked_items(scene.transcript)
+    items = scene.archive.plan.open_items()
     if any(item.source.seq not in scene.in_view for item in items):
         yield f"{items[-1].source.handle} the agent's plan", [f"[{item.status}] {item.text}" for item in items]
 
@@ -69,7 +69,7 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
 
 def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     transcript = scene.transcript
-    for file in scene.recent_files():
+    for file in scene.recent_files:
         if scene.age(file.last_use) > _PLAN_STEPS:
             return
         if any(plans.has_boxes(source.text) for source in file.snapshots):

@@ -28,5 +28,5 @@ def task(archive: Archive) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     """The goal, the steps done towards it, and the open items of the plan or what the assistant said it would do."""
     transcript, start = archive.transcript, archive.task_start
     opening = transcript[start].prose if archive.rules.task_starts else None
-    planned = tuple(item.text for item in plans.tracked_items(transcript)) or plans.intentions(transcript, start)[1]
+    planned = tuple(item.text for item in archive.plan.open_items()) or plans.intentions(transcript, start)[1]
     return opening.own_words if opening else "", tuple(block.text for block in steps(archive, start)), planned

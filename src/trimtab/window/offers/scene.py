@@ -1,9 +1,10 @@
 """What a section of the note is chosen against: the steps that stay, and what higher sections have taken."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import takewhile
+from operator import attrgetter
 
 from trimtab.blocks import Block, Kind, Offer, Span
 from trimtab.history.files import File
@@ -22,12 +23,14 @@ GAP_TOKENS = 3
 _BIG_RESULT = 20_000
 _FRESH_STEPS, _FADING = 20, 0.35
 """Worth falls slowly with age: to four fifths in 20 steps, and to a quarter in 1,000."""
+_LAST_USE, _STEP_NUMBER = attrgetter("last_use"), attrgetter("step_number")
 
 
 class Scene:
     def __init__(self, draft: Draft, kept: list[Entry], taken: Sequence[Block] = ()) -> None:
         self.draft, self.archive, self.transcript, self.count = draft, draft.archive, draft.transcript, draft.count
         self.kept, self.taken = kept, taken
+        self._records, self._now = self.transcript.records, self.transcript[-1].step_number
         self.in_view = {entry.seq for entry in kept if entry.seq is not None}
         self.whole = {entry.seq for entry in kept if entry.seq is not None and is_whole(entry, draft.archive)}
         """The messages that stay with every word."""
@@ -59,19 +62,23 @@ class Scene:
     def used(self) -> set[str]:
         return used_names(self.archive)
 
+    @lazy
     def recent_files(self) -> list[File]:
         """Those of the steps that are not hidden, the latest used first."""
-        files, first = self.archive.files, self.archive.hidden_before
-        return sorted((file for file in files if file.last_use > first), key=lambda file: -file.last_use)
+        first = self.archive.hidden_before
+        return sorted([file for file in self.archive.files if file.last_use > first], key=_LAST_USE, reverse=True)
 
-    def recent_records(self, steps: int) -> Iterator[Record]:
+    def recent_records(self, steps: int) -> list[Record]:
         """The messages that are not hidden and are at most this many steps old, the newest first."""
-        records = reversed(self.transcript.records[self.archive.hidden_before :])
-        return takewhile(lambda record: self.age(record.seq) <= steps, records)
+        return self.transcript.records[max(self.first_within(steps), self.archive.hidden_before) :][::-1]
+
+    def first_within(self, steps: int) -> int:
+        """The position of the first message that is at most this many steps old."""
+        return bisect_left(self._records, self._now - steps, key=_STEP_NUMBER)
 
     def age(self, seq: int) -> int:
         """In steps."""
-        return self.transcript[-1].step_number - self.transcript[seq].step_number
+        return self._now - self._records[seq].step_number
 
     def freshness(self, seq: int) -> float:
         """From 1 for the newest step towards 0."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of, essentials
+from trimtab.history.calls import nature_of
 from trimtab.history.entities import identity_of
 from trimtab.history.fields import Thinned
 from trimtab.history.outcomes import ending_of, frame_of, may_change
@@ -19,17 +20,15 @@ from trimtab.history.turns import is_report
 from trimtab.text import identifiers
 from trimtab.text.structure import Unit
 from trimtab.window.offers import files
-from trimtab.window.offers.actions import CALL_CHARS, is_effect, line_for
+from trimtab.window.offers.actions import in_full, line_for
 from trimtab.window.offers.files import Part, parts_of
 from trimtab.window.offers.heat import STEPS_REMEMBERED
 from trimtab.window.offers.labels import (
-    SHORT_OUTPUT_CHARS,
-    call_in_full,
     call_label,
     confidence_label,
     gist,
-    output_of,
     result_label,
+    short_output,
 )
 from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import offered
@@ -107,7 +106,7 @@ def _calls(scene: Scene, room: int) -> Iterator[Offer]:
                 latest.setdefault((result.tool, text), (worth, result, names))
     for worth, result, names in nlargest(room // _TOKENS_A_CALL, latest.values(), key=lambda found: found[0]):
         if worth:
-            offer = line_for(scene, result, call_in_full(result, CALL_CHARS))
+            offer = line_for(scene, result, result.derived(in_full))
             offer.covers = names
             yield offer
 
@@ -117,13 +116,12 @@ def _has_own_line(result: Source) -> bool:
 
     The results of declared read-only tools are stated as latest values.
     """
-    return not (is_effect(result) or ending_of(result).went_wrong or result.declared.read_only)
+    return not (nature_of(result).is_effect or ending_of(result).went_wrong or result.declared.read_only)
 
 
 def _named_call(result: Source) -> tuple[str, tuple[str, ...]]:
     """The text of its line, and the identifiers in that. Those of a shell's line ranges are of no further use."""
-    called, output = call_in_full(result, CALL_CHARS), output_of(result)
-    text = f"{called} {output if len(output) <= SHORT_OUTPUT_CHARS else ''}"
+    text = f"{result.derived(in_full)} {short_output(result) or ''}"
     return text, tuple(sorted(identifiers.names(_LINE_RANGE.sub("", text.partition("(")[2]))))
 
 
@@ -152,7 +150,7 @@ def _nearness(scene: Scene, seq: int) -> float:
 
 def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
     whole = {block.source.partition(" ")[2] for block in scene.taken if block.kind == "file"}
-    for file in scene.recent_files():
+    for file in scene.recent_files:
         if budget <= 0:
             return
         is_shown = file.name in whole or (file.last_use in scene.just_cut and not file.changed)
@@ -212,7 +210,7 @@ def _is_data(scene: Scene, result: Source) -> bool:
     action, ending = action_of(result), ending_of(result)
     if result in archive.files.used_by and not action.mixed and action.parts == 1:
         return any(use.verb == "run" for use in action.uses)
-    if len(output_of(result)) <= SHORT_OUTPUT_CHARS and (_has_own_line(result) or result in scene.told):
+    if short_output(result) is not None and (_has_own_line(result) or result in scene.told):
         return False
     return ending.status != "refused" and not (is_report(result) or is_planning(result))
 
@@ -251,7 +249,7 @@ def _excerpt(scene: Scene, source: Source, thinned: Thinned, start: int, end: in
 
 
 def _file_lists(scene: Scene) -> Iterator[Block]:
-    recent = scene.recent_files()
+    recent = scene.recent_files
     for label, changed in (("files changed", True), ("files read", False)):
         paths = [file.name + " (deleted)" * file.deleted for file in recent if file.changed == changed]
         # A shorter list stands by in case the longer has no room; one key admits only one of them.
