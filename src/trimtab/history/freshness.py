@@ -77,9 +77,10 @@ class Freshness(Reader):
         """The latest result of each call to a read-only tool, where nothing has outdated it."""
         return [
             result
-            for latest in self._latest.values()
+            for tool, latest in self._latest.items()
+            if self._transcript.policy.tool(tool).read_only
             for result in latest.values()
-            if result.declared.read_only and result not in self.fates and result not in self.files.used_by
+            if result not in self.fates and result not in self.files.used_by
         ]
 
     def _note_files(self, result: Source, call: Source) -> None:

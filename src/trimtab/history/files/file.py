@@ -1,12 +1,14 @@
 """One file: how it has been used, and which sources still show its text."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from trimtab.history.actions import FileUse, Replacement
 from trimtab.history.files.listings import Line, written
 from trimtab.history.files.text import Text
 from trimtab.history.transcript import Source
+
+T = TypeVar("T")
 
 
 class LiveSpan(NamedTuple):
@@ -41,6 +43,14 @@ class File:
         """The reads and writes of this file alone that still show some of it."""
         self._known, self._mixed = Text(), Text()
         self._unread: Callable[[], list[Line]] | None = None
+        self._derived: dict[Any, Any] = {}
+
+    def derived(self, make: Callable[["File"], T]) -> T:
+        """What a function makes of its text, worked out once until that changes."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        made: T = self._derived[make]
+        return made
 
     @property
     def name(self) -> str:
@@ -57,6 +67,9 @@ class File:
 
     def lines(self) -> list[Line]:
         """Its text as last known, with edits applied: the lines whose numbers are known in order, then the others."""
+        return self.derived(File._lines)
+
+    def _lines(self) -> list[Line]:
         return self._text.lines()
 
     def spans(self) -> list[LiveSpan]:
@@ -72,11 +85,13 @@ class File:
         return spans
 
     def see(self, lines: list[Line], *, in_passing: bool = False) -> list[Loss]:
+        self._derived.clear()
         return list(_struck(self._text.see(lines, in_passing=in_passing)))
 
     def withdraw(self, source: Source) -> None:
         """Stop offering a source's lines as this file's text."""
         if not self._unread:
+            self._derived.clear()
             self.see_among(self._known.take(source))
 
     def see_among(self, lines: list[Line]) -> None:
@@ -94,6 +109,7 @@ class File:
             if copy.source not in own
         ]
         self.snapshots, self._known, self._unread = [], Text(), lines
+        self._derived.clear()
         if kind == "stale":
             others, self._mixed = others + mixed, Text()
         # Search hits and patches show other files too, so they lose only the lines that this one no longer has.
@@ -104,6 +120,7 @@ class File:
         return losses + list(_struck([line for line in others if line.text.strip() not in present]))
 
     def edit(self, use: FileUse, call: Source) -> list[Loss]:
+        self._derived.clear()
         gone: list[Line] = []
         for edit in use.edits:
             if isinstance(edit, Replacement):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise, repeat
 
 from trimtab.history.outcomes import frame_of
 from trimtab.history.transcript import Source
@@ -48,10 +48,10 @@ def printed(result: Source) -> list[Line]:
             if part[0]:
                 lines.append(Line(_unescaped(part[1]).rstrip("\r"), result, *part.span()))
         return lines
-    for line in text[at:end].split("\n") if at < end else ():
-        lines.append(Line(line.rstrip("\r"), result, at, min(at + len(line) + 1, len(text))))
-        at += len(line) + 1
-    return lines
+    parts = text[at:end].split("\n") if at < end else []
+    starts = [*accumulate([len(part) + 1 for part in parts], initial=at)]
+    starts[-1] = min(starts[-1], len(text))
+    return [*map(Line, map(str.rstrip, parts, repeat("\r")), repeat(result), starts, starts[1:])]
 
 
 def _is_wrapped(result: Source) -> bool:
@@ -70,17 +70,17 @@ def is_cut_short(result: Source) -> bool:
 def listing(result: Source, first: int | None) -> list[Line]:
     """The lines of one file, numbered as they are printed, or else counted from `first` as far as the first gap."""
     lines = printed(result)
-    marks = [_NUMBERED.match(line.text) for line in lines]
-    numbers = [int(mark[1]) for mark in marks if mark]
+    marked = [(line, mark) for line in lines if (mark := _NUMBERED.match(line.text))]
+    numbers = [int(mark[1]) for _, mark in marked]
     in_order = sum(after == before + 1 for before, after in pairwise(numbers))
     # A column of figures is not a numbered listing.
-    has_text = any(mark and mark.end() < len(mark.string) for mark in marks)
+    has_text = any(mark.end() < len(mark.string) for _, mark in marked)
     if (
         has_text
         and in_order * 2 >= len(lines) - 2
         and (in_order or numbers[0] == first or _PADDED.match(lines[0].text))
     ):
-        return [_after(line, mark.end(), mark[1]) for line, mark in zip(lines, marks, strict=True) if mark]
+        return [_after(line, mark.end(), mark[1]) for line, mark in marked]
     kept: list[Line] = []
     has_gaps = is_cut_short(result)
     first = first if result.text is result.original or _is_wrapped(result) else None

@@ -1,7 +1,6 @@
 """A file's text as last known, pieced together from reads, search hits and edits."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from trimtab.history.actions import Replacement, Touch
@@ -28,6 +27,8 @@ class Text:
         lines = [self.numbered[number] for number in sorted(self.numbered)]
         for number, line in self.numbered.items():
             line.number = number
+        if not self.loose:
+            return lines
         newest = {line.text.strip(): line.source for line in sorted(self.loose, key=lambda line: line.source.seq)}
         known, is_copy = {line.text.strip() for line in lines}, False
         for line in self.loose:
@@ -70,11 +71,11 @@ class Text:
         places = [n for n, line in self.numbered.items() if edit.first <= n <= last and edit.containing in line.text]
         gone = [self.numbered.pop(number) for number in places]
         if edit.containing:
-            gone += self._drop_loose(lambda text: edit.containing in text)
+            gone += self._drop([line for line in self.loose if edit.containing in line.text])
         elif edit.last is None or edit.first <= last:
             # Without the text of every line that went, any line of unknown place may be among them.
             texts, all_known = {line.text.strip() for line in gone}, len(gone) == last - edit.first + 1
-            gone += self._drop_loose(lambda text: not all_known or text.strip() in texts)
+            gone += self._drop([line for line in self.loose if not all_known or line.text.strip() in texts])
         if edit.shift is None:
             self._forget_numbers(min(places, default=0) if edit.containing else last)
         else:
@@ -82,6 +83,8 @@ class Text:
         return gone
 
     def replace(self, edit: Replacement, new: list[Line]) -> list[Line]:
+        if not (self.numbered or self.loose or new):
+            return []
         old = [line.rstrip("\r") for line in edit.old.split("\n")]
         places = self._places(old, edit.whole_lines)
         gone: list[Line] = []
@@ -90,16 +93,23 @@ class Text:
         # Only the first and last lines of the old text can be parts of longer lines.
         parts = removed & {old[0].strip(), old[-1].strip()}
 
-        def is_removed(text: str) -> bool:
-            return text.strip() in removed or any(part in text for part in parts)
+        def is_removed(line: Line) -> bool:
+            return line.text.strip() in removed or any(part in line.text for part in parts)
 
-        gone += self._drop_loose(lambda text: is_removed(text) or is_removed(unmarked(text)))
+        # Most lines neither hold a part nor end in a removed line, and those two tests are quick.
+        endings, first, last = tuple(removed), min(parts, default="\n"), max(parts, default="\n")
+        suspects = [
+            line
+            for line in self.loose
+            if first in line.text or last in line.text or line.text.rstrip().endswith(endings)
+        ]
+        gone += self._drop([line for line in suspects if is_removed(line) or unmarked(line.text).strip() in removed])
         if len(places) == 1 or (places and edit.everywhere):
             for start in reversed(places):
                 gone += self._splice(start, old, new, edit)
             return gone
         numbers = [start + at for start in places for at in range(len(old))] or list(self.numbered)
-        numbers = [n for n in dict.fromkeys(numbers) if n in self.numbered and is_removed(self.numbered[n].text)]
+        numbers = [n for n in dict.fromkeys(numbers) if n in self.numbered and is_removed(self.numbered[n])]
         gone += [self.numbered.pop(number) for number in numbers]
         if len(old) != len(new):
             self._forget_numbers(min(places, default=0))
@@ -115,7 +125,8 @@ class Text:
             if len(text) >= least:
                 positions[text].append(at)
         ends = [(at, bare[at]) for at in {0, last} if len(bare[at]) >= least and not whole_lines]
-        starts = {n - at for n, line in self.numbered.items() for at in positions.get(line.text.strip(), ())[:2]}
+        alike = [(n, text) for n, line in self.numbered.items() if (text := line.text.strip()) in positions]
+        starts = {n - at for n, text in alike for at in positions[text][:2]}
         starts |= {n - at for at, text in ends for n, line in self.numbered.items() if text in line.text}
 
         if len(starts) > _MOST_PLACES:
@@ -175,8 +186,8 @@ class Text:
             self.loose.append(self.numbered.pop(number))
             self.loose[-1].number = None
 
-    def _drop_loose(self, is_gone: Callable[[str], bool]) -> list[Line]:
-        gone = [line for line in self.loose if is_gone(line.text)]
+    def _drop(self, gone: list[Line]) -> list[Line]:
+        """Remove these loose lines."""
         if dropped := set(gone):
             self.loose = [line for line in self.loose if line not in dropped]
         return gone

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
 from trimtab.history.actions import Action, FileUse, Replacement, action_of, files_written_by, within
 from trimtab.history.files import listings
@@ -24,7 +25,7 @@ class Files:
         self._hits_in: dict[Source, list[File]] = defaultdict(list)
 
     def __iter__(self) -> Iterator[File]:
-        return (file for file in self._directory.files if file.last_use)
+        return filter(attrgetter("last_use"), self._directory.files)
 
     def note(self, result: Source, call: Source) -> Iterator[tuple[Loss, Source]]:
         """Take in a result. Gives what it puts out of date, each with the source that does so."""

@@ -1,14 +1,17 @@
 """Files in the note: their present text, with edits applied, cut into functions and paragraphs."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Container, Hashable
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, compress, count, pairwise
+from operator import attrgetter, ne
 from typing import NamedTuple
 
 from trimtab.blocks import Block, Offer, Span
+from trimtab.history.archive import Archive
 from trimtab.history.files import File, Line
 from trimtab.history.transcript import Source
+from trimtab.lazy import lazy
 from trimtab.text import identifiers
 from trimtab.text.structure import Unit, units
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
@@ -29,72 +32,102 @@ class Part(NamedTuple):
     names: tuple[str, ...]
 
 
-def parts_of(text: str, with_lines: bool) -> list[Part]:
-    def named(piece: str) -> tuple[str, ...]:
-        # Sorted, so that sums over them do not depend on the process's hash seed.
-        return tuple(sorted(identifiers.names(piece) | identifiers.lines(piece if with_lines else "")))
+def parts_of(text: str, name: Callable[[str], tuple[str, ...]]) -> list[Part]:
+    return [Part(unit, name(text[unit.start : unit.end])) for unit in units(text, UNIT_CHARS)]
 
-    return [Part(unit, named(text[unit.start : unit.end])) for unit in units(text, UNIT_CHARS)]
+
+def names_in(piece: str) -> tuple[str, ...]:
+    # Sorted, so that sums over them do not depend on the process's hash seed.
+    return tuple(sorted(identifiers.names(piece)))
+
+
+class _Cutting:
+    """What has been worked out for the stretches of a file that start in one source. Most of it outlasts an edit."""
+
+    def __init__(self, _: Source) -> None:
+        self._parts: dict[int, tuple[tuple[int, bool], list[Part]]] = {}
+        self._names: dict[int, tuple[str, ...]] = {}
+
+    def parts(self, place: int, text: str, with_lines: bool) -> list[Part]:
+        version = hash(text), with_lines
+        if place not in self._parts or self._parts[place][0] != version:
+            self._parts[place] = version, parts_of(text, self._names_and_lines if with_lines else names_in)
+        return self._parts[place][1]
+
+    def _names_and_lines(self, piece: str) -> tuple[str, ...]:
+        if (key := hash(piece)) not in self._names:
+            self._names[key] = tuple(sorted(identifiers.names(piece) | identifiers.lines(piece)))
+        return self._names[key]
 
 
 class Passage:
     """Consecutive lines of a file that are known, and that the request does not show already."""
 
-    def __init__(self, scene: Scene, file: File, lines: list[Line]) -> None:
-        self._scene, self._file, self._lines = scene, file, lines
-        self.text = "".join([f"{line.text}\n" for line in lines])
-        self._ends: list[int] = []
+    def __init__(self, lines: list[Line], is_changed: bool) -> None:
+        self._lines, self._is_changed = lines, is_changed
+        self.text = "\n".join([line.text for line in lines]) + "\n"
+        self._origins: dict[int, Source] = {}
 
-    @property
+    @lazy
     def parts(self) -> list[Part]:
-        """Cutting is done once for each version of the text."""
-        known, place = self._lines[0].source.derived(_cuts), self._lines[0].start
-        if place not in known or known[place][0] != hash(self.text):
-            known[place] = hash(self.text), parts_of(self.text, with_lines=self._file.changed)
-        return known[place][1]
+        first = self._lines[0]
+        return first.source.derived(_Cutting).parts(first.start, self.text, with_lines=self._is_changed)
 
     def line_at(self, offset: int) -> Line:
-        return self._lines[bisect_left(self._line_ends(), offset + 1)]
+        return self._lines[bisect_right(self._ends, offset)]
 
-    def last_written(self, unit: Unit) -> Source | None:
-        """The latest call that wrote a line of this unit."""
-        first, last = (bisect_left(self._line_ends(), at + 1) for at in (unit.start, unit.end - 1))
-        calls = (line.source for line in self._lines[first : last + 1] if line.source.kind == "call")
-        return max(calls, key=lambda call: call.seq, default=None)
+    def origin(self, unit: Unit) -> Source:
+        """The latest call that wrote a line of this unit, or else the result that its first line is known from."""
+        if unit.start not in self._origins:
+            lines = self._lines[bisect_right(self._ends, unit.start) : bisect_right(self._ends, unit.end - 1) + 1]
+            calls = [line.source for line in lines if line.source.kind == "call"]
+            self._origins[unit.start] = max(calls, key=attrgetter("seq")) if calls else lines[0].source
+        return self._origins[unit.start]
 
-    def _line_ends(self) -> list[int]:
-        self._ends = self._ends or list(accumulate(len(line.text) + 1 for line in self._lines))
-        return self._ends
+    @lazy
+    def _ends(self) -> tuple[int, ...]:
+        return tuple(accumulate([len(line.text) + 1 for line in self._lines]))
 
-    def offer(self, start: int, end: int, score: float) -> Offer:
-        scene, first, last, text = self._scene, self.line_at(start), self.line_at(end - 1), self.text[start:end]
-        label = f"{scene.transcript[self._file.last_use].handle} {self._file.name}"
+    def offer(self, scene: Scene, file: File, start: int, end: int, score: float) -> Offer:
+        first, last, text = self.line_at(start), self.line_at(end - 1), self.text[start:end]
+        label = f"{scene.transcript[file.last_use].handle} {file.name}"
         # Lines without numbers come from one source, and are placed by where they stand in it.
         span = Span(
             first.source.seq, first.source.part, first.start, first.end if first.number else max(first.end, last.end)
         )
         numbers = (first.number, last.number) if first.number and last.number else (0, 0)
         block = partial(Block, "file", text, label, span=span, lines=numbers)
-        return Offer(block, scene.count(text) + _MARK_TOKENS, score, (), self._file, LABEL_TOKENS + len(label) // 3)
+        return Offer(block, scene.count(text) + _MARK_TOKENS, score, (), file, LABEL_TOKENS + len(label) // 3)
 
 
-def _cuts(source: Source) -> dict[int, tuple[int, list[Part]]]:
-    return {}
+class _Passages:
+    """Those of one version of a file's text, as they were last asked for."""
+
+    def __init__(self, file: File) -> None:
+        self.sources = {line.source for line in file.lines()}
+        self.asked: Hashable = None
+        self.made: list[Passage] = []
 
 
-def passages(scene: Scene, file: File, by_source: bool = False) -> Iterator[Passage]:
-    """`by_source` also cuts where the lines came from another message, which may turn out to stay in view."""
-    used, whole = scene.archive.files.used_by, scene.whole
+def passages(archive: Archive, file: File, shown: Container[int], by_source: bool = False) -> list[Passage]:
+    """Without the lines of the messages `shown`.
+
+    `by_source` also cuts where the lines came from another message, which may turn out to stay in view.
+    """
+    known, used = file.derived(_Passages), archive.files.used_by
     # A search's hits are scattered lines, and stay with the search.
-    lines = [line for line in file.lines() if line.source in used and line.source.seq not in whole]
-
-    def run_of(placed: tuple[int, Line]) -> tuple[int | None, Source | None]:
-        """Within a run, a line's number and its place in the list differ by the same amount."""
-        at, line = placed
-        return line.number and line.number - at, line.source if by_source or not line.number else None
-
-    for _, run in groupby(enumerate(lines), run_of):
-        yield Passage(scene, file, [line for _, line in run])
+    sources = frozenset(source for source in known.sources if source in used and source.seq not in shown)
+    if (asked := (sources, by_source and len(sources) > 1, file.changed)) != known.asked:
+        lines = [line for line in file.lines() if line.source in sources]
+        # Within a run, a line's number and its place in the list differ by the same amount.
+        runs = [
+            (line.number and line.number - at, line.source if by_source or not line.number else None)
+            for at, line in enumerate(lines)
+        ]
+        starts = [*compress(count(), map(ne, runs, [None, *runs])), len(lines)]
+        known.made = [Passage(lines[start:end], file.changed) for start, end in pairwise(starts)]
+        known.asked = asked
+    return known.made
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:
@@ -103,24 +136,24 @@ def offers(scene: Scene, room: int) -> list[Offer]:
     Fetching the same text again shows that a file is needed. Fetching it after a change may be only a check, so that
     protects a small file alone.
     """
-    in_use = [
-        file for file in scene.archive.files if file.last_use > scene.archive.hidden_before and _is_open(scene, file)
-    ]
+    opened = scene.first_within(scene.draft.policy.lifetimes.tool_result_steps * _LIFETIMES_IN_USE)
+    first = max(opened, scene.archive.hidden_before + 1)
+    in_use = [file for file in scene.archive.files if file.last_use >= first and _is_open(scene, file, opened)]
     # The file at hand, then a fixed order. By recency, an agent that goes round its files would find each just gone.
     latest = max((file.last_use for file in in_use), default=0)
     made = []
     for rank, file in enumerate(sorted(in_use, key=lambda file: file.last_use != latest)):
-        if parts := [passage.offer(0, len(passage.text), 0.0) for passage in passages(scene, file, by_source=True)]:
+        unshown = passages(scene.archive, file, scene.whole, by_source=True)
+        if parts := [passage.offer(scene, file, 0, len(passage.text), 0.0) for passage in unshown]:
             parts[0].score, parts[0].needs = 1 / (1 + rank), parts[1:]
             made.append(parts[0])
     return made
 
 
-def _is_open(scene: Scene, file: File) -> bool:
+def _is_open(scene: Scene, file: File, since: int) -> bool:
     lifetimes = scene.draft.policy.lifetimes
     # A command that moves or changes many files says nothing of the need to read one.
-    shown = max((source.seq for source in file.snapshots), default=0)
-    if scene.age(shown) > lifetimes.tool_result_steps * _LIFETIMES_IN_USE:
+    if max((source.seq for source in file.snapshots), default=0) < since:
         return False
     share = _chars(file) / _CHARS_A_TOKEN / scene.draft.span
     if file.rereads > 1 or (share <= _LARGE and (file.rereads or (lifetimes.keep_files and file.changed))):

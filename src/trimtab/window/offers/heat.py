@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from itertools import repeat
 
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
@@ -43,30 +44,31 @@ def used_names(archive: Archive) -> set[str]:
 def _heat(archive: Archive, unread: Container[int]) -> dict[str, float]:
     transcript, task_start = archive.transcript, archive.task_start
     now = transcript[-1].step_number
-    total: dict[str, float] = defaultdict(float)
+    total: dict[str, float] = {}
     for record in reversed(transcript.records):
         if (age := now - record.step_number) > STEPS_REMEMBERED:
             break
         weight = (1 if record.seq >= task_start else _OLD_TASK) / (1 + age / _HALF_LIFE)
         for source in () if record.seq in unread else record.sources:
-            written = source.derived(_lines) if source.kind == "call" else ()
-            for used, worth in ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT)):
-                gain = worth * weight * (10 / max(len(used), 3)) ** _CROWDING
+            for used, worth, crowding in source.derived(_uses):
+                gain = worth * weight * crowding
                 for name in used:
-                    total[name] += gain
-    paths = {
-        name: name.rpartition("/")[0] for name in sorted(name for name in total if "/" in name and name[-1] != "\n")
-    }
+                    total[name] = total.get(name, 0.0) + gain
+    paths = {name: name.rpartition("/")[0] for name in sorted([n for n in total if "/" in n and n[-1] != "\n"])}
     folders: dict[str, float] = defaultdict(float)
     for path, folder in paths.items():
         folders[folder] += total[path] * _FOLDER_SHARE
+    heat = dict(zip(total, map(pow, total.values(), repeat(_SATURATION)), strict=True))
     for path, folder in paths.items():
-        total[path] += min(folders[folder], _MOST_FROM_FOLDER)
-    return {name: value**_SATURATION * (_PATH_WEIGHT if name in paths else 1) for name, value in total.items()}
+        heat[path] = (total[path] + min(folders[folder], _MOST_FROM_FOLDER)) ** _SATURATION * _PATH_WEIGHT
+    return heat
 
 
-def _lines(call: Source) -> tuple[str, ...]:
-    return tuple(lines(call.text[:_READ_CHARS]))
+def _uses(source: Source) -> tuple[tuple[tuple[str, ...], float, float], ...]:
+    """Its identifiers, and the lines that it writes: each lot with its heat, and the share that each of them gets."""
+    written = tuple(lines(source.text[:_READ_CHARS])) if source.kind == "call" else ()
+    lots = ((source.names, _HEAT[source.kind]), (written, _LINE_HEAT))
+    return tuple((used, worth, (10 / max(len(used), 3)) ** _CROWDING) for used, worth in lots if used)
 
 
 def _texts_of(entry: Entry) -> list[str]:

@@ -80,12 +80,15 @@ def _edited_lines(draft: Draft, sight: Sight, step: list[Source], score: float) 
     """What the user names, as it now stands in a changed file. No single message need show that any more."""
     asked = {name for source in step for name in names(source.own_words)}
     changed = [file for file in draft.archive.files if file.changed] if asked else []
+    if not changed:
+        return
     scene = Scene(draft, draft.entries)
     for file in nlargest(_EDITED_FILES, changed, key=lambda file: file.last_use):
-        parts = ((p, part.unit) for p in passages(scene, file) for part in p.parts if asked.intersection(part.names))
-        for passage, unit in islice((pair for pair in parts if pair[0].last_written(pair[1])), 1):
+        holding = (p for p in passages(draft.archive, file, scene.whole) if any(name in p.text for name in asked))
+        parts = ((p, part.unit) for p in holding for part in p.parts if asked.intersection(part.names))
+        for passage, unit in islice((pair for pair in parts if pair[0].origin(pair[1]).kind == "call"), 1):
             if not sight.shows(passage.line_at(unit.start).source, passage.text[unit.start : unit.end]):
-                yield passage.offer(unit.start, unit.end, score)
+                yield passage.offer(scene, file, unit.start, unit.end, score)
 
 
 def _asks(words: str, names_new_code: bool) -> bool:

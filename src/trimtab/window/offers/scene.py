@@ -87,6 +87,10 @@ class Scene:
     def is_summarised(self, seq: int) -> bool:
         return seq <= self._summarised
 
+    def quotes(self, source: Source) -> bool:
+        """Whether a higher section has taken any of its text."""
+        return (source.seq, source.part) in self._quoted
+
     def shows(self, source: Source, start: int, end: int) -> bool:
         """Whether the request will have these characters anyway."""
         if source.seq in self.whole:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from heapq import nlargest
 from itertools import count
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 from trimtab.blocks import Block, Offer
 from trimtab.history.actions import action_of, essentials
@@ -18,10 +19,9 @@ from trimtab.history.plans import is_planning
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
 from trimtab.text import identifiers
-from trimtab.text.structure import Unit
 from trimtab.window.offers import files
 from trimtab.window.offers.actions import in_full, line_for
-from trimtab.window.offers.files import Part, parts_of
+from trimtab.window.offers.files import Part, names_in, parts_of
 from trimtab.window.offers.heat import STEPS_REMEMBERED
 from trimtab.window.offers.labels import (
     call_label,
@@ -53,11 +53,11 @@ _FIRST = 1000.0
 _VALUES_CONSIDERED, _LONGEST_VALUE = 100, 200
 
 
-class _Candidate(NamedTuple):
-    density: float
-    part: Part
-    score: float
-    offer: Callable[[int, int, float], Offer]
+_Quote: TypeAlias = Callable[[int, int, float], Offer]
+"""Makes an offer from a start, an end and a score."""
+_Candidate: TypeAlias = tuple[float, Part, float, _Quote]
+"""With its worth for each character, and its score."""
+_DENSITY = itemgetter(0)
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:
@@ -66,11 +66,13 @@ def offers(scene: Scene, room: int) -> list[Offer]:
     budget = room * _READ_CHARS_A_TOKEN
     candidates = [*_from_files(scene, budget), *_from_results(scene, budget, stated)]
     made, chars = offered(listed, scene.count), 0
-    for _, (unit, names), score, offer in sorted(candidates, key=lambda candidate: -candidate.density):
+    # Parts that have a head in common share its offer.
+    once = cache(lambda quote, start, end, score: quote(start, end, score))
+    for _, (unit, names), score, quote in sorted(candidates, key=_DENSITY, reverse=True):
         if (chars := chars + unit.end - unit.start) > room * _CONSIDERED_CHARS_A_TOKEN + files.UNIT_CHARS * 8:
             break
-        made.append(offer(unit.start, unit.end, score))
-        made[-1].covers, made[-1].needs = names, [offer(start, end, 0.0) for start, end in unit.heads]
+        made.append(offer := once(quote, unit.start, unit.end, score))
+        offer.covers, offer.needs = names, [once(quote, start, end, 0.0) for start, end in unit.heads] or ()
     return [*made, *_calls(scene, room), *_last_scratch_file(scene)]
 
 
@@ -97,14 +99,14 @@ def _last_scratch_file(scene: Scene) -> Iterator[Offer]:
 def _calls(scene: Scene, room: int) -> Iterator[Offer]:
     """Calls that name something in use, since the agent will make their like again. They join the ledger."""
     latest: dict[tuple[str, str], tuple[float, Source, tuple[str, ...]]] = {}
+    folded = scene.archive.lessons.by_source
     for record in scene.recent_records(STEPS_REMEMBERED):
         for result in record.results:
-            if result.asked_by and result not in scene.archive.lessons.by_source and not is_planning(result):
-                text, names = result.derived(_named_call)
-                is_new = record.seq not in scene.in_view and result not in scene.told and _has_own_line(result)
-                worth = sum(scene.worth.get(name, 0) for name in names) / len(text) * is_new
-                latest.setdefault((result.tool, text), (worth, result, names))
-    for worth, result, names in nlargest(room // _TOKENS_A_CALL, latest.values(), key=lambda found: found[0]):
+            if (named := result.derived(_named_call)) and result not in folded and named.line not in latest:
+                is_new = named.has_own_line and record.seq not in scene.in_view and result not in scene.told
+                worth = _worth_of(scene, named.names) / len(named.line[1]) if is_new else 0.0
+                latest[named.line] = worth, result, named.names
+    for worth, result, names in nlargest(room // _TOKENS_A_CALL, latest.values(), key=_DENSITY):
         if worth:
             offer = line_for(scene, result, result.derived(in_full))
             offer.covers = names
@@ -119,22 +121,39 @@ def _has_own_line(result: Source) -> bool:
     return not (nature_of(result).is_effect or ending_of(result).went_wrong or result.declared.read_only)
 
 
-def _named_call(result: Source) -> tuple[str, tuple[str, ...]]:
-    """The text of its line, and the identifiers in that. Those of a shell's line ranges are of no further use."""
-    text = f"{result.derived(in_full)} {short_output(result) or ''}"
-    return text, tuple(sorted(identifiers.names(_LINE_RANGE.sub("", text.partition("(")[2]))))
+class _NamedCall(NamedTuple):
+    line: tuple[str, str]
+    """Its tool, and the text of its line."""
+    names: tuple[str, ...]
+    has_own_line: bool
 
 
-def _candidate(scene: Scene, part: Part, nearness: float, offer: Callable[[int, int, float], Offer]) -> _Candidate:
-    chars = part.unit.end - part.unit.start
+def _named_call(result: Source) -> _NamedCall | None:
+    if not result.asked_by or is_planning(result):
+        return None
+    text, has_own_line = f"{result.derived(in_full)} {short_output(result) or ''}", _has_own_line(result)
+    # The figures of a shell's line ranges are of no further use.
+    names = names_in(_LINE_RANGE.sub("", text.partition("(")[2])) if has_own_line else ()
+    return _NamedCall((result.tool, text), names, has_own_line)
+
+
+def _worth_of(scene: Scene, names: tuple[str, ...]) -> float:
+    return sum(filter(None, map(scene.worth.get, names))) if names else 0.0
+
+
+def _candidate(scene: Scene, part: Part, nearness: float, quote: _Quote) -> _Candidate:
+    unit, names = part
+    chars = unit.end - unit.start
     score = chars * nearness * _NEAR_AT_HAND
-    return _Candidate((score + sum(filter(None, map(scene.worth.get, part.names)))) / chars, part, score, offer)
+    return (score + _worth_of(scene, names)) / chars, part, score, quote
 
 
 def _without_idle_rows(scene: Scene, parts: list[Part]) -> list[Part]:
     """Of a long table, the first rows show its shape, and the others matter only where someone has named them."""
+    if not (rows := [part.unit for part in parts if part.unit.is_row]):
+        return parts
     # A header comes with its rows, and says nothing alone.
-    headers = {part.unit.heads[-1] for part in parts if part.unit.is_row and part.unit.heads}
+    headers = {row.heads[-1] for row in rows if row.heads}
     parts = [part for part in parts if part.unit[:2] not in headers]
     if sum(part.unit.is_row for part in parts) <= _ROWS_OF_A_KIND:
         return parts
@@ -150,29 +169,30 @@ def _nearness(scene: Scene, seq: int) -> float:
 
 def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
     whole = {block.source.partition(" ")[2] for block in scene.taken if block.kind == "file"}
+    nearness_by = cache(partial(_nearness_in_changed_file, scene))
     for file in scene.recent_files:
         if budget <= 0:
             return
         is_shown = file.name in whole or (file.last_use in scene.just_cut and not file.changed)
-        for passage in () if is_shown or file.deleted else files.passages(scene, file):
-            budget -= len(passage.text)
-            offer = cache(passage.offer)
+        for passage in () if is_shown or file.deleted else files.passages(scene.archive, file, scene.whole):
+            text, quote = passage.text, partial(passage.offer, scene, file)
+            budget -= len(text)
             for part in _without_idle_rows(scene, passage.parts):
-                nearness = _nearness_in(scene, passage, part.unit) if file.changed else 0.0
-                if passage.text[part.unit.start : part.unit.end].strip():
-                    yield _candidate(scene, part, nearness, offer)
+                if part.names or text[part.unit.start : part.unit.end].strip():
+                    nearness = nearness_by(passage.origin(part.unit)) if file.changed else 0.0
+                    yield _candidate(scene, part, nearness, quote)
 
 
-def _nearness_in(scene: Scene, passage: files.Passage, unit: Unit) -> float:
-    """For a part of a file that the agent has changed."""
-    if not (call := passage.last_written(unit)):
-        return _nearness(scene, passage.line_at(unit.start).source.seq)
-    is_edit = any(use.edits for use in action_of(call).uses)
-    return _nearness(scene, call.seq) * (_EDITED if is_edit or scene.age(call.seq) <= _JUST_WRITTEN else _WRITTEN)
+def _nearness_in_changed_file(scene: Scene, origin: Source) -> float:
+    nearness = _nearness(scene, origin.seq)
+    if origin.kind != "call":
+        return nearness
+    is_edit = any(use.edits for use in action_of(origin).uses)
+    return nearness * (_EDITED if is_edit or scene.age(origin.seq) <= _JUST_WRITTEN else _WRITTEN)
 
 
 def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Candidate]:
-    freshness = scene.archive.freshness
+    fates, folded = scene.archive.freshness.fates, scene.archive.lessons.by_source
     commands_since = count(1)
     latest: dict[tuple[str, ...], Source] = {}
     for record in scene.recent_records(STEPS_REMEMBERED):
@@ -183,32 +203,32 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
                 continue
             if record.seq in scene.whole or record.seq in scene.just_cut:
                 continue
-            if source.handle in stated or not _is_data(scene, source):
+            is_current = source not in fates or fates[source].kind == "edited"
+            if source.handle in stated or not is_current or source in folded or not _is_data(scene, source):
                 continue
             budget -= min(len(source.text), NAMED_CHARS)
             thinned = scene.archive.fields.thinned(source)
-            offer = cache(partial(_excerpt, scene, source, thinned))
+            quote = partial(_excerpt, scene, source, thinned)
             nearness = _nearness(scene, source.seq) * (len(source.text) <= 2 * files.UNIT_CHARS)
             if action_of(source).shell and may_change(source):
                 # A failure's details are still to be acted on. Of a long run that passed, the ledger says enough.
                 nearness = _nearness(scene, source.seq) if ending_of(source).went_wrong else nearness
                 nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS / 2, 1) / next(commands_since)
-            found = [
-                _candidate(scene, part, nearness, offer)
-                for whole in _without_idle_rows(scene, _in_use(source.derived(_parts), thinned))
-                for part in ([whole] if freshness.holds(source, *whole.unit[:2]) else _holding(scene, source, whole))
-                if not scene.shows(source, *part.unit[:2])
-            ]
-            yield from nlargest(_ROWS_OF_A_KIND, found, key=lambda candidate: candidate.density)
+            parts = _without_idle_rows(scene, _in_use(source.derived(_parts), thinned))
+            if source in fates:
+                parts = [part for whole in parts for part in _holding(scene, source, whole)]
+            if scene.quotes(source):
+                parts = [part for part in parts if not scene.shows(source, *part.unit[:2])]
+            found = [_candidate(scene, part, nearness, quote) for part in parts]
+            yield from sorted(found, key=_DENSITY, reverse=True)[:_ROWS_OF_A_KIND]
 
 
 def _is_data(scene: Scene, result: Source) -> bool:
-    """Whether it holds something current that neither the files nor the ledger give."""
-    archive, fate = scene.archive, scene.archive.freshness.fates.get(result)
-    if (fate and fate.kind != "edited") or result in archive.lessons.by_source or not result.asked_by:
+    """Whether it holds something that neither the files nor the ledger give."""
+    if not result.asked_by:
         return False
     action, ending = action_of(result), ending_of(result)
-    if result in archive.files.used_by and not action.mixed and action.parts == 1:
+    if not action.mixed and action.parts == 1 and result in scene.archive.files.used_by:
         return any(use.verb == "run" for use in action.uses)
     if short_output(result) is not None and (_has_own_line(result) or result in scene.told):
         return False
@@ -228,11 +248,14 @@ def _parts(result: Source) -> list[Part]:
     frame = frame_of(result)
     start, end = (frame.start, frame.end) if result.text is result.original else (0, len(result.text))
     text = result.text[start : min(end, NAMED_CHARS)]
-    return [Part(unit.moved(start), names) for unit, names in parts_of(text, with_lines=False) if text.strip()]
+    return [Part(unit.moved(start), names) for unit, names in parts_of(text, names_in)] if text.strip() else []
 
 
 def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
     """The lines of a part that no edit has taken out."""
+    if scene.archive.freshness.holds(source, *part.unit[:2]):
+        yield part
+        return
     for first, last in scene.archive.freshness.holding_lines(source):
         if (start := max(first, part.unit.start)) < (end := min(last, part.unit.end)):
             names = tuple(name for name in part.names if name in source.text[start:end])
@@ -251,10 +274,11 @@ def _excerpt(scene: Scene, source: Source, thinned: Thinned, start: int, end: in
 def _file_lists(scene: Scene) -> Iterator[Block]:
     recent = scene.recent_files
     for label, changed in (("files changed", True), ("files read", False)):
-        paths = [file.name + " (deleted)" * file.deleted for file in recent if file.changed == changed]
+        listed = [file for file in recent if file.changed == changed]
+        paths = [file.name + " (deleted)" * file.deleted for file in listed[:_FILES_NAMED]]
         # A shorter list stands by in case the longer has no room; one key admits only one of them.
         for named in {_FILES_NAMED, _FILES_NAMED // 4} if paths else ():
-            more = f" and {len(paths) - named} more" if len(paths) > named else ""
+            more = f" and {len(listed) - named} more" if len(listed) > named else ""
             yield Block("progress", ", ".join(paths[:named]) + more, label, key=label, score=_FIRST * named**1.5)
 
 
