@@ -98,7 +98,9 @@ class _Trace:
         self._hits: dict[int, list[Source]] = {}
         """The texts of the history that hold it, by message."""
         for record in version.transcript.records:
-            reasoning = [Source(record.seq, _REASONING, "assistant", text, "") for text in record.message.fixed]
+            reasoning = [
+                Source(record.seq, _REASONING, "assistant", text, record.link) for text in record.message.fixed
+            ]
             for source in (*record.sources, *reasoning):
                 if needle.is_in(source.original) or (source.kind == "call" and needle.is_in(source.tool)):
                     self._hits.setdefault(record.seq, []).append(source)

@@ -14,7 +14,7 @@ from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
 from trimtab.engine.incoming import Incoming, ending_digest, next_link, seed_of
 from trimtab.engine.logged_call import LoggedCall
-from trimtab.engine.receiving import Kept, Receiver
+from trimtab.engine.receiving import Received, Receiver
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Arrival, Record, Transcript
 from trimtab.jsonio import plain
@@ -26,16 +26,6 @@ from trimtab.window.sight import Sight
 from trimtab.window.view import Entry, Routed, View, common_length
 from trimtab.wire.base import Wire
 from trimtab.wire.content import without_markers
-
-
-class Received(NamedTuple):
-    arrival: Arrival
-    snapshot: Any
-    chars: int
-
-    @classmethod
-    def of(cls, arrival: Arrival, kept: Kept) -> Self:
-        return cls(arrival, kept.snapshot, len(kept.data))
 
 
 class Earlier(NamedTuple):
@@ -179,9 +169,8 @@ class Branch:
         if start < len(incoming):
             self._keep_earlier()
         for at in range(start, len(incoming)):
-            arrival, kept = incoming.read(at)
-            self._append(Received.of(arrival, kept), now)
-            self.unstored[kept.digest] = kept.data
+            self._append(received := incoming.read(at), now)
+            self.unstored[received.arrival.body] = received.data
 
     def _append(self, received: Received, time: float) -> None:
         self.transcript.append(received.arrival, next_link(self.tip, received.arrival.identity), time)
@@ -315,9 +304,9 @@ class Branch:
             if incoming.identity(start + at) != self.transcript[seq + at].arrival.identity:
                 return False
             changed[seq + at] = incoming.read(start + at)
-        self.respell({at: arrival for at, (arrival, _) in changed.items()})
-        for at, (arrival, kept) in changed.items():
-            self.received[at], self.respelled[at] = kept.snapshot, arrival
+        self.respell({at: received.arrival for at, received in changed.items()})
+        for at, received in changed.items():
+            self.received[at], self.respelled[at] = received.snapshot, received.arrival
         return True
 
     def match_output(self, incoming: Incoming) -> bool:
@@ -328,7 +317,7 @@ class Branch:
         for at in _differences([entry.sent for entry in entries], incoming.messages, 0):
             if incoming.identity(at) != self.identity(entries[at]):
                 return False
-            changed[entries[at].seq] = incoming.read(at)[0]
+            changed[entries[at].seq] = incoming.read(at).arrival
         self.respell(changed)
         return True
 
@@ -343,7 +332,7 @@ class Branch:
                 continue
             # It came back with our edits in it, so it cannot stand for the original, whose markers are out of date.
             if arrival.identity != self.transcript[entry.seq].arrival.identity:
-                arrival, _ = self.receiver.receive(without_markers(entry.raw), at)
+                arrival = self.receiver.receive(without_markers(entry.raw), at).arrival
             entries[at] = self.editor.respelled(entry, arrival.body, arrival.raw)
             self.received[entry.seq], self.respelled[entry.seq] = arrival.raw, arrival
         self.view = replace(self.view, entries=entries)
@@ -365,6 +354,6 @@ def _differences(known: Sequence[Any], messages: list[Any], start: int) -> Itera
 def logged_history(call: LoggedCall) -> list[Received]:
     reader, history = Receiver(call.wire, None), []
     for at, (raw, (body, identity)) in enumerate(zip(call.history(), call.digests(), strict=True)):
-        arrival, kept = reader.receive(raw, at)
-        history.append(Received.of(replace(arrival, body=body, identity=identity or arrival.identity), kept))
+        arrival, snapshot, chars, _ = reader.receive(raw, at)
+        history.append(Received(replace(arrival, body=body, identity=identity or arrival.identity), snapshot, chars))
     return history

@@ -3,8 +3,7 @@
 from itertools import accumulate
 from typing import Any
 
-from trimtab.engine.receiving import Kept, Receiver
-from trimtab.history.transcript import Arrival
+from trimtab.engine.receiving import Received, Receiver
 from trimtab.jsonio import DIGEST_CHARS, compact, digest
 from trimtab.store.log import Owner
 
@@ -18,21 +17,21 @@ class Incoming:
         """`offset` is how many system messages stood before these in the caller's list."""
         self.owner, self.receiver, self.messages, self._offset = owner, receiver, messages, offset
         self.seed = seed_of(owner, receiver.wire.name)
-        self._read: dict[int, tuple[Arrival, Kept]] = {}
+        self._read: dict[int, Received] = {}
 
     def __len__(self) -> int:
         return len(self.messages)
 
-    def read(self, at: int) -> tuple[Arrival, Kept]:
+    def read(self, at: int) -> Received:
         if at not in self._read:
             self._read[at] = self.receiver.receive(self.messages[at], self._offset + at)
         return self._read[at]
 
     def identity(self, at: int) -> str:
-        return self.read(at)[0].identity
+        return self.read(at).arrival.identity
 
     def is_reply(self, at: int) -> bool:
-        return at < len(self) and self.read(at)[0].message.role == "assistant"
+        return at < len(self) and self.read(at).arrival.message.role == "assistant"
 
     def recent_lengths(self) -> range:
         """The lengths that the previous request's history may have within this one, the longest first."""

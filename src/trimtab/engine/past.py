@@ -5,8 +5,9 @@ messages ahead of the request's, so that the rules, recall and handles carry on.
 a summary does not show whose conversation it sums up.
 """
 
-from trimtab.engine.branch import Received, logged_history
+from trimtab.engine.branch import logged_history
 from trimtab.engine.logged_call import LoggedCall
+from trimtab.engine.receiving import Received
 from trimtab.history.handovers import Handover, asks_for_summary, handover_in, is_attachment
 from trimtab.store.log import ConversationRow, Log
 from trimtab.store.relatives import SHORTEST_DIALOGUE, heads_of

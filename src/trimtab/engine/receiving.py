@@ -27,6 +27,16 @@ class Kept(NamedTuple):
     """Equal to the caller's object for as long as that is unchanged. It is `value` itself if they are equal."""
 
 
+class Received(NamedTuple):
+    """One message, taken in."""
+
+    arrival: Arrival
+    snapshot: Any
+    chars: int
+    data: bytes = b""
+    """What the store gets, where it has just come from the caller."""
+
+
 def keep(original: Any) -> Kept:
     value = plain(original)
     snapshot = value if value == original else _snapshot(original)
@@ -45,16 +55,17 @@ class Receiver:
     wire: Wire
     redact: Redact | None
 
-    def receive(self, original: Any, position: int) -> tuple[Arrival, Kept]:
+    def receive(self, original: Any, position: int) -> Received:
         """`position` is the message's index in the caller's list, for errors."""
         try:
-            kept = keep(original)
-            if not isinstance(kept.value, dict):
+            raw, body, data, snapshot = keep(original)
+            if not isinstance(raw, dict):
                 raise InputError(f"a message must be a dict or an SDK object, not {type(original).__name__}")
-            safe = self.redacted(kept.value)
-            if changed := safe is not kept.value and safe != kept.value:
-                kept = kept._replace(data=encode(compact(safe)))
-            return Arrival(kept.value, kept.digest, self.identity(kept.value), self.wire.read(safe), changed), kept
+            safe = self.redacted(raw)
+            if changed := safe is not raw and safe != raw:
+                data = encode(compact(safe))
+            arrival = Arrival(raw, body, self.identity(raw), self.wire.read(safe), changed)
+            return Received(arrival, snapshot, len(data), data)
         except InputError as error:
             raise InputError(f"Cannot read message {position}: {error}.") from None
 

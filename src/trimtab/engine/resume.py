@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trimtab.engine import overlap
-from trimtab.engine.branch import Branch, Received
+from trimtab.engine.branch import Branch
 from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
 from trimtab.engine.config import Config
 from trimtab.engine.incoming import LOOKED_PAST, Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.engine.past import past_of
 from trimtab.engine.provisional import lasting_length
+from trimtab.engine.receiving import Received
 from trimtab.jsonio import compact, digest
 from trimtab.store.log import ConversationRow, Match, Owner
 from trimtab.store.relatives import is_lone, was_repeated
@@ -232,5 +233,5 @@ def _read_all(incoming: Incoming, donor: Branch | None) -> list[Received]:
         if donor and at < len(known) and known[at] == message and known[at] is donor.transcript[at].arrival.raw:
             history.append(Received(donor.transcript[at].arrival, known[at], donor.chars // len(known)))
         else:
-            history.append(Received.of(*incoming.read(at)))
+            history.append(incoming.read(at))
     return history

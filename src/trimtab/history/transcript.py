@@ -29,7 +29,7 @@ def handle_of(seq: int, part: int, link: str) -> str:
     return f"m{seq}{f'.{part}' if part else ''}-{int(link[:8], 16) % 1000:03}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Arrival:
     """A message as it was received, before it has a place in a transcript."""
 
@@ -52,7 +52,8 @@ class Source:
     part: int
     kind: SourceKind
     original: str
-    handle: str
+    link: str
+    """That of its record."""
     call: Call | None = None
     asked_by: "Source | None" = None
     """For a result, the source of its call."""
@@ -69,6 +70,10 @@ class Source:
             self._derived[make] = make(self)
         made: T = self._derived[make]
         return made
+
+    @lazy
+    def handle(self) -> str:
+        return handle_of(self.seq, self.part, self.link)
 
     @property
     def tool(self) -> str:
@@ -189,8 +194,7 @@ class Transcript:
         sources: list[Source] = []
 
         def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
-            part = len(sources)
-            sources.append(source := Source(seq, part, kind, text, handle_of(seq, part, link), call))
+            sources.append(source := Source(seq, len(sources), kind, text, link, call))
             if call:
                 source.declared = self.policy.tool(call.name)
             return source

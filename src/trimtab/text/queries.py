@@ -3,12 +3,14 @@
 import re
 from unicodedata import normalize
 
-from trimtab.text._stop_words import BETWEEN_WORDS, UNSOUGHT
+from trimtab.text._stop_words import BETWEEN_WORDS, UNINDEXED, UNSOUGHT
 from trimtab.text.identifiers import compounds
 from trimtab.text.terms import CJK, term_set, terms
 
 _CHARACTER = re.compile(f"[{CJK}]")
-_CAPITALS = re.compile(r"\b[A-Z]{2,5}\b", re.ASCII)
+_CAPITALS = re.compile(
+    r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII
+)  # A pattern that opens with a class is scanned for faster.
 _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.
@@ -45,4 +47,4 @@ def is_bigram(term: str) -> bool:
 
 def _literals(text: str) -> list[str]:
     """Compounds, and stop words in capitals such as `NOT` and `IT`."""
-    return compounds(text) + [word for word in _CAPITALS.findall(text) if not terms(word)]
+    return compounds(text) + [word for word in _CAPITALS.findall(text) if word.lower() in UNINDEXED]

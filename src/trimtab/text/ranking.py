@@ -5,8 +5,8 @@ an entry's number, so that others, such as those of vectors, can be added to the
 """
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from math import log
 
@@ -61,7 +61,9 @@ class Ranker:
     terms_scored, uses_scored = 24, 500
 
     def __init__(self, entries: Iterable[Iterable[str]] = ()) -> None:
-        self._uses: dict[str, list[int]] = defaultdict(list)
+        # Most terms are used once. A list for each would be most of what the garbage collector has to walk.
+        self._first_use: dict[str, int] = {}
+        self._reused: dict[str, list[int]] = {}
         self._repeats: list[dict[str, int]] = []
         self._ends = [0]
         for terms in entries:
@@ -72,27 +74,34 @@ class Ranker:
 
     def add(self, terms: Iterable[str], length: int | None = None) -> None:
         """`length` is how many terms the entry has, where only some are given."""
-        counts, entry, uses = Counter(terms), len(self), self._uses
+        counts, entry, reused, first_use = Counter(terms), len(self), self._reused, self._first_use
         for term in counts:
-            uses[term].append(entry)
+            if term in reused:
+                reused[term].append(entry)
+            elif (first := first_use.setdefault(term, entry)) != entry:
+                reused[term] = [first, entry]
         self._ends.append(self._ends[-1] + (counts.total() if length is None else length))
         self._repeats.append({term: count for term, count in counts.items() if count > 1})
+
+    def _uses(self, term: str) -> Sequence[int]:
+        return self._reused.get(term) or ((self._first_use[term],) if term in self._first_use else ())
 
     def before(self, end: int) -> "Ranker":
         """A copy of the first entries, to grow apart from this one."""
         copy = Ranker()
-        copy._uses.update((term, uses[: bisect_left(uses, end)]) for term, uses in self._uses.items() if uses[0] < end)
+        copy._first_use = {term: first for term, first in self._first_use.items() if first < end}
+        copy._reused = {term: uses[: bisect_left(uses, end)] for term, uses in self._reused.items() if uses[1] < end}
         copy._repeats, copy._ends = self._repeats[:end], self._ends[: end + 1]
         return copy
 
     def query(self, terms: Mapping[str, float], end: int) -> Query:
-        return Query(terms, {term: bisect_left(self._uses.get(term, ()), end) for term in terms}, end)
+        return Query(terms, {term: bisect_left(self._uses(term), end) for term in terms}, end)
 
     def term_scores(self, query: Query, end: int) -> Iterator[dict[int, float]]:
         """For each of the query's rarest terms, what it adds to the score of each entry that holds it."""
         ends, repeats, per_term = self._ends, self._repeats, end / max(self._ends[end], 1)
         for term in nlargest(self.terms_scored, query.weights, key=query.weights.__getitem__):
-            uses, share = self._uses[term], query.weights[term] / query.total
+            uses, share = self._uses(term), query.weights[term] / query.total
             last = bisect_left(uses, end)
             yield {
                 at: share * _saturated(repeats[at].get(term, 1), (ends[at + 1] - ends[at]) * per_term)
@@ -107,7 +116,7 @@ class Ranker:
         """How often the entries from `first` to `end` hold each of the query's terms."""
         held = {}
         for term in query.weights:
-            uses = self._uses[term]
+            uses = self._uses(term)
             if within := uses[bisect_left(uses, first) : bisect_left(uses, end)]:
                 held[term] = sum([self._repeats[at].get(term, 1) for at in within])
         return held

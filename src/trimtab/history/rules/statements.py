@@ -1,6 +1,7 @@
 """One sentence of the user's, and what it does."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -163,8 +164,9 @@ def statements_of(source: Source, turn: int) -> list[Statement]:
     return [Statement(source, *found, turn, found[3].worth) for found in source.derived(_sentences)]
 
 
-def _sentences(source: Source) -> list[_Sentence]:
-    found = source.sentences if source.kind == "user" else sentences_in(source.original, voices(source))
+def _sentences(source: Source) -> Sequence[_Sentence]:
+    if not (found := source.sentences if source.kind == "user" else sentences_in(source.original, voices(source))):
+        return ()
     spans = readable(found)
     texts = [_as_typed(source, start, end) for start, end in spans]
     readings = read(texts, any(span.voice != "user" for span in voices(source)))
