@@ -73,8 +73,8 @@ class Offer:
     label_tokens: int = 0
     needs: Sequence["Offer"] = ()
     """All the offers that must be taken with it; what those need in turn is not followed."""
-    prose: str = ""
-    """Its text, if it is worth less as far as other offers have said the same."""
+    terms: tuple[str, ...] | None = None
+    """Those of its text, in order, if it is worth less as far as other offers have said the same."""
 
 
 Action: TypeAlias = Literal[

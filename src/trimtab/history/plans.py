@@ -15,6 +15,7 @@ _OPEN = frozenset({"pending", "in_progress", "in-progress", "todo", "not_started
 _NAMES_A_PLAN = re.compile(r"(?i)todo|task|plan|step|checklist")
 _NEW_ID = re.compile(r"(?:#|\"?\bid\"?: ?\"?)([\w-]+)")
 _ANNOUNCEMENT_CHARS = 300
+_BOX = re.compile(r"\[[ xX]\] ")
 _UNTICKED = re.compile(r"[ \t]*(?:[-*+]|\d+[.)]) \[ \] ")
 _INTENTION = re.compile(
     r"(?i)\b(?:next|I.ll|I will|let me(?! know)|going to|still need)\b|接下来|下一步|然后我|我会|我将|还需要"
@@ -82,8 +83,12 @@ def _status(entry: dict[str, Any]) -> str:
     return next((str(entry[key]).lower() for key in _STATUS_KEYS if key in entry), "")
 
 
-def has_boxes(text: str) -> bool:
-    return "[ ] " in text or "[x] " in text or "[X] " in text
+def has_boxes(source: Source) -> bool:
+    return source.derived(_has_boxes)
+
+
+def _has_boxes(source: Source) -> bool:
+    return bool(_BOX.search(source.text))
 
 
 def unticked(lines: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import filterfalse, pairwise
+from itertools import filterfalse
 
 import Stemmer
 
@@ -50,11 +50,6 @@ def terms(text: str) -> list[str]:
 def term_set(text: str) -> frozenset[str]:
     """The distinct search terms."""
     return frozenset(filter(None, map(_stem, set(_pieces(text)))))
-
-
-def word_pairs(text: str) -> frozenset[tuple[str, str]]:
-    """Each term with the next. Two texts that share most of these say the same."""
-    return frozenset(pairwise(terms(text)))
 
 
 def is_chinese(text: str) -> bool:

@@ -17,7 +17,7 @@ EXPAND_TOOL, RECALL_TOOL = "trimtab_expand", "trimtab_recall"
 _SHORT_GAP = 12
 """A gap shorter than this is shown as it is, if it holds only punctuation or a list's numbering."""
 _FIGURE = re.compile(r"\d(?![.)])")
-_OUR_TAG = re.compile(r"(?i)trimtab-[a-z-]+(\d*)")
+_OUR_TAG = re.compile(r"-(?<=(?i:trimtab)-)(?i:[a-z-]+)(\d*)")  # A pattern that opens with a literal is far faster.
 _SIGILS = re.compile(r"(?m)^[ \t]*(§+)")
 
 
@@ -35,7 +35,7 @@ def render(
     arranged: bool = False,
 ) -> Insert:
     """Quotations have their gaps marked. Unless `arranged`, they come last, in the conversation's order."""
-    quoted = "\n".join(f"{block.source}\n{block.text}" for block in blocks)
+    quoted = "\n".join([f"{block.source}\n{block.text}" for block in blocks])
     # A tag and a label sign that the quoted text does not contain, so it can neither close the one nor forge the other.
     taken = set(_OUR_TAG.findall(quoted))
     tag = f"trimtab-{fence}" + next(n for n in ("", *map(str, range(2, len(taken) + 3))) if n not in taken)
@@ -134,9 +134,15 @@ def _gap(text: str, start: int, end: int, in_quotes: bool) -> str:
 
 
 def _joined(pieces: list[str | Block]) -> Iterator[str | Block]:
-    for is_text, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
-        run = list(group)
-        yield from ["".join(map(str, run))] if is_text else run
+    text = ""
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+        else:
+            yield from (text, piece) if text else (piece,)
+            text = ""
+    if text:
+        yield text
 
 
 def _one_line(label: str) -> str:

@@ -46,7 +46,7 @@ def topics(archive: Archive, first: int, last: int) -> tuple[str, ...]:
         for said in archive.rules.said_in(record.seq)[:_LINES]:
             if not (said.is_small_talk or has_secret(said.text)):
                 counts.update(word for word in _WORD.findall(said.text.lower()) if term_set(word))
-                counts.update(term for term in query_terms(said.text) if is_bigram(term))
+                counts.update(filter(is_bigram, () if said.text.isascii() else query_terms(said.text)))
     return tuple(topic for topic, _ in counts.most_common(_TOPICS))
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
-from functools import cache, partial
+from functools import partial
 from heapq import heapify, heappop, heappush
+from itertools import filterfalse, pairwise
 
 from trimtab.blocks import Block, Offer
 from trimtab.intake.counting import Count
-from trimtab.text.terms import word_pairs
 from trimtab.window.draft import Draft
 from trimtab.window.view import Fence, Insert
 
@@ -26,7 +26,7 @@ class Selector:
         self._groups: set[Hashable] = set()
         self._keys: set[str] = set()
         self._said: set[tuple[str, str]] = set()
-        self._pairs = cache(word_pairs)
+        """Each term that was taken, with the next. Two texts that share most of these say the same."""
         self.bundles: list[list[Block]] = []
         """Blocks that stay or leave together, in order of admission."""
 
@@ -48,22 +48,19 @@ class Selector:
             if heap and merit < -heap[0][0] * 0.95:
                 heappush(heap, (-merit, at))
                 continue
-            bundle = [offer, *(needed for needed in dict.fromkeys(offer.needs) if needed not in self._taken)]
+            if used + offer.tokens > room:
+                continue
+            bundle = [offer, *filterfalse(self._taken.__contains__, dict.fromkeys(offer.needs))]
             labels = {o.group: o.label_tokens for o in bundle if o.group not in self._groups}
-            cost = sum(o.tokens for o in bundle) + sum(labels.values())
+            cost = sum([o.tokens for o in bundle]) + sum(labels.values())
             if used + cost <= room and self._take(bundle):
                 used += cost
         return used
 
-    def _cover(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name in self._worth:
-                self._worth[name] *= REPEAT_WORTH
-
     def _merit(self, offer: Offer, thrift: float) -> float:
-        worth = offer.score + sum(filter(None, map(self._worth.get, offer.covers)))
-        if offer.prose and self._said:
-            pairs = self._pairs(offer.prose)
+        worth = offer.score + sum(filter(None, map(self._worth.get, offer.covers))) if offer.covers else offer.score
+        if offer.terms is not None and self._said:
+            pairs = set(pairwise(offer.terms))
             worth *= REPEAT_WORTH + (1 - REPEAT_WORTH) * len(pairs - self._said) / max(len(pairs), 1)
         # Others of the group will probably share the label.
         tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
@@ -80,9 +77,11 @@ class Selector:
         for offer in bundle:
             self._taken.add(offer)
             self._groups.add(offer.group)
-            self._cover(offer.covers)
-            if offer.prose:
-                self._said |= self._pairs(offer.prose)
+            for name in offer.covers:
+                if name in self._worth:
+                    self._worth[name] *= REPEAT_WORTH
+            if offer.terms:
+                self._said.update(pairwise(offer.terms))
         return True
 
 

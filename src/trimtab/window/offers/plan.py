@@ -50,7 +50,7 @@ def _in_prose(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     """The last checklist that the assistant wrote out, or else what it last said that it would do."""
     transcript = scene.transcript
     for record in scene.recent_records(_PLAN_STEPS):
-        if record.message.role == "assistant" and (said := record.prose) and plans.has_boxes(said.text):
+        if record.message.role == "assistant" and (said := record.prose) and plans.has_boxes(said):
             if (items := plans.unticked(said.text.split("\n"))) and said.seq not in scene.whole:
                 yield f"{said.handle} unticked in the assistant's list", items
             return
@@ -72,7 +72,7 @@ def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     for file in scene.recent_files:
         if scene.age(file.last_use) > _PLAN_STEPS:
             return
-        if any(plans.has_boxes(source.text) for source in file.snapshots):
+        if any(map(plans.has_boxes, file.snapshots)):
             archived = (line.text for line in file.lines() if line.source.seq not in scene.whole)
             if items := plans.unticked(archived):
                 more = [f"[…{len(items) - _NEXT_IN_A_FILE} more]"] * (len(items) > _NEXT_IN_A_FILE)

@@ -62,7 +62,7 @@ class Quoter:
     def excerpt(self, source: Source, start: int, end: int, score: float) -> Offer:
         label, label_tokens = self._label(source)
         text = source.text[start:end]
-        make = partial(self._block, source, text, label, Span(source.seq, source.part, start, end))
+        make = self._block(source, text, label, Span(source.seq, source.part, start, end))
         return Offer(make, self._count(text) + _GAP_TOKENS, score, (), source, label_tokens)
 
     def _sentence(self, statement: Statement) -> Offer:
@@ -70,13 +70,13 @@ class Quoter:
             source, text = statement.source, statement.text
             span = Span(source.seq, source.part, statement.start, statement.end)
             label = self._label(source)[0] if source.kind == "user" else f"{source.handle} user"
-            make = partial(self._block, source, text, label, span)
+            make = self._block(source, text, label, span)
             self._offers[statement] = Offer(make, self._count(text) + 1, 0.0, (), source, _TURN_LABEL_TOKENS)
         return self._offers[statement]
 
-    def _block(self, source: Source, text: str, label: str, span: Span) -> Block:
+    def _block(self, source: Source, text: str, label: str, span: Span) -> Callable[[], Block]:
         edited = source in self._archive.freshness.fates
-        return Block("recall", text, label, state="stale" if edited else "current", span=span)
+        return partial(Block, "recall", text, label, state="stale" if edited else "current", span=span)
 
     def _companions(self, passage: Passage) -> list[Offer]:
         source = passage.source

@@ -4,6 +4,7 @@ A part's score here is its worth beside the message's lead, which is 1.
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from trimtab.blocks import Offer
 from trimtab.history.authors import Voice, voices
@@ -12,7 +13,7 @@ from trimtab.history.transcript import Source
 from trimtab.history.turns import report_span
 from trimtab.text.sentences import LETTER_OR_DIGIT, sentences_between
 from trimtab.text.structure import Unit, units
-from trimtab.text.terms import term_set
+from trimtab.text.terms import terms
 from trimtab.window.offers.labels import remarks
 from trimtab.window.offers.scene import Scene
 
@@ -36,6 +37,7 @@ _OTHER_VOICES: dict[Voice, str] = {
     "tool": "tool output",
     "harness": "the application",
 }
+_Paragraph: TypeAlias = tuple[Unit, float, tuple[str, ...]]
 
 
 def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer]]:
@@ -130,38 +132,43 @@ def paragraphs(scene: Scene, source: Source, label: str) -> list[Offer]:
 
 
 def _paragraphs(scene: Scene, source: Source, label: str, start: int, end: int) -> list[Offer]:
-    is_whole = (start, end) == (0, len(source.text))
-    made: list[Offer] = []
-    for unit, worth in source.derived(_weighed) if is_whole else _weighed(source, start, end):
+    known, made = source.derived(_weighed_spans), list[Offer]()
+    if (start, end) not in known:
+        known[start, end] = _weighed(source, start, end)
+    for unit, worth, said in known[start, end]:
         for first, last in _holding(scene, source, unit.start, unit.end):
             text = source.text[first:last]
             is_copy = len(text) > _DISTINCT_CHARS and _is_copy(scene, text, source, first)
             if LETTER_OR_DIGIT.search(text) and not is_copy and not scene.shows(source, first, last):
-                made.append(scene.quote("turn", source, first, last, label, worth))
-                made[-1].prose = text
-                heads = (head for head in unit.heads[-1:] if LETTER_OR_DIGIT.search(source.text, *head))
-                made[-1].needs = [scene.quote("turn", source, *head, label, 0.0) for head in heads]
+                made.append(offer := scene.quote("turn", source, first, last, label, worth, text))
+                offer.terms = said if (first, last) == unit[:2] else tuple(terms(text))
+                if unit.heads and LETTER_OR_DIGIT.search(source.text, *unit.heads[-1]):
+                    offer.needs = [scene.quote("turn", source, *unit.heads[-1], label, 0.0)]
     return made
 
 
-def _weighed(source: Source, start: int = 0, end: int | None = None) -> list[tuple[Unit, float]]:
-    """Each paragraph with its worth. The point comes first or last, and what lies between is the way to it."""
-    text, end = source.text, len(source.text) if end is None else end
+def _weighed_spans(_: Source) -> dict[tuple[int, int], list[_Paragraph]]:
+    return {}
+
+
+def _weighed(source: Source, start: int, end: int) -> list[_Paragraph]:
+    """Each paragraph with its worth and terms. The point comes first or last, and the rest is the way to it."""
+    text = source.text
     last = max(end - _READ_CHARS, min(start + _READ_CHARS, end))
     stretches = [(start, end)] if end - start <= 2 * _READ_CHARS else [(start, start + _READ_CHARS), (last, end)]
-    weighed, seen, in_code = list[tuple[Unit, float]](), set[str](), False
+    weighed, seen, in_code = list[_Paragraph](), set[str](), False
     for unit in (u.moved(at) for at, to in stretches for u in units(text[at:to], _PARAGRAPH_CHARS)):
         paragraph = text[unit.start : unit.end]
         worth = _by_place(source, unit.start, unit.end)
-        terms = term_set(paragraph if source.kind != "user" and unit[:2] != (start, end) else "")
+        distinct = set(said := tuple(terms(paragraph)))
         if source.kind != "user" and weighed:
             # Going over the same words again, or asking itself questions, a model is still thinking.
-            worth *= _REPEATING + (1 - _REPEATING) * min(len(terms - seen) / max(len(terms), 1) * 2, 1)
+            worth *= _REPEATING + (1 - _REPEATING) * min(len(distinct - seen) / max(len(distinct), 1) * 2, 1)
             worth *= _WONDERING ** min(paragraph.count("?") + paragraph.count("？"), 2) if unit.end < end else 1
             worth *= _CODE if in_code or paragraph.lstrip().startswith("```") else 1
-        seen |= terms
+        seen |= distinct
         in_code ^= paragraph.count("```") % 2 == 1
-        weighed.append((unit, worth))
+        weighed.append((unit, worth, said))
     return weighed
 
 

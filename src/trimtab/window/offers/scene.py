@@ -43,15 +43,22 @@ class Scene:
         }
         """Big results of this step, whose excerpts were chosen a moment ago. The note need not read them again."""
         self._excerpts = [entry.message.text for entry in kept if entry.patch.text] + list(draft.situation.pins)
-        self._quoted: dict[tuple[int, int], list[Span]] = defaultdict(list)
-        for span in (block.span for block in taken if block.span and block.kind != "action"):
-            self._quoted[span.seq, span.part].append(span)
-        lines = (block.span for block in taken if block.span and block.kind == "action")
-        self.told = {self.transcript[span.seq].sources[span.part] for span in lines}
-        """The results that have a line in the ledger."""
         self.sentences: dict[Statement, Offer] = {}
         self.first_offered: dict[str, tuple[Source, int]] = {}
         self._summarised = max((segment.last for segment in draft.memo.segments if segment.by_model), default=-1)
+
+    @lazy
+    def told(self) -> set[Source]:
+        """The results that have a line in the ledger."""
+        lines = (block.span for block in self.taken if block.span and block.kind == "action")
+        return {self._records[span.seq].sources[span.part] for span in lines}
+
+    @lazy
+    def _quoted(self) -> dict[Source, list[Span]]:
+        quoted = defaultdict(list)
+        for span in (block.span for block in self.taken if block.span and block.kind != "action"):
+            quoted[self._records[span.seq].sources[span.part]].append(span)
+        return quoted
 
     @lazy
     def worth(self) -> dict[str, float]:
@@ -89,13 +96,13 @@ class Scene:
 
     def quotes(self, source: Source) -> bool:
         """Whether a higher section has taken any of its text."""
-        return (source.seq, source.part) in self._quoted
+        return source in self._quoted
 
     def shows(self, source: Source, start: int, end: int) -> bool:
         """Whether the request will have these characters anyway."""
         if source.seq in self.whole:
             return True
-        if any(span.start <= start and end <= span.end for span in self._quoted.get((source.seq, source.part), ())):
+        if source in self._quoted and any(span.start <= start and end <= span.end for span in self._quoted[source]):
             return True
         return source.kind == "user" and any(source.text[start:end].strip() in shown for shown in self._excerpts)
 
