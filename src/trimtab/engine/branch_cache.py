@@ -51,6 +51,15 @@ class BranchCache:
     def has_length(self, seed: str, length: int) -> bool:
         return (seed, length) in self._by_ending
 
+    def identity_of(self, seed: str, length: int, message: object) -> str | None:
+        """If the latest branch of this length ends in this message, which then need not be read again."""
+        with self._lock:
+            if not (endings := self._by_ending.get((seed, length))):
+                return None
+            branch = self._idle[next(reversed(next(reversed(endings.values()))))].branch
+            snapshot, identity = branch.received[-1], branch.transcript[-1].arrival.identity
+        return identity if snapshot == message else None
+
     def take_by_ending(self, seed: str, length: int, identity: str) -> Iterator[Branch]:
         """Branches without a session whose history or output has this length and last message, the latest first."""
         with self._lock:

@@ -80,7 +80,8 @@ class Resumer:
             return
         for length in incoming.recent_lengths():
             if cache.has_length(seed, length):
-                yield from cache.take_by_ending(seed, length, incoming.identity(length - 1))
+                known = cache.identity_of(seed, length, incoming.messages[length - 1])
+                yield from cache.take_by_ending(seed, length, known or incoming.identity(length - 1))
         for length in incoming.recent_lengths() if cache.has_length(seed, ANY_LENGTH) else ():
             yield from cache.take_by_ending(seed, ANY_LENGTH, incoming.identity(length - 1))
 
