@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from trimtab.values import value_class
+
 Json: TypeAlias = dict[str, Any]
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Call:
     """A tool call that the client must answer."""
 
@@ -23,7 +25,7 @@ class Call:
     """It carries the signature for all the calls of its message."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Result:
     """The answer to a tool call."""
 
@@ -35,7 +37,7 @@ class Result:
     """False for a result whose shape has no place for replacement text."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Message:
     """One message or item. Any that holds results has the role `tool`, even if it holds prose too."""
 
@@ -71,7 +73,7 @@ class Message:
     """Its sender started this agent, so it is the task. It may be encrypted, and then no note can quote it."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Patch:
     """Changes to one message. What is not named stays as the caller wrote it."""
 
@@ -96,7 +98,7 @@ class Patch:
     """For results by index, the deferred tools to load in place of their text."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Request:
     """A request body, taken apart. Every value is still the caller's own object."""
 

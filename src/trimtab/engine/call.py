@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from trimtab.blocks import Document
@@ -11,11 +10,12 @@ from trimtab.engine.same_model import SummaryJob
 from trimtab.intake.counting import Calibration
 from trimtab.messages import Json
 from trimtab.store.log import ConversationRow
+from trimtab.values import value_class
 from trimtab.window.budget import Limits
 from trimtab.window.view import Entry
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class CallSpec:
     """What a call asks for, besides its messages."""
 

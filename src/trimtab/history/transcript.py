@@ -14,6 +14,7 @@ from trimtab.lazy import lazy
 from trimtab.messages import Call, Json, Message
 from trimtab.policy import UNDECLARED, Policy, ToolPolicy
 from trimtab.text.identifiers import names
+from trimtab.values import value_class
 
 T = TypeVar("T")
 SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
@@ -29,7 +30,7 @@ def handle_of(seq: int, part: int, link: str) -> str:
     return f"m{seq}{f'.{part}' if part else ''}-{int(link[:8], 16) % 1000:03}"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@value_class(eq=False)
 class Arrival:
     """A message as it was received, before it has a place in a transcript."""
 

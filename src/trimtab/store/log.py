@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,7 @@ from trimtab.store.codec import from_stored, to_stored
 from trimtab.store.database import Database
 from trimtab.store.manifest import LoggedOutcome, Manifest
 from trimtab.store.schema import bodies, calls, conversations, events
+from trimtab.values import value_class
 
 T = TypeVar("T")
 _BATCH = 400
@@ -30,7 +31,7 @@ class Owner(NamedTuple):
     session: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class ConversationRow:
     id: str
     owner: Owner

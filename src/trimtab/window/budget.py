@@ -1,10 +1,9 @@
 """How much room a request has, and when it must be compacted."""
 
-from dataclasses import dataclass
-
 from trimtab.errors import BudgetError
 from trimtab.intake.counting import Calibration
 from trimtab.policy import Caps
+from trimtab.values import value_class
 
 # Without a max_tokens, the reply gets 40,000 tokens of a 128,000 window, but not most of what a long prompt leaves.
 _OUTPUT_SHARE = 40 / 128
@@ -19,7 +18,7 @@ _GROWTH_ABOVE_FLOOR = 0.6
 _NEAR = 0.75
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Limits:
     """What the user and the model set, in the provider's tokens."""
 
@@ -29,7 +28,7 @@ class Limits:
     watermark: float
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Budget:
     """`window` and `reserve` are in the provider's tokens, and the rest in ours."""
 

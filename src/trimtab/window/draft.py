@@ -1,7 +1,7 @@
 """The inputs to planning, and the request while it is being planned."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from trimtab.lazy import lazy
 from trimtab.text.interest import Interest
 from trimtab.text.meaning import Meaning
 from trimtab.text.terms import is_chinese
+from trimtab.values import value_class
 from trimtab.window.budget import Budget
 from trimtab.window.editor import Editor
 from trimtab.window.render import marker, render
@@ -24,7 +25,7 @@ Bundle: TypeAlias = Mapping[Order, Block]
 """Memories that are shown together or not at all, by their places in time."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Memories:
     """What other conversations offer this one, the best first."""
 
@@ -38,7 +39,7 @@ class Memories:
     interest: Interest = "a task"
 
 
-@dataclass(frozen=True)
+@value_class()
 class Situation:
     """Everything that a plan depends on. Planning does no I/O and reads no clock."""
 

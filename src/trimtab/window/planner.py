@@ -1,9 +1,8 @@
 """From the previous view and the new messages to the next view. Read `plan` from top to bottom."""
 
-from dataclasses import dataclass
-
 from trimtab.blocks import Decision
 from trimtab.errors import BudgetError
+from trimtab.values import value_class
 from trimtab.window import promises
 from trimtab.window.additions import add
 from trimtab.window.arrival import admit
@@ -17,7 +16,7 @@ from trimtab.window.validity import drop_invalid_reasoning
 from trimtab.window.view import View, common_length, tokens_of, zones_of
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Plan:
     view: View
     tokens: int

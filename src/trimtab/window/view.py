@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 from trimtab.blocks import ZONES, Block, Zone
 from trimtab.messages import Json, Message, Patch
+from trimtab.values import value_class
 from trimtab.window.segments import Segment
 
 Fence: TypeAlias = Literal[
@@ -28,7 +29,7 @@ Fence: TypeAlias = Literal[
 UNEDITED = Patch()
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class Insert:
     """Fenced text of ours. It is stored as rendered, so that no upgrade changes a request already sent."""
 
@@ -44,7 +45,7 @@ class Insert:
         return [piece for piece in self.pieces if isinstance(piece, Block)]
 
 
-@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+@value_class(eq=False, kw_only=True)
 class EntryForm:
     """Which message an entry shows, and what was done to it. This much of an entry is logged."""
 
@@ -76,7 +77,7 @@ class EntryForm:
         return replace(self, before=before, after=after) if before or after else self
 
 
-@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+@value_class(eq=False, kw_only=True)
 class Entry(EntryForm):
     """One message of a request."""
 
@@ -128,7 +129,7 @@ class Memo:
     """Tools of skills no longer loaded, still declared because a kept step calls them."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class()
 class View:
     entries: list[Entry] = field(default_factory=list)
     length: int = 0
