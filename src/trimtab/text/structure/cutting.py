@@ -1,8 +1,9 @@
 """Cutting a text along its structure: into functions, paragraphs, rows and objects, each with what it belongs to."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, count, pairwise
 from typing import NamedTuple
 
 from trimtab.text.passages import passage_spans
@@ -97,55 +98,53 @@ def _depth(node: Container) -> int:
     return depth
 
 
+def _within(ordered: list[int], first: int, end: int) -> list[int]:
+    return ordered[bisect_left(ordered, first) : bisect_left(ordered, end)]
+
+
 class _Lines:
     """Code and prose, cut at blank lines and by indentation."""
 
     def __init__(self, text: str, size: int) -> None:
         self._text, self._size = text, size
         lines = text.split("\n")
-        self._starts = [0, *accumulate(len(line) + 1 for line in lines[:-1]), len(text)]
-        self._indents = indents(unnumbered(lines))
+        self._starts = starts = [0, *accumulate([len(line) + 1 for line in lines[:-1]]), len(text)]
+        self._indents = levels = indents(unnumbered(lines))
+        self._worded = [at for at in compress(count(), map(_WORD.search, lines)) if levels[at] is not None]
+        # A paragraph is not parted from the heading or the words that introduce it.
+        self._openings = [
+            at
+            for at in self._worded
+            if at and levels[at - 1] is None and not _INTRODUCES.match(text, starts[max(at - 2, 0)], starts[at - 1])
+        ]
 
     def units(self) -> Iterator[Unit]:
         return (unit for unit in self._cut(0, len(self._indents), (), 0) if unit.start < unit.end)
 
-    def _cut(self, first: int, last: int, heads: tuple[Offsets, ...], depth: int) -> Iterator[Unit]:
+    def _cut(self, first: int, last: int, heads: tuple[Offsets, ...], depth: int) -> list[Unit]:
         starts, size = self._starts, self._size
         if starts[last] - starts[first] <= size:
-            yield Unit(starts[first], starts[last], heads)
-            return
+            return [Unit(starts[first], starts[last], heads)]
         cuts, level, is_flat = self._best_cuts(first, last)
         if not cuts or depth > _DEEPEST:
-            yield from _plain(self._text, starts[first], starts[last], heads, size)
-            return
+            return list(_plain(self._text, starts[first], starts[last], heads, size))
         head = self._head(first, cuts[0], level)
         is_table = head is None and is_flat and (head := self._table_header(first, last)) is not None
         inner = (*heads, (starts[head], starts[head + 1]))[-_HEADS_KEPT:] if head is not None else heads
-        run, least = first, size // (4 if is_flat else 6)
+        run, least, parts = first, size // (4 if is_flat else 6), list[Unit]()
         for cut in (*cuts, last):
             if cut == last or starts[cut] - starts[run] >= least or (cut == cuts[-1] and run == first):
-                parts = self._cut(run, cut, heads if head is None or run <= head else inner, depth + 1)
-                yield from (part._replace(is_row=True) for part in parts) if is_table else parts
+                parts += self._cut(run, cut, heads if head is None or run <= head else inner, depth + 1)
                 run = cut
+        return [part._replace(is_row=True) for part in parts] if is_table else parts
 
     def _best_cuts(self, first: int, last: int) -> tuple[list[int], int, bool]:
         """The least indented lines that open a paragraph, or else any. Also their indent, and if it came to that."""
-        indents, text, starts = self._indents, self._text, self._starts
-        lines = [
-            (at, indent)
-            for at in range(first + 1, last)
-            if (indent := indents[at]) is not None and _WORD.search(text, starts[at], starts[at + 1])
-        ]
-        # A paragraph is not parted from the heading or the words that introduce it.
-        paragraphs = [
-            (at, indent)
-            for at, indent in lines
-            if indents[at - 1] is None
-            and starts[at] - starts[first] >= self._size // 6
-            and not _INTRODUCES.match(text, starts[max(at - 2, 0)], starts[at - 1])
-        ]
-        level = min((indent for _, indent in paragraphs or lines), default=0)
-        return [at for at, indent in paragraphs or lines if indent == level], level, not paragraphs
+        far_enough = max(bisect_left(self._starts, self._starts[first] + self._size // 6), first + 1)
+        paragraphs = _within(self._openings, far_enough, last)
+        lines, levels = paragraphs or _within(self._worded, first + 1, last), self._indents
+        level = min([levels[at] or 0 for at in lines], default=0)
+        return [at for at in lines if levels[at] == level], level, not paragraphs
 
     def _head(self, first: int, cut: int, level: int) -> int | None:
         """The last line before the first cut that is indented less than the cuts."""
