@@ -5,6 +5,7 @@ from unicodedata import normalize
 
 from trimtab.text._stop_words import BETWEEN_WORDS, UNINDEXED, UNSOUGHT
 from trimtab.text.identifiers import compounds
+from trimtab.text.runs import RunReader
 from trimtab.text.terms import CJK, term_set, terms
 
 _CHARACTER = re.compile(f"[{CJK}]")
@@ -15,12 +16,15 @@ _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.
 _LONE_CHARACTER = 0.3  # Beside whole words, one CJK character is mostly what a cut left over.
+_INDEXED = RunReader(
+    lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", lambda run: (*terms(run), *_literals(run))
+)
 
 
 def index_terms(text: str) -> list[str]:
     """What an entry can be found by, with repeats. Stored indexes depend on it, so a change needs a migration."""
     text = normalize("NFKC", text)
-    return terms(text) + _literals(text) + ([] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(text))))
+    return [*_INDEXED.found_in(text), *(() if text.isascii() else dict.fromkeys(_CHARACTER.findall(text)))]
 
 
 def gist(query: str) -> str:

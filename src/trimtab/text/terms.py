@@ -1,19 +1,20 @@
 """The one text analyser: stemmed words and CJK bigrams."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import filterfalse
 
 import Stemmer
 
 from trimtab.text._stop_words import UNINDEXED
+from trimtab.text.runs import blanking
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 
 _WORD = re.compile(rf"[^\W{CJK}]+")
 _KANA_OR_HANGUL = re.compile("[\u3041-\u30fa\uac00-\ud7af]")
 _CJK_RUN = re.compile(rf"[{CJK}]+")
+_WORD_BYTES = blanking(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) == "_")
 _LONGEST_TERM = 80  # Longer runs of letters are data, such as base64.
 
 
@@ -23,17 +24,8 @@ def _stem(word: str) -> str:
     return "" if word in UNINDEXED else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
 
 
-def splitter(kept: Callable[[int], bool]) -> Callable[[str], list[str]]:
-    """A function that gives the runs of the bytes that are kept. It is several times faster than a pattern."""
-    table = bytes(byte if kept(byte) else ord(" ") for byte in range(256))
-    return lambda text: text.encode(errors="replace").translate(table).decode().split()
-
-
-_runs = splitter(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) == "_")
-
-
 def _pieces(text: str) -> list[str]:
-    runs = _runs(text.lower())
+    runs = text.lower().encode(errors="replace").translate(_WORD_BYTES).decode().split()
     if text.isascii():
         return runs
     found = [word for run in runs for word in ((run,) if run.isascii() else _WORD.findall(run))]
