@@ -139,10 +139,8 @@ def main(agent, folder):
             if agent in COMPACTING and ("refuse",) in steps:
                 prompt, options, model.steps = COMPACTING[agent]
                 more = [*options, *more]
-            # opencode puts an argument that has spaces in quotation marks, and a quotation is no lasting rule.
-            words = prompt.split() if agent == "opencode" else [prompt]
             ended = subprocess.run(
-                [*command, *more, *([] if typed else words)],
+                [*command, *more, *([] if typed else [prompt])],
                 input=prompt if typed else "",
                 env=variables,
                 cwd=project,

@@ -39,3 +39,34 @@ def test_borrowed_words_and_orders_for_one_task_stay_out_of_the_profile(message)
 )
 def test_what_is_said_of_the_user_outlives_the_request_beside_it(message, kept):
     assert kept in profile_after(message)
+
+
+RULE = "We never touch the customs tables without asking Odile first."
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f'"Raise the base fee in fees.py. {RULE}"',
+        f'"Rename \\"fee\\" to \\"levy\\". {RULE}"\n',
+        f'"The build says\n```\nmake: *** [all] Error 2\n```\n{RULE}"',
+        f'"{RULE}"\n<system-reminder>Plan only.</system-reminder>',
+        f'"{RULE} Now look in C:\\fees\\"',
+        "“以后改海关表之前都要先问 Odile。”",
+    ],
+)
+def test_a_message_that_is_one_quotation_and_nothing_else_is_the_users_own(message):
+    assert "Odile" in profile_after(message)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f'Ines wrote: "{RULE}"',
+        f'"{RULE}" Who said that?',
+        f'"{RULE}" says the sign, "or else."',
+        '"Translate into Welsh: \\"I am a retired judge and I live in Bath.\\""',
+    ],
+)
+def test_a_quotation_beside_other_words_is_still_someone_elses(message):
+    assert profile_after(message) == ""

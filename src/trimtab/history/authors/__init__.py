@@ -32,6 +32,8 @@ _QUOTATION = re.compile(
     r'(?<![A-Za-z0-9])"[^"]{1,600}"|“[^“”]{1,600}”|「[^「」]{1,600}」'
     r"|(?<![^\s:：])['‘](?=\w)(?:[^'‘’]|(?<=\w)['’](?=\w)){1,600}+['’]"  # Inside, an apostrophe joins two letters.
 )
+_ONE_QUOTATION = re.compile(r'\s*+(?:"((?:[^"\\]++|\\++"(?!\s*\Z)|\\)++)"|“([^“”]++)”|「([^「」]++)」)\s*')
+_NOT_SPACE = re.compile(r"\S")
 
 
 def voices(source: "Source") -> tuple[Voiced, ...]:
@@ -47,7 +49,7 @@ def has_paste(source: "Source", start: int, end: int) -> bool:
 
 def message_voices(text: str) -> tuple[Voiced, ...]:
     """The spans of a message that was sent under the user's role."""
-    parts = unwrapped(text)
+    parts = _unquoted(text, unwrapped(text))
     found = [span for span in parts if span.voice != "user"]
     found += (Voiced(*line, "user") for line in typed_lines(text, [span[:2] for span in parts if span.voice == "user"]))
     return _whole(text, sorted(found), "third party")
@@ -88,6 +90,20 @@ def _voices(source: "Source") -> tuple[Voiced, ...]:
     if source.kind == "system":
         return _whole(text, [Voiced(0, len(text), "harness", "standing", f"system:{source.seq}")], "harness")
     return _whole(text, [], "assistant")
+
+
+def _unquoted(text: str, parts: list[Voiced]) -> list[Voiced]:
+    """Without the marks, if all that the user sent is one quotation. It names no speaker, and some clients add them."""
+    sent = [part for part in parts if part.voice != "harness" and _NOT_SPACE.search(text, part.start, part.end)]
+    if not (sent and sent[0].voice == sent[-1].voice == "user"):
+        return parts
+    if not (whole := _ONE_QUOTATION.fullmatch(text, sent[0].start, sent[-1].end)):
+        return parts
+    start, end = whole.span(whole.lastindex or 0)
+    return [
+        part._replace(start=max(part.start, start), end=min(part.end, end)) if sent[0] <= part <= sent[-1] else part
+        for part in parts
+    ]
 
 
 def _whole(text: str, found: list[Voiced], rest: Voice) -> tuple[Voiced, ...]:
