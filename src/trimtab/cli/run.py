@@ -45,11 +45,10 @@ def run(
     memory: Annotated[bool, typer.Option(help="Carry this project's lasting rules over to later sessions.")] = True,
 ) -> None:
     """Start a coding agent with the proxy in front of its provider. Options go before the agent's name."""
-    from trimtab.intake.counting import load_tokenizer
     from trimtab.launcher.agents import AGENTS, Launch
     from trimtab.launcher.process import run_to_its_end
     from trimtab.launcher.router import Router, running
-    from trimtab.launcher.tally import Tally
+    from trimtab.launcher.tally import closing_lines
     from trimtab.server.app import App
 
     if agent not in AGENTS:
@@ -71,17 +70,10 @@ def run(
             if memory:
                 _say(f"Lasting rules are remembered for {project}, for every agent. --no-memory switches that off.")
             status = run_to_its_end([program, *launch.arguments], launch.environment)
-        tally = Tally(context.policy.prices)
-        for conversation, first in router.first_calls.items():
-            tally.add(context, conversation, first, load_tokenizer(tokenizer))
-    for problem in list(problems.seen)[-_PROBLEMS_SHOWN:]:
-        _say(problem)
-    if tally.calls:
-        _say(f"Calls: {tally.calls:,}. Compactions: {tally.compactions:,}.")
-        bill, whole = tally.bill, tally.bill_for_everything
-        _say(f"Input bill: about {bill:,.0f} tokens, or {bill / whole:.0%} of {whole:,.0f} for sending everything.")
-    else:
-        _say(f"No call was fitted. If {agent} did reach a provider, its own settings took it past the proxy.")
+        closing = closing_lines(context.log, router.first_calls)
+    unfitted = f"No call was fitted. If {agent} did reach a provider, its own settings took it past the proxy."
+    for line in (*list(problems.seen)[-_PROBLEMS_SHOWN:], *(closing or [unfitted])):
+        _say(line)
     raise typer.Exit(status)
 
 

@@ -1,16 +1,21 @@
-"""What a branch's input has cost, beside the cost of sending the whole history each time."""
+"""What logged calls have cost in input, beside the cost of sending the whole history each time."""
 
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import accumulate
 
-from trimtab.debug.version import Version
+from trimtab.debug.timeline import Timeline
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.evaluation.cases import Recorded
 from trimtab.evaluation.money import dollars_of
-from trimtab.intake.counting import message_tokens
+from trimtab.intake.counting import Calibration, Count, load_tokenizer, message_tokens
+from trimtab.jsonio import mend
 from trimtab.policy import Prices
+from trimtab.store.codec import from_stored
+from trimtab.store.manifest import Manifest
 from trimtab.window.view import UNEDITED, Routed
+from trimtab.wire import wire_named
 
 _PRICED_TOKENS = 1000
 """Rates are read from a request this small, below any surcharge for long contexts."""
@@ -46,50 +51,111 @@ class Spending:
     """The caller's calls with nothing cut."""
 
 
-def spending(version: Version) -> Spending:
-    """Of the branch up to this call."""
-    timeline, prices, found = version.timeline, Prices(**version.policy.get("prices", {})), Spending()
+@dataclass(frozen=True, slots=True)
+class _Uncut:
+    """What a call would have sent with nothing cut."""
+
+    length: int = 0
+    past: int = 0
+    """How many of its messages the client's own compaction has dropped."""
+    history: int = 0
+    """The size of the others."""
+    shown: Sequence[int] = ()
+    """The size of each message that was sent instead."""
+    tokens: int = 0
+    cached: int = 0
+    opening: tuple[str, int] | None = None
+    """The envelope and the past of the request that those two describe."""
+
+
+def spending(timeline: Timeline, numbers: Collection[int]) -> Spending:
+    """Of these calls, such as a branch or a run."""
+    log, found, wanted = timeline.log, Spending(), set(numbers)
+    policy = timeline.manifests[max(wanted)].policy
+    prices = Prices(**log.bodies(timeline.row.family, [policy])[policy].get("prices", {}))
 
     def charge(spent: Spent, tokens: int, cached: int, is_summary: bool = False) -> None:
         rates, fresh = _rates(manifest.model or ""), tokens - cached
         cost = prices.summary_cost(tokens, cached) if is_summary else prices.cost(tokens, cached)
         spent.add(tokens, cached, cost, rates and cached * rates[0] + fresh * rates[1 if is_summary else 2])
 
-    before = [0, *accumulate(_message_sizes(version))]
-    prompts: dict[str, int] = {}
-    shown: list[int] = []
-    length = past = previous = 0
-    opening = None
-    for delta in timeline.deltas(version.branch):
-        manifest = delta.manifest
-        manifest.apply(shown, (entry.tokens for entry in manifest.entries))
-        length += len(timeline.calls[delta.number].added)
-        past = manifest.memo.past if manifest.memo else past
+    for manifest, uncut in _uncut_calls(timeline, max(wanted)):
+        if manifest.call not in wanted:
+            continue
         if manifest.summarizer_tokens:
             charge(found.summaries, manifest.summarizer_tokens, manifest.summarizer_cached_tokens, is_summary=True)
-        if manifest.unsent:
-            continue
-        reused = min(manifest.reused_tokens, manifest.tokens)
-        charge(found.hidden if manifest.served > 1 else found.fitted, manifest.tokens, reused)
-        if manifest.served > 1:
-            continue
-        if manifest.routed.hides_any and manifest.envelope not in prompts:
-            envelope = LoggedCall(timeline.log, timeline.row, delta.number, timeline.calls).envelope()
-            prompts[manifest.envelope] = sum(envelope.sizes(Routed(), version.editor.count).values())
-        whole = prompts.get(manifest.envelope, manifest.tokens - sum(shown)) + before[length] - before[past]
-        # A new prompt, or the client's own compaction, would have cost the uncut request its cache too.
-        is_cached = reused or opening == (manifest.envelope, past)
-        charge(found.whole, whole, min(reused if whole == manifest.tokens else previous, whole) if is_cached else 0)
-        previous, opening = whole, (manifest.envelope, past)
+        if _is_the_callers(manifest):
+            charge(found.fitted, manifest.tokens, _reused(manifest))
+            charge(found.whole, uncut.tokens, uncut.cached)
+        elif not manifest.unsent:
+            charge(found.hidden, manifest.tokens, _reused(manifest))
     return found
 
 
-def _message_sizes(version: Version) -> list[int]:
-    """As the log has them, so that an uncut request comes out at its logged size. The rest are counted."""
-    entries = (entry for number in version.branch for entry in version.timeline.manifests[number].entries)
-    logged = {entry.seq: entry.tokens for entry in entries if entry.patch == UNEDITED and not entry.inserts}
-    records = version.transcript.records
-    return [logged.get(record.seq) or message_tokens(record.message, version.editor.count) for record in records]
+def _uncut_calls(timeline: Timeline, last: int) -> Iterator[tuple[Manifest, _Uncut]]:
+    """Every call up to this one, on any branch."""
+    log, row, count = timeline.log, timeline.row, _counter()
+    calls = [timeline.calls[number] for number in range(1, last + 1)]
+    bodies = log.bodies(row.family, {body for call in calls for body in call.bodies})
+    scale = from_stored(Calibration, row.state.get("calibration", {})).scale
+    last_child = {call.parent: call.number for call in calls}
+    parents: dict[int | None, _Uncut] = {None: _Uncut()}
+    prompts: dict[str, int] = {}
+    latest = deque[int](maxlen=2)
+    for call in calls:
+        manifest = timeline.manifests[call.number]
+        parent = parents.pop(call.parent) if last_child[call.parent] == call.number else parents[call.parent]
+        past, shown = manifest.memo.past if manifest.memo else parent.past, list(parent.shown)
+        manifest.apply(shown, (entry.tokens for entry in manifest.entries))
+        # As the log has them, so that an uncut request comes out at its logged size. The rest are counted.
+        logged = {e.seq: e.tokens for e in manifest.entries if e.patch == UNEDITED and not e.inserts}
+        history = parent.history * (past == parent.past) + sum(
+            logged.get(seq) or message_tokens(wire_named(manifest.wire).read(bodies[body]), count)
+            for seq, body in enumerate(call.bodies, parent.length)
+            if seq >= past
+        )
+        uncut = replace(parent, length=parent.length + len(call.added), past=past, history=history, shown=shown)
+        if _is_the_callers(manifest):
+            if manifest.routed.hides_any and manifest.envelope not in prompts:
+                envelope = LoggedCall(log, row, call.number, timeline.calls).envelope()
+                prompts[manifest.envelope] = sum(envelope.sizes(Routed(), count).values())
+            if manifest.routed.hides_any:
+                tokens = round((prompts[manifest.envelope] + history) * scale)
+            else:
+                tokens = manifest.tokens + round((history - sum(shown)) * scale)
+            cached = min(_cached(manifest, tokens, past, parent, latest), tokens)
+            uncut = replace(uncut, tokens=tokens, cached=cached, opening=(manifest.envelope, past))
+            latest.append(tokens)
+        if call.number in last_child:
+            parents[call.number] = uncut
+        yield manifest, uncut
+
+
+def _cached(manifest: Manifest, tokens: int, past: int, parent: _Uncut, latest: Iterable[int]) -> int:
+    """How much of an uncut request of this size the provider would have had."""
+    reused = _reused(manifest)
+    if tokens == manifest.tokens:
+        return reused
+    if parent.opening is None:
+        # It went on from a call that is not its parent: one less its closing reminder, or one before a fork.
+        return reused and max(latest, default=tokens - (manifest.tokens - reused))
+    # The client's own compaction, or a new prompt, would have cost the uncut request its cache too.
+    if past != parent.opening[1]:
+        return reused
+    return parent.tokens if reused or manifest.envelope == parent.opening[0] else 0
+
+
+def _is_the_callers(manifest: Manifest) -> bool:
+    return not manifest.unsent and manifest.served <= 1
+
+
+def _reused(manifest: Manifest) -> int:
+    return min(manifest.reused_tokens, manifest.tokens)
+
+
+def _counter() -> Count:
+    count = load_tokenizer(None)
+    return lambda text: count(mend(text))
 
 
 @cache

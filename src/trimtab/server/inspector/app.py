@@ -209,7 +209,7 @@ def _bill(debugger: Debugger, query: QueryParams) -> Json:
         "cached": sum(outcome.cached_tokens or 0 for outcome in outcomes),
     }
     observed = sum(version.timeline.manifests[number].observed for number in version.branch)
-    return _fields(spending(version)) | {"reported": reported, "observed": observed}
+    return _fields(spending(version.timeline, version.branch)) | {"reported": reported, "observed": observed}
 
 
 def _flow(debugger: Debugger, query: QueryParams) -> Json:
