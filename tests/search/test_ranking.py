@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from trimtab.text.queries import index_terms, query_terms
+from trimtab.text.queries import index_terms, query_terms, unordered_index_terms
 from trimtab.text.ranking import Ranker
 
 ENTRIES = [
@@ -56,3 +56,15 @@ def test_the_terms_of_stored_indexes_stay_as_they_are():
         *("pleas", "ship", "ord", "42", "parcel", "c", "我的", "的发", "发票"),
         *("ord-42", "c++", "NOT", "我", "的", "发", "票"),
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Please do NOT ship the ORD-42 parcels in C++ or C#, 我的发票 我的",
+        "  12→from a.b import c_d  # src/a.py:3, me@x.org, ＩＴ, naïve\xa0café \ud83d",
+        "x" * 500 + "/y--z ... -IT- +#",
+    ],
+)
+def test_an_index_in_memory_has_the_terms_of_a_stored_one(text):
+    assert sorted(unordered_index_terms(text)) == sorted(index_terms(text))

@@ -16,15 +16,29 @@ _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.
 _LONE_CHARACTER = 0.3  # Beside whole words, one CJK character is mostly what a cut left over.
-_INDEXED = RunReader(
-    lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", lambda run: (*terms(run), *_literals(run))
+_RUNS = RunReader(
+    lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", lambda run: tuple(_whole_terms(run))
 )
 
 
 def index_terms(text: str) -> list[str]:
     """What an entry can be found by, with repeats. Stored indexes depend on it, so a change needs a migration."""
     text = normalize("NFKC", text)
-    return [*_INDEXED.found_in(text), *(() if text.isascii() else dict.fromkeys(_CHARACTER.findall(text)))]
+    return _whole_terms(text) + _characters(text)
+
+
+def unordered_index_terms(text: str) -> list[str]:
+    """The same, faster, for an index that looks for no phrases."""
+    text = normalize("NFKC", text)
+    return [*_RUNS.found_in(text), *_characters(text)]
+
+
+def _whole_terms(text: str) -> list[str]:
+    return terms(text) + _literals(text)
+
+
+def _characters(text: str) -> list[str]:
+    return [] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(text)))
 
 
 def gist(query: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from threading import Lock
 
 from trimtab.history.transcript import Record, Source, Transcript
-from trimtab.text.queries import index_terms
+from trimtab.text.queries import unordered_index_terms
 from trimtab.text.ranking import Ranker
 
 Splitter = Callable[[Source], list[tuple[int, int]]]
@@ -38,7 +38,7 @@ class Words:
     def add(self, record: Record, split: Splitter) -> None:
         for source in record.sources:
             for start, end in split(source):
-                self.add_excerpt(index_terms(source.text[start:end]), place=(source.part, start, end))
+                self.add_excerpt(unordered_index_terms(source.text[start:end]), place=(source.part, start, end))
         size = sum([len(source.text.encode(errors="replace")) for source in record.sources])
         self.end_message(record.sources[0].kind, size, bool(record.message.calls))
         self.links.append(record.link)
