@@ -20,10 +20,25 @@ TokenizerSource: TypeAlias = str | os.PathLike[str] | Callable[[str], int | Size
 BUNDLED = ("o200k_base", "o200k_harmony", "cl100k_base", "qwen3.5")
 PER_MESSAGE, PER_CALL, PER_REQUEST = 4, 3, 3
 _SCALES = (0.75, 2.5)
+_COUNTS_KEPT = 40_000
 
 
 def load_tokenizer(source: TokenizerSource) -> Count:
     """A counter from a bundled vocabulary's name, a tokenizer.json, or a callable giving a count or tokens."""
+    count, known = _counter(source), dict[int, int]()
+
+    # Each compaction weighs much the same passages as the last. They are known by hash, so that no text is kept.
+    def remembering(text: str) -> int:
+        if (tokens := known.get(key := hash(text))) is None:
+            if len(known) >= _COUNTS_KEPT:
+                known.clear()
+            tokens = known[key] = count(text)
+        return tokens
+
+    return remembering
+
+
+def _counter(source: TokenizerSource) -> Count:
     if callable(source):
         return lambda text: len(tokens) if isinstance(tokens := source(text), Sized) else int(tokens)
     if source is None or source in BUNDLED:

@@ -38,5 +38,5 @@ def _marked(blocks: list[Block]) -> Iterator[Block]:
             continue
         runs_on = previous and (first - previous.lines[1] in (0, 1) if first else _adjoins(previous.span, block.span))
         mark = "" if runs_on else f"[line {first}]\n" if first else "[…]\n"
-        yield replace(block, text=mark + block.text)
+        yield replace(block, text=mark + block.text) if mark else block
         previous = block

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from heapq import nlargest
-from itertools import count
+from itertools import count, repeat
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -141,11 +141,14 @@ def _worth_of(scene: Scene, names: tuple[str, ...]) -> float:
     return sum(filter(None, map(scene.worth.get, names))) if names else 0.0
 
 
-def _candidate(scene: Scene, part: Part, nearness: float, quote: _Quote) -> _Candidate:
-    unit, names = part
-    chars = unit.end - unit.start
-    score = chars * nearness * _NEAR_AT_HAND
-    return (score + _worth_of(scene, names)) / chars, part, score, quote
+def _candidates(scene: Scene, parts: list[Part], nearness: Iterable[float], quote: _Quote) -> list[_Candidate]:
+    made = []
+    for part, near in zip(parts, nearness, strict=False):
+        unit, names = part
+        chars = unit.end - unit.start
+        score = chars * near * _NEAR_AT_HAND
+        made.append(((score + _worth_of(scene, names)) / chars, part, score, quote))
+    return made
 
 
 def _without_idle_rows(scene: Scene, parts: list[Part]) -> list[Part]:
@@ -175,12 +178,11 @@ def _from_files(scene: Scene, budget: int) -> Iterator[_Candidate]:
             return
         is_shown = file.name in whole or (file.last_use in scene.just_cut and not file.changed)
         for passage in () if is_shown or file.deleted else files.passages(scene.archive, file, scene.whole):
-            text, quote = passage.text, partial(passage.offer, scene, file)
-            budget -= len(text)
-            for part in _without_idle_rows(scene, passage.parts):
-                if part.names or text[part.unit.start : part.unit.end].strip():
-                    nearness = nearness_by(passage.origin(part.unit)) if file.changed else 0.0
-                    yield _candidate(scene, part, nearness, quote)
+            budget -= len(text := passage.text)
+            parts = _without_idle_rows(scene, passage.parts)
+            parts = [part for part in parts if part.names or text[part.unit.start : part.unit.end].strip()]
+            nearness = [nearness_by(passage.origin(part.unit)) for part in parts] if file.changed else repeat(0.0)
+            yield from _candidates(scene, parts, nearness, partial(passage.offer, scene, file))
 
 
 def _nearness_in_changed_file(scene: Scene, origin: Source) -> float:
@@ -219,7 +221,7 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
                 parts = [part for whole in parts for part in _holding(scene, source, whole)]
             if scene.quotes(source):
                 parts = [part for part in parts if not scene.shows(source, *part.unit[:2])]
-            found = [_candidate(scene, part, nearness, quote) for part in parts]
+            found = _candidates(scene, parts, repeat(nearness), quote)
             yield from sorted(found, key=_DENSITY, reverse=True)[:_ROWS_OF_A_KIND]
 
 
