@@ -1,5 +1,7 @@
 """A process that has followed a conversation plans what one that reads it from the log does."""
 
+import gc
+import json
 import random
 from contextlib import suppress
 
@@ -7,7 +9,7 @@ import pytest
 
 from tests.engine.test_callers import reply, user
 from tests.histories import prose
-from trimtab import AmbiguousConversationError, Context
+from trimtab import AmbiguousConversationError, Context, InputError
 from trimtab.debug import Debugger
 
 SAID = (
@@ -100,3 +102,61 @@ def test_an_edit_keeps_its_messages_though_the_conversation_that_it_parts_from_i
     with Debugger(store) as debugger:
         assert len(debugger.conversations()) == 1
         assert debugger.call().history() == sent
+
+
+def called(number, tool, arguments, result):
+    call = {"id": f"c{number}", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": result},
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_agent_is_recalled_the_same_current_results_whether_or_not_its_process_is_new(tmp_path, seed):
+    def opened(name):
+        return Context(2000, output_reserve=0, store=tmp_path / name, session="s", clock=lambda: 0.0)
+
+    rng, running, recalled = random.Random(seed), opened("running.db"), 0
+    history = [user("Check the parcels.")]
+    for number in range(90):
+        tool, parcel = rng.choice(["track", "weigh", "read_file", "write_file"]), f"BX-{rng.randrange(25)}0"
+        arguments = {"path": f"{parcel}.txt"} if "file" in tool else {"parcel": parcel}
+        answers = [f"{parcel} is in bay Q{number}Z. {prose(rng, 40)}"] * 4
+        result = rng.choice([*answers, "504 Gateway Timeout", f"Error: unknown tool {tool}"])
+        history += called(number, tool, arguments, result)
+        if number % 9 == 8:
+            history += [reply("Done."), user(f"Put {parcel} in bay {number}. {said(rng)['content']}")]
+        with opened("reopened.db") as reopened:
+            expected = reopened.fit(history).messages
+        assert running.fit(history).messages == expected
+        recalled += "trimtab-recall" in expected[-1]["content"]
+    assert recalled > 5
+
+
+@pytest.mark.parametrize(
+    ("result", "name"),
+    [
+        (r'{"log": "logs\/run_17.txt", "bay": "Q77Z", "note": "%s"}', "logs/run_17.txt"),
+        ('[{"Q77Z": 1, "box": {"net_kg": 2, "b": 1}}, {"Q77Z": 3, "box": {"net_kg": 4, "b": "%s"}}]', "box.net_kg"),
+    ],
+)
+def test_an_identifier_is_found_though_json_spells_it_otherwise(result, name):
+    history = [user("Check the parcels."), *called(0, "track", {}, result % ("slow " * 6))]
+    for number in range(200):
+        history += called(number + 2, "track", {"parcel": number}, f"The log is logs/p_{number}.txt, in R{number}Z.")
+    sent = Context(2000).fit([*history, *called(1, "weigh", {"what": name}, "ok")]).messages
+    assert "Q77Z" in sent[-1]["content"]
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_even_by_a_request_that_fails(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        Context(2000).fit([user("Hello.")])
+        assert gc.isenabled() is collecting
+        with pytest.raises(InputError):
+            Context(2000, session="s").fit([user("Hello."), {"role": "narrator"}])
+        assert gc.isenabled() is collecting
+    finally:
+        gc.enable()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from trimtab.errors import InputError
 from trimtab.history.transcript import Arrival
@@ -40,13 +41,13 @@ class Received(NamedTuple):
 def keep(original: Any) -> Kept:
     value = plain(original)
     snapshot = value if value == original else _snapshot(original)
-    text = compact(value)
-    if len(text) > MAX_MESSAGE_CHARS:
-        raise InputError(f"it has {len(text):,} characters, and the limit is {MAX_MESSAGE_CHARS:,}")
     try:
-        data = text.encode()
-    except UnicodeEncodeError:
+        data = to_json(value, inf_nan_mode="constants")
+    except ValueError:  # It has half of a surrogate pair.
+        text = compact(value)
         data, value = encode(text), json.loads(mend(text))
+    if len(data) > MAX_MESSAGE_CHARS and (chars := len(compact(value))) > MAX_MESSAGE_CHARS:
+        raise InputError(f"it has {chars:,} characters, and the limit is {MAX_MESSAGE_CHARS:,}")
     return Kept(value, digest(data), data, snapshot)
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from trimtab.engine import overlap
 from trimtab.engine.branch import Branch
 from trimtab.engine.branch_cache import ANY_LENGTH, BranchCache
+from trimtab.engine.collecting import without_collecting
 from trimtab.engine.config import Config
 from trimtab.engine.incoming import LOOKED_PAST, Incoming, chain_of
 from trimtab.engine.logged_call import LoggedCall
@@ -71,7 +72,8 @@ class Resumer:
                 return self._without_reminder(branch, kept, incoming, now)
         if donor and not outdated and (edited := self._edited(donor, incoming, partial)):
             return self._as_heir_or_fork(edited, incoming, now)
-        return self._from_log(incoming, now, donor, partial, may_take=donor is outdated)
+        with without_collecting():
+            return self._from_log(incoming, now, donor, partial, may_take=donor is outdated)
 
     def _candidates(self, incoming: Incoming) -> Iterator[Branch]:
         cache, seed = self._cache, incoming.seed

@@ -7,12 +7,12 @@ from trimtab.history.calls import Calls
 from trimtab.history.fields import FieldUse
 from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
-from trimtab.history.lessons import Lessons
+from trimtab.history.lessons import Lessons, may_be_mistake
 from trimtab.history.plans import TrackedPlan
 from trimtab.history.rules import Rules
 from trimtab.history.search.index import Index, Mentioned
 from trimtab.history.standing import Standing
-from trimtab.history.transcript import Transcript
+from trimtab.history.transcript import Source, Transcript
 
 
 class Archive:
@@ -72,6 +72,10 @@ class Archive:
     def lessons(self) -> Lessons:
         self._lessons.catch_up()
         return self._lessons
+
+    def is_mistake(self, source: Source) -> bool:
+        """Whether it is part of a bad call that has a lesson."""
+        return may_be_mistake(source, self.transcript) and source in self.lessons.by_source
 
     @property
     def rules(self) -> Rules:

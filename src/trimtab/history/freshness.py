@@ -32,40 +32,59 @@ class Fate(NamedTuple):
 class Freshness(Reader):
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
-        self.fates: dict[Source, Fate] = {}
+        self._fates: dict[Source, Fate] = {}
         self.files = Files()
         self._invalidated = [name for tool in transcript.policy.tools.values() for name in tool.invalidates]
         self._failures: dict[tuple[str, Question], list[Source]] = defaultdict(list)
         self._latest: dict[str, dict[Question, Source]] = defaultdict(dict)
         self._removed: dict[Source, list[tuple[int, int]]] = defaultdict(list)
+        self._unread_answers: dict[tuple[str, Question], list[Source]] = defaultdict(list)
+        """Results that bear only on others to the same question. Each group is read when one of it is asked about."""
 
     def catch_up(self) -> None:
         for record in self._transcript.records[self._read :]:
             for result in record.results:
-                if result.asked_by:
-                    self._note_files(result, result.asked_by)
-                    self._note(result, result.asked_by)
+                if not (call := result.asked_by):
+                    continue
+                action = action_of(call)
+                if action.uses or action.ends_in or result.declared.invalidates or self.is_perishable(result):
+                    self._note_files(result, call)
+                    self._note(result, call)
+                else:
+                    self._unread_answers[result.tool, self._question(result, call)].append(result)
         self._read = len(self._transcript)
+
+    @property
+    def fates(self) -> dict[Source, Fate]:
+        """Of all texts. To ask about a few, `fate` reads less of a conversation that has just been reopened."""
+        while self._unread_answers:
+            self._note_answers(self._unread_answers.popitem()[1])
+        return self._fates
+
+    def fate(self, source: Source) -> Fate | None:
+        if self._unread_answers and source.asked_by:
+            self._note_answers(self._unread_answers.pop((source.tool, self._question(source, source.asked_by)), []))
+        return self._fates.get(source)
 
     def is_perishable(self, result: Source) -> bool:
         """Whether the policy says that this result can go out of date."""
-        return result.declared.read_only or names_tool(self._invalidated, result.tool)
+        return result.declared.read_only or bool(self._invalidated and names_tool(self._invalidated, result.tool))
 
     def holds(self, source: Source, start: int, end: int) -> bool:
         """Whether these characters may be quoted."""
-        fate = self.fates.get(source)
+        fate = self.fate(source)
         if fate is None:
             return source.kind != "user" or not any(at < end and start < to for at, to in _passing(source))
         return fate.kind == "edited" and not any(start < to and at < end for at, to in self._removed[source])
 
     def on_record(self, source: Source) -> bool:
         """Whether the whole text may be passed on as what happened, though a later call may have a newer answer."""
-        fate = self.fates.get(source)
+        fate = self.fate(source)
         return fate is None or (fate.kind == "repeated" and not self._removed.get(source))
 
     def holding_lines(self, source: Source) -> list[tuple[int, int]]:
         """The runs of whole lines that may be quoted."""
-        if source in self.fates and self.fates[source].kind != "edited":
+        if (fate := self.fate(source)) and fate.kind != "edited":
             return []
         text, runs, at = source.text, [], 0
         for start, end in sorted(self._removed.get(source, ())):
@@ -80,15 +99,19 @@ class Freshness(Reader):
             for tool, latest in self._latest.items()
             if self._transcript.policy.tool(tool).read_only
             for result in latest.values()
-            if result not in self.fates and result not in self.files.used_by
+            if result not in self._fates and result not in self.files.used_by
         ]
+
+    def _note_answers(self, results: list[Source]) -> None:
+        for result in results:
+            self._note(result, result.asked_by or result)
 
     def _note_files(self, result: Source, call: Source) -> None:
         for loss, by in self.files.note(result, call):
             if loss.span is None:
-                self.fates[loss.source] = Fate(loss.kind, by)
-            elif loss.source not in self.fates or self.fates[loss.source].kind in ("edited", "repeated"):
-                self.fates.setdefault(loss.source, Fate("edited", by))
+                self._fates[loss.source] = Fate(loss.kind, by)
+            elif loss.source not in self._fates or self._fates[loss.source].kind in ("edited", "repeated"):
+                self._fates.setdefault(loss.source, Fate("edited", by))
                 self._removed[loss.source].append(loss.span)
 
     def _note(self, result: Source, call: Source) -> None:
@@ -126,7 +149,7 @@ class Freshness(Reader):
 
     def _outdate(self, old: Source, fate: Fate) -> None:
         """A value goes out of date together with the sentences in which the assistant passed it on."""
-        self.fates[old] = fate
+        self._fates[old] = fate
         if fate.kind == "repeated" or not self.is_perishable(old):
             return
         gone = _values(old.text) - _values(old.asked_by.text if old.asked_by else "")
@@ -135,7 +158,7 @@ class Freshness(Reader):
             if record.message.role == "assistant" and (said := record.prose):
                 spans = sentence_spans(said.text[:_ECHO_CHARS])
                 if echoes := [(start, end) for start, end in spans if gone & _values(said.text[start:end])]:
-                    self.fates[said] = Fate("edited", fate.by)
+                    self._fates[said] = Fate("edited", fate.by)
                     self._removed[said] += echoes
 
 

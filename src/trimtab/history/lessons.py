@@ -6,6 +6,7 @@ from typing import NamedTuple
 from trimtab.history.actions import name_words
 from trimtab.history.outcomes import ending_of, may_change, slip_in
 from trimtab.history.transcript import Reader, Source, Transcript
+from trimtab.history.turns import result_of
 from trimtab.jsonio import compact, mend
 from trimtab.text.passages import clip
 from trimtab.text.terms import is_chinese, term_set
@@ -59,6 +60,14 @@ class Lessons(Reader):
                 self.by_source |= dict.fromkeys([failed, *mistake], Lesson(failed, success, text))
             if correction or age > _STEPS_TO_CORRECT:
                 self._open.remove(failed)
+
+
+def may_be_mistake(source: Source, transcript: Transcript) -> bool:
+    """False for most texts, and it tells so without reading the rest of the conversation."""
+    if source.kind == "result":
+        return ending_of(source).status == "failed"
+    results = (result_of(transcript, call) for call in transcript[source.seq].sources if call.kind == "call")
+    return any(result is None or may_be_mistake(result, transcript) for result in results)
 
 
 def _may_stand_in(failed: Source, success: Source) -> bool:

@@ -193,28 +193,24 @@ class Transcript:
             self._join_earlier_step(record)
         waiting += last.awaited if last else ()
         sources: list[Source] = []
-
-        def add(kind: SourceKind, text: str, call: Call | None = None) -> Source:
-            sources.append(source := Source(seq, len(sources), kind, text, link, call))
-            if call:
-                source.declared = self.policy.tool(call.name)
-            return source
-
         for result in message.results:
-            asked_by = next((source for source in waiting if source.call and source.call.id == result.call_id), None)
-            source = add("result", result.text, asked_by.call if asked_by else None)
-            source.asked_by, source.flagged = asked_by, result.failed
+            sources.append(source := Source(seq, len(sources), "result", result.text, link, flagged=result.failed))
+            if asked_by := _take(waiting, result.call_id):
+                source.asked_by, source.call, source.declared = asked_by, asked_by.call, asked_by.declared
             source.may_densify = self.policy.dense_json and source.declared.reduce
-            if asked_by:
-                waiting.remove(asked_by)
         if message.text or not (message.results or message.calls):
-            record.prose = add("user" if message.role == "tool" else message.role, message.text)
-        waiting += [add("call", call.arguments, call) for call in message.calls]
+            kind = "user" if message.role == "tool" else message.role
+            record.prose = Source(seq, len(sources), kind, message.text, link)
+            sources.append(record.prose)
+        for call in message.calls:
+            declared = self.policy.tool(call.name)
+            waiting.append(Source(seq, len(sources), "call", call.arguments, link, call, declared=declared))
+            sources.append(waiting[-1])
         record.sources = tuple(sources)
         record.results = record.sources[: len(message.results)]
         if waiting:
-            record.awaited = tuple(source for source in waiting if source.call and source.call.is_async)
-            record.open_calls = tuple(source for source in waiting if source.call and not source.call.is_async)
+            record.awaited = tuple([source for source in waiting if source.call and source.call.is_async])
+            record.open_calls = tuple([s for s in waiting if s not in record.awaited] if record.awaited else waiting)
         self.records.append(record)
 
     def _join_earlier_step(self, record: Record) -> None:
@@ -245,6 +241,13 @@ class Transcript:
     def live_request(self) -> Source | None:
         """The latest user message."""
         return self[self.requests[-1]].prose if self.requests else None
+
+
+def _take(calls: list[Source], call_id: str) -> Source | None:
+    for at, source in enumerate(calls):
+        if source.call and source.call.id == call_id:
+            return calls.pop(at)
+    return None
 
 
 class Reader:

@@ -24,6 +24,7 @@ _ROLES: dict[str, Role] = {
 _MEDIA_TYPES = ("image_url", "input_audio", "file", "video_url", "audio_url")
 _READ_BY_MODEL = ("name", "refusal", *PLAIN_KEYS)
 _THINKING_SWITCHES = ("thinking", "reasoning", "reasoning_effort")
+_USUAL_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id"})
 _MESSAGE_KEYS = frozenset(
     {*_READ_BY_MODEL, *GATEWAY_KEYS, "tool_calls", "tool_call_id", "function_call", "audio", "provider_specific_fields"}
 )
@@ -40,27 +41,21 @@ class Chat(Wire):
         role = _ROLES.get(string(raw, "role", "a message"))
         if role is None:
             raise InputError(f"the role {raw['role']!r} is not one of {', '.join(_ROLES)}")
-        reading, texts = Reading(), list[str]()
-        reading.fixed += (as_text(value) for value in map(raw.get, _READ_BY_MODEL) if value)
-        reading.add_unknown_fields(raw, _MESSAGE_KEYS)
-        for block in blocks_of(raw.get("content")):
-            if block.get("type") == "text":
-                texts.append(string(block, "text", "a text part"))
-            elif _is_media(block):
-                reading.add_media(*_measure(block), is_image=block["type"] == "image_url")
-            elif block.get("type") in ("tool_use", "tool_result"):
-                raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
-            else:
-                reading.add_other(block)
-        text = "\n".join(texts)
+        reading, text, reasoning = Reading(), raw.get("content"), []
+        if not _USUAL_KEYS.issuperset(raw):
+            reading.fixed += (as_text(value) for value in map(raw.get, _READ_BY_MODEL) if value)
+            reading.add_unknown_fields(raw, _MESSAGE_KEYS)
+            reasoning = carried(raw) if role == "assistant" else []
+        if not isinstance(text, str):
+            text = _read_blocks(blocks_of(text), reading)
         if role == "tool":
             call_id = string(raw, "name" if raw["role"] == "function" else "tool_call_id", "a tool message")
-            return reading.message(role, results=(Result(call_id, text),))
-        if role != "assistant":
-            return reading.message(role, text)
-        bound = list(filter(is_bound, carried(raw)))
+            return reading.message(role, "", (), (Result(call_id, text),))
+        calls = _calls(raw, reasoning) if role == "assistant" else ()
+        if not (reasoning and (bound := list(filter(is_bound, reasoning)))):
+            return reading.message(role, text, calls)
         reading.opaque_tokens += sum(map(hidden_tokens, bound))
-        return reading.message(role, text, _calls(raw), bound_reasoning=bool(bound))
+        return reading.message(role, text, calls, bound_reasoning=True)
 
     def patch(self, raw: Json, patch: Patch) -> Json | None:
         if patch.results.get(0, "") is None:
@@ -111,7 +106,22 @@ class Chat(Wire):
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
-def _calls(raw: Json) -> tuple[Call, ...]:
+def _read_blocks(blocks: list[Json], reading: Reading) -> str:
+    """Gives their text, and adds all else to the reading."""
+    texts = []
+    for block in blocks:
+        if block.get("type") == "text":
+            texts.append(string(block, "text", "a text part"))
+        elif _is_media(block):
+            reading.add_media(*_measure(block), is_image=block["type"] == "image_url")
+        elif block.get("type") in ("tool_use", "tool_result"):
+            raise InputError(f'{block["type"]} blocks belong to the Anthropic format; pass wire="anthropic"')
+        else:
+            reading.add_other(block)
+    return "\n".join(texts)
+
+
+def _calls(raw: Json, reasoning: list[Any]) -> tuple[Call, ...]:
     listed = raw.get("tool_calls")
     if not listed and (legacy := raw.get("function_call")):
         listed = [{"id": string(legacy, "name", "a function call"), "function": legacy}]
@@ -121,25 +131,25 @@ def _calls(raw: Json) -> tuple[Call, ...]:
     for call in listed or ():
         call_id, inner = string(call, "id", "a tool call"), call.get("function") or call.get("custom")
         name, arguments = string(inner, "name", "a tool call"), inner.get("arguments", inner.get("input", ""))
-        calls.append(Call(call_id, name, as_text(arguments), signed=_is_signed(call, raw)))
+        calls.append(Call(call_id, name, as_text(arguments), signed=_is_signed(call, reasoning)))
     return tuple(calls)
 
 
-def _is_signed(call: Json, raw: Json) -> bool:
+def _is_signed(call: Json, reasoning: list[Any]) -> bool:
     """Whether it has Gemini's thought signature, where Google, LiteLLM or OpenRouter puts that."""
     if call.get("extra_content") or call.get("provider_specific_fields") or "__thought__" in call["id"]:
         return True
-    return any(field(block, "id") == call["id"] for block in carried(raw))
+    return bool(reasoning) and any(field(block, "id") == call["id"] for block in reasoning)
 
 
 def _bare_call(call: Any) -> Any:
     if not isinstance(call, dict):
         return call
-    # Streaming helpers leave each call's `index` behind.
-    kept = (item for item in without_noise(call).items() if item[0] != "index")
-    return {
-        key: without_noise(value) if key == "function" and isinstance(value, dict) else value for key, value in kept
-    }
+    bare = without_noise(call)
+    bare.pop("index", None)  # Streaming helpers leave it behind.
+    if isinstance(function := bare.get("function"), dict):
+        bare["function"] = without_noise(function)
+    return bare
 
 
 def _is_media(block: Json) -> bool:

@@ -22,11 +22,11 @@ _DEFAULTS: Json = {
 
 def without_noise(raw: Json) -> Json:
     """A shallow copy without nulls, spelt-out defaults, cache markers and what SDKs attach."""
-    return {
-        key: value
-        for key, value in raw.items()
-        if value is not None and key not in ADDED_BY_CLIENTS and value != _DEFAULTS.get(key)
-    }
+    bare = dict(raw)
+    for key, value in raw.items():
+        if value is None or key in ADDED_BY_CLIENTS or (key in _DEFAULTS and value == _DEFAULTS[key]):
+            del bare[key]
+    return bare
 
 
 def without_markers(raw: Json) -> Json:

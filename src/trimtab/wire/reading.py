@@ -53,5 +53,7 @@ class Reading:
         results: tuple[Result, ...] = (),
         **traits: Any,
     ) -> Message:
+        if not (traits or self.fixed or self.opaque_tokens or self.media_bytes or self.images):
+            return Message(role, text, calls, results)
         media = self.media_bytes, self.images, self.has_large_image
         return Message(role, text, calls, results, tuple(self.fixed), self.opaque_tokens, *media, **traits)

@@ -19,8 +19,10 @@ _DEEPEST = 4  # Shells within shells.
 
 def located(use: FileUse, folder: str, place: str) -> FileUse:
     """A use as seen from outside the folder and the place where it happens."""
-    path, to, inner = (within(folder, path) for path in (use.path, use.to, use.folder))
-    return use._replace(path=path, to=use.to and to, folder=inner, place=f"{place} {use.place}".strip())
+    path, to, inner = within(folder, use.path), use.to and within(folder, use.to), within(folder, use.folder)
+    if not place and (path, to, inner) == (use.path, use.to, use.folder):
+        return use
+    return use._replace(path=path, to=to, folder=inner, place=f"{place} {use.place}".strip())
 
 
 def within(folder: str, path: str) -> str:

@@ -20,13 +20,16 @@ _WHERE_KEYS = _PLACE_KEYS.union(_FOLDER_KEYS)
 _COMMAND_KEYS = ("command", "cmd", "commands", "script")
 _CONTENT_KEYS = ("content", "contents", "filetext", "text", "newstr", "inserttext")
 _START_KEYS = ("offset", "startline", "linestart", "start", "viewrange")
-_REMARK_KEYS = ("command", "description", "explanation", "encoding")
+_NO_LIMITS = _WHERE_KEYS.union(_PATH_KEYS, ("command", "description", "explanation", "encoding"))
 
 _SHELLS = word_set("bash shell sh zsh powershell terminal command cmd exec execute run ssh")
+_RUNS_CODE = _SHELLS | {"python", "js", "javascript", "code", "repl"}
 _FILE_READS = frozenset({"read", "view", "cat"})
 _READS = _FILE_READS | {"open", "get", "show", "load"}
+_PLAIN_READS = _READS | {"file", "text", "content", "contents"}
 _SEARCHES = frozenset({"grep", "rg", "ripgrep", "search"})
 _WRITES = word_set("write edit create replace patch diff append insert delete remove move rename save update")
+_OPERATIONS = _READS | _WRITES | {"undo"}
 _LOOKS = word_set(
     "read view cat get show list ls glob grep rg search find query lookup look fetch describe inspect"
     " count calculate think recall expand retrieve browse preview stat 查询 查看 查找 搜索 检索 获取 读取 列出 计算"
@@ -76,7 +79,10 @@ def essentials(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _string(given: dict[str, Any], *keys: str) -> str | None:
-    return next((given[key] for key in keys if isinstance(given.get(key), str)), None)
+    for key in keys:
+        if key in given and isinstance(value := given[key], str):
+            return value
+    return None
 
 
 def _looks(words: frozenset[str], given: dict[str, Any]) -> bool:
@@ -88,7 +94,7 @@ def _looks(words: frozenset[str], given: dict[str, Any]) -> bool:
 
 def _read_code(words: frozenset[str], given: dict[str, Any]) -> Action | None:
     """Shell commands, and programs that call tools or write files."""
-    if not words & (_SHELLS | {"python", "js", "javascript", "code", "repl"}):
+    if not words & _RUNS_CODE:
         return None
     code = _string(given, "input", "code", "source")
     if code and (calls := list(scripts.tool_calls(code))):
@@ -110,7 +116,7 @@ def _read_file_tool(words: frozenset[str], given: dict[str, Any]) -> Action | No
     path = _string(given, *_PATH_KEYS)
     # Editor tools name the operation in an argument.
     operation = frozenset(name_words((_string(given, "command", "type") or "")[:40]))
-    verbs = operation if path and operation & (_READS | _WRITES | {"undo"}) else words
+    verbs = operation if path and operation & _OPERATIONS else words
     if verbs & _SEARCHES and not verbs & _WRITES and ("pattern" in given or "regex" in given or "grep" in verbs):
         return Action((FileUse("search", path or ""),), only_looks=True)
     # `get` and its like read a file only where the name says so: get_file, but not get(path="/orders").
@@ -126,8 +132,8 @@ def _read_file_tool(words: frozenset[str], given: dict[str, Any]) -> Action | No
 
 
 def _read(verbs: frozenset[str], given: dict[str, Any], path: str) -> FileUse:
-    limits = given.keys() - {*_PATH_KEYS, *_FOLDER_KEYS, *_PLACE_KEYS, *_REMARK_KEYS}
-    plain = verbs <= _READS | {"file", "text", "content", "contents"}
+    limits = given.keys() - _NO_LIMITS
+    plain = verbs <= _PLAIN_READS
     start = next((given[key] for key in _START_KEYS if key in given), 1 if plain and limits <= {"limit"} else None)
     start = start[0] if isinstance(start, list) and start else start
     first = max(start, 1) if type(start) is int and start >= 0 else None

@@ -1,7 +1,7 @@
 """The passages of a transcript, and where each identifier stands."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from operator import itemgetter
 
@@ -17,6 +17,7 @@ _EMBEDDED_OF_PROSE = 8
 EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat messages whole.
 _INDEXED_AT_ONCE = 200  # Messages: about what a compaction archives in a window of 64k.
 _RUN = 16  # Messages. Longer runs take longer to look through, and shorter ones to find.
+_SCANNED_CHARS = 10 * NAMED_CHARS  # JSON is several times as long as its quoted form.
 _MOST_SCANS = 100  # So many scans of a text for one identifier cost about as much as indexing it.
 
 
@@ -118,15 +119,11 @@ class Mentioned(Reader):
         # A process that reopens a long conversation indexes it over many calls, and meanwhile scans the rest.
         self._read_until(end_seq if len(wanted) > _MOST_SCANS else min(end_seq, self._read + _INDEXED_AT_ONCE))
         records, indexed = self._transcript.records, min(self._read, end_seq)
+        unindexed = _sources_of(records[indexed:end_seq])
         for name in wanted:
             starts = [at * _RUN for at, run in enumerate(self._runs) if name in run]
-            runs = chain((records[start : min(start + _RUN, indexed)] for start in starts), [records[indexed:end_seq]])
-            holders = (
-                source
-                for record in chain.from_iterable(runs)
-                for source in record.sources
-                if source.text.find(name, 0, NAMED_CHARS) >= 0 and name in source.names
-            )
+            runs = (_sources_of(records[start : min(start + _RUN, indexed)]) for start in starts)
+            holders = _holding(chain(chain.from_iterable(runs), unindexed), name)
             yield name, [*islice((passage for source in holders for passage in _naming(source, name)), most)]
 
     def _read_until(self, end_seq: int) -> None:
@@ -139,6 +136,19 @@ class Mentioned(Reader):
 
     def _unread(self, records: list[Record]) -> bool:
         return not records
+
+
+def _sources_of(records: list[Record]) -> list[Source]:
+    return [source for record in records for source in record.sources]
+
+
+def _holding(sources: Iterable[Source], name: str) -> Iterator[Source]:
+    # The original is searched first, since making the quoted form takes far longer. In JSON, a slash may be escaped,
+    # and a dot may stand for nesting.
+    piece = max(name.replace("/", ".").split("."), key=len)
+    for source in sources:
+        if source.original.find(piece, 0, _SCANNED_CHARS) >= 0 and name in source.text and name in source.names:
+            yield source
 
 
 def _naming(source: Source, name: str) -> Iterator[Passage]:

@@ -104,7 +104,7 @@ def status_word(source: Source) -> str:
 
 def result_label(archive: Archive, result: Source) -> str:
     """What stands over an excerpt of a result: its call, and how that ended unless it worked."""
-    status, fate = ending_of(result).status, archive.freshness.fates.get(result)
+    status, fate = ending_of(result).status, archive.freshness.fate(result)
     ended = "" if status == "succeeded" else f" → {_VERDICTS[status]}"
     cut = " (stale lines omitted)" if fate and fate.by is not result else ""
     return result.derived(_short_label) + ended + confidence_label(result) + cut

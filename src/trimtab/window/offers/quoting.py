@@ -45,7 +45,7 @@ class Quoter:
         if passage not in self._holding:
             archive, source = self._archive, passage.source
             is_current = archive.freshness.holds(source, passage.start, passage.end)
-            self._holding[passage] = is_current and source not in archive.lessons.by_source
+            self._holding[passage] = is_current and not archive.is_mistake(source)
         return self._holding[passage]
 
     def may_quote(self, passage: Passage) -> bool:
@@ -75,7 +75,7 @@ class Quoter:
         return self._offers[statement]
 
     def _block(self, source: Source, text: str, label: str, span: Span) -> Callable[[], Block]:
-        edited = source in self._archive.freshness.fates
+        edited = self._archive.freshness.fate(source)
         return partial(Block, "recall", text, label, state="stale" if edited else "current", span=span)
 
     def _companions(self, passage: Passage) -> list[Offer]:
@@ -122,7 +122,7 @@ class Quoter:
         return self._labels[source]
 
     def _describe(self, source: Source) -> str:
-        fate = self._archive.freshness.fates.get(source)
+        fate = self._archive.freshness.fate(source)
         remark = " (stale lines omitted)" if fate and fate.by is not source else ""
         if source.kind == "result":
             return result_label(self._archive, source)
