@@ -6,9 +6,10 @@ from unicodedata import normalize
 from trimtab.text._stop_words import BETWEEN_WORDS, UNINDEXED, UNSOUGHT
 from trimtab.text.identifiers import compounds
 from trimtab.text.runs import RunReader
-from trimtab.text.terms import CJK, term_set, terms
+from trimtab.text.terms import CJK, stem, term_set, terms
 
 _CHARACTER = re.compile(f"[{CJK}]")
+_ASCII = bytes(range(128))
 _CAPITALS = re.compile(
     r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII
 )  # A pattern that opens with a class is scanned for faster.
@@ -16,9 +17,6 @@ _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.
 _LONE_CHARACTER = 0.3  # Beside whole words, one CJK character is mostly what a cut left over.
-_RUNS = RunReader(
-    lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", lambda run: tuple(_whole_terms(run))
-)
 
 
 def index_terms(text: str) -> list[str]:
@@ -28,7 +26,7 @@ def index_terms(text: str) -> list[str]:
 
 
 def unordered_index_terms(text: str) -> list[str]:
-    """The same, faster, for an index that looks for no phrases."""
+    """The same, for an index that looks for no phrases. It is faster where words come again."""
     text = normalize("NFKC", text)
     return [*_RUNS.found_in(text), *_characters(text)]
 
@@ -37,8 +35,22 @@ def _whole_terms(text: str) -> list[str]:
     return terms(text) + _literals(text)
 
 
+def _terms_of_run(run: str) -> tuple[str, ...]:
+    is_word = run.isascii() and run.replace("_", "").isalnum() and not run.isupper()
+    if is_word:
+        return (term,) if (term := stem(run.lower())) else ()
+    return tuple(_whole_terms(run))
+
+
+_RUNS = RunReader(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", _terms_of_run)
+
+
 def _characters(text: str) -> list[str]:
-    return [] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(text)))
+    if text.isascii():
+        return []
+    # Much code is ASCII but for a few arrows, and this drops the rest far faster than the pattern passes over it.
+    rest = text.encode(errors="replace").translate(None, _ASCII).decode()
+    return list(dict.fromkeys(_CHARACTER.findall(rest)))
 
 
 def gist(query: str) -> str:

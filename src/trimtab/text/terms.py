@@ -19,7 +19,10 @@ _LONGEST_TERM = 80  # Longer runs of letters are data, such as base64.
 
 
 @lru_cache(maxsize=100_000)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
+    """The term for a word in lower case, or nothing for a stop word."""
+    if word.isdigit():
+        return word[:_LONGEST_TERM]
     # A stemmer is not thread-safe, and costs about a microsecond to make.
     return "" if word in UNINDEXED else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
 
@@ -36,12 +39,12 @@ def _pieces(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """Search terms, with repeats: words first, then CJK bigrams."""
-    return list(filter(None, map(_stem, _pieces(text))))
+    return list(filter(None, map(stem, _pieces(text))))
 
 
 def term_set(text: str) -> frozenset[str]:
     """The distinct search terms."""
-    return frozenset(filter(None, map(_stem, set(_pieces(text)))))
+    return frozenset(filter(None, map(stem, set(_pieces(text)))))
 
 
 def is_chinese(text: str) -> bool:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from threading import Lock
 
 from trimtab.history.transcript import Record, Source, Transcript
-from trimtab.text.queries import unordered_index_terms
+from trimtab.text.queries import index_terms, unordered_index_terms
 from trimtab.text.ranking import Ranker
 
 Splitter = Callable[[Source], list[tuple[int, int]]]
 _HALVING_BYTES = 700  # A paragraph.
+_DUMP_CHARS = 100_000  # A longer text is mostly data, whose codes never come again.
 
 
 class Words:
@@ -37,8 +38,9 @@ class Words:
 
     def add(self, record: Record, split: Splitter) -> None:
         for source in record.sources:
+            terms_in = index_terms if len(source.text) > _DUMP_CHARS else unordered_index_terms
             for start, end in split(source):
-                self.add_excerpt(unordered_index_terms(source.text[start:end]), place=(source.part, start, end))
+                self.add_excerpt(terms_in(source.text[start:end]), place=(source.part, start, end))
         size = sum([len(source.text.encode(errors="replace")) for source in record.sources])
         self.end_message(record.sources[0].kind, size, bool(record.message.calls))
         self.links.append(record.link)
