@@ -119,12 +119,18 @@ class Mentioned(Reader):
         # A process that reopens a long conversation indexes it over many calls, and meanwhile scans the rest.
         self._read_until(end_seq if len(wanted) > _MOST_SCANS else min(end_seq, self._read + _INDEXED_AT_ONCE))
         records, indexed = self._transcript.records, min(self._read, end_seq)
+        found: dict[str, list[Passage]] = {name: [] for name in wanted}
+        sought = set(wanted)
+        for start, run in zip(range(0, indexed, _RUN), self._runs, strict=False):
+            if here := set(filter(run.__contains__, sought)):
+                for source in _sources_of(records[start : min(start + _RUN, indexed)]):
+                    for name in here.intersection(source.names):
+                        found[name] += islice(_naming(source, name), most - len(found[name]))
+                sought.difference_update([name for name in here if len(found[name]) == most])
         unindexed = _sources_of(records[indexed:end_seq])
-        for name in wanted:
-            starts = [at * _RUN for at, run in enumerate(self._runs) if name in run]
-            runs = (_sources_of(records[start : min(start + _RUN, indexed)]) for start in starts)
-            holders = _holding(chain(chain.from_iterable(runs), unindexed), name)
-            yield name, [*islice((passage for source in holders for passage in _naming(source, name)), most)]
+        for name, places in found.items():
+            later = (passage for source in _holding(unindexed, name) for passage in _naming(source, name))
+            yield name, [*islice(chain(places, later), most)]
 
     def _read_until(self, end_seq: int) -> None:
         for record in self._transcript.records[self._read : end_seq]:
