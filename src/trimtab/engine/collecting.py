@@ -1,4 +1,4 @@
-"""Keeping the garbage collector away from work that makes many lasting objects and no garbage."""
+"""Keeping the garbage collector away from work that makes many lasting objects and little garbage."""
 
 import gc
 import os
@@ -11,7 +11,7 @@ _pauses: list[None] = []
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """Otherwise it walks all that the process holds, several times over, while a long history is read."""
+    """Otherwise it walks all that the process holds, several times over, while a history is read or a note is made."""
     if not gc.isenabled():
         yield
         return

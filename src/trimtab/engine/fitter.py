@@ -3,6 +3,7 @@
 import random
 import time
 from collections import OrderedDict
+from contextlib import nullcontext
 from itertools import chain
 
 from trimtab.blocks import ZONES
@@ -11,6 +12,7 @@ from trimtab.engine.branch import Branch
 from trimtab.engine.branch_cache import BranchCache
 from trimtab.engine.call import CallSpec, FinishedCall
 from trimtab.engine.call_io import CallIO
+from trimtab.engine.collecting import without_collecting
 from trimtab.engine.committing import commit
 from trimtab.engine.config import Config
 from trimtab.engine.envelope import Envelope
@@ -111,7 +113,9 @@ class Fitter:
             cache_expired=bool(request and cache_has_expired(request.body, now - branch.row.updated)),
             meaning=meaning,
         )
-        planned = plan(situation)
+        # An embedder may wait on the network, and the collector must not wait with it.
+        with nullcontext() if meaning else without_collecting():
+            planned = plan(situation)
         if planned.evicted and config.before_compaction and not spec.preview:
             io.announce(report_on(branch, envelope, planned, budget, calibration, spec))
         if not spec.preview and (summarised := io.summarising.revised(branch.row.id, situation, planned)):
