@@ -6,6 +6,7 @@ from trimtab.debug import Debugger
 from trimtab.debug.spending import spending
 from trimtab.evaluation.bill import Bill
 from trimtab.evaluation.parts import Reader
+from trimtab.messages import Outcome
 from trimtab.wire import wire_named
 
 
@@ -57,3 +58,20 @@ def test_dollars_are_at_the_models_own_cache_prices():
         context.fit_request(history.work(1).body(model="claude-sonnet-4-5"), wire="anthropic")
     spent = spent_by(context).fitted
     assert spent.dollars == pytest.approx((spent.cached * 0.3 + (spent.tokens - spent.cached) * 3.75) / 1e6)
+
+
+@pytest.mark.parametrize("reported", [None, 1.6])
+def test_both_bills_are_in_the_providers_tokens(reported):
+    """Claude's count starts above ours, and a reply's usage then corrects it."""
+
+    def spent(window):
+        context, history = Context(window, session="s"), History("anthropic").user("Go.")
+        for call in range(30):
+            fitted = context.fit_request(history.work(1).body(model="claude-sonnet-4-5"), wire="anthropic")
+            if reported and call == 20:
+                fitted.record(Outcome(input_tokens=int(fitted.tokens * reported / 1.3)))
+        return spent_by(context)
+
+    small, roomy = spent(4000), spent(100_000)
+    assert small.fitted.tokens < 0.8 * roomy.fitted.tokens
+    assert small.whole.tokens == pytest.approx(roomy.fitted.tokens, rel=0.01)

@@ -9,12 +9,11 @@ from trimtab.debug.timeline import Timeline
 from trimtab.engine.logged_call import LoggedCall
 from trimtab.evaluation.cases import Recorded
 from trimtab.evaluation.money import dollars_of
-from trimtab.intake.counting import Calibration, Count, load_tokenizer, message_tokens
+from trimtab.intake.counting import Count, load_tokenizer, message_tokens
 from trimtab.jsonio import mend
 from trimtab.policy import Prices
-from trimtab.store.codec import from_stored
 from trimtab.store.manifest import Manifest
-from trimtab.window.view import UNEDITED, Routed
+from trimtab.window.view import UNEDITED, EntryForm, Routed
 from trimtab.wire import wire_named
 
 _PRICED_TOKENS = 1000
@@ -60,8 +59,8 @@ class _Uncut:
     """How many of its messages the client's own compaction has dropped."""
     history: int = 0
     """The size of the others."""
-    shown: Sequence[int] = ()
-    """The size of each message that was sent instead."""
+    shown: Sequence[EntryForm] = ()
+    """What was sent instead."""
     tokens: int = 0
     cached: int = 0
     opening: tuple[str, int] | None = None
@@ -97,7 +96,6 @@ def _uncut_calls(timeline: Timeline, last: int) -> Iterator[tuple[Manifest, _Unc
     log, row, count = timeline.log, timeline.row, _counter()
     calls = [timeline.calls[number] for number in range(1, last + 1)]
     bodies = log.bodies(row.family, {body for call in calls for body in call.bodies})
-    scale = from_stored(Calibration, row.state.get("calibration", {})).scale
     last_child = {call.parent: call.number for call in calls}
     parents: dict[int | None, _Uncut] = {None: _Uncut()}
     prompts: dict[str, int] = {}
@@ -106,7 +104,7 @@ def _uncut_calls(timeline: Timeline, last: int) -> Iterator[tuple[Manifest, _Unc
         manifest = timeline.manifests[call.number]
         parent = parents.pop(call.parent) if last_child[call.parent] == call.number else parents[call.parent]
         past, shown = manifest.memo.past if manifest.memo else parent.past, list(parent.shown)
-        manifest.apply(shown, (entry.tokens for entry in manifest.entries))
+        manifest.apply(shown, manifest.entries)
         # As the log has them, so that an uncut request comes out at its logged size. The rest are counted.
         logged = {e.seq: e.tokens for e in manifest.entries if e.patch == UNEDITED and not e.inserts}
         history = parent.history * (past == parent.past) + sum(
@@ -116,19 +114,26 @@ def _uncut_calls(timeline: Timeline, last: int) -> Iterator[tuple[Manifest, _Unc
         )
         uncut = replace(parent, length=parent.length + len(call.added), past=past, history=history, shown=shown)
         if _is_the_callers(manifest):
+            sent = sum([entry.tokens for entry in shown])
+            scale = _scale(manifest, sent - sum([entry.added.get("system", 0) for entry in shown if entry.added]))
             if manifest.routed.hides_any and manifest.envelope not in prompts:
                 envelope = LoggedCall(log, row, call.number, timeline.calls).envelope()
                 prompts[manifest.envelope] = sum(envelope.sizes(Routed(), count).values())
             if manifest.routed.hides_any:
                 tokens = round((prompts[manifest.envelope] + history) * scale)
             else:
-                tokens = manifest.tokens + round((history - sum(shown)) * scale)
+                tokens = manifest.tokens + round((history - sent) * scale)
             cached = min(_cached(manifest, tokens, past, parent, latest), tokens)
             uncut = replace(uncut, tokens=tokens, cached=cached, opening=(manifest.envelope, past))
             latest.append(tokens)
         if call.number in last_child:
             parents[call.number] = uncut
         yield manifest, uncut
+
+
+def _scale(manifest: Manifest, ours: int) -> float:
+    """The provider's tokens for each of ours, at this call. `ours` is our count of all but its system zone."""
+    return (manifest.tokens - manifest.zones["system"]) / ours if ours else 1.0
 
 
 def _cached(manifest: Manifest, tokens: int, past: int, parent: _Uncut, latest: Iterable[int]) -> int:
