@@ -42,6 +42,8 @@ class Freshness(Reader):
         """Results that bear only on others to the same question. Each group is read when one of it is asked about."""
 
     def catch_up(self) -> None:
+        if self._read == len(self._transcript.records):
+            return
         for record in self._transcript.records[self._read :]:
             for result in record.results:
                 if not (call := result.asked_by):

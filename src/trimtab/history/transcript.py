@@ -22,6 +22,7 @@ SourceKind: TypeAlias = Literal["system", "user", "assistant", "call", "result"]
 HANDLE = re.compile(r"\bm(\d{1,9})(?:\.(\d{1,4}))?-\d{3}\b")
 NAMED_CHARS = 200_000
 """Identifiers are read from this much of a text. A search by terms covers all of it."""
+_UNMADE = object()
 _DENSE_CHARS = range(80, 2_000_000)  # Shorter JSON has nothing to save, and longer would hold up the call.
 
 
@@ -67,9 +68,9 @@ class Source:
 
     def derived(self, make: Callable[["Source"], T]) -> T:
         """What a function makes of this text, worked out once for all the branches that share it."""
-        if make not in self._derived:
-            self._derived[make] = make(self)
-        made: T = self._derived[make]
+        made: T = self._derived.get(make, _UNMADE)
+        if made is _UNMADE:
+            made = self._derived[make] = make(self)
         return made
 
     @lazy

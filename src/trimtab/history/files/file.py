@@ -105,6 +105,7 @@ class File:
         others = [
             copy
             for line in (*known.numbered.values(), *known.loose)
+            if line.copy or line.source not in own
             for copy in _copies(line)
             if copy.source not in own
         ]

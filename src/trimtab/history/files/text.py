@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from difflib import SequenceMatcher
+from operator import attrgetter
 
 from trimtab.history.actions import Replacement, Touch
 from trimtab.history.files.listings import Line, unmarked
@@ -9,6 +10,7 @@ from trimtab.history.transcript import Source
 from trimtab.lazy import lazy_pattern
 
 _WORD = lazy_pattern(r"\w")
+_SEQ = attrgetter("source.seq")
 _TELLING_CHARS = 8  # A shorter line, such as `else:`, could be anywhere in a file.
 _MOST_PLACES = 100  # Text that could be in more places is not looked for; every line like it goes.
 _LONGEST_ALIGNED = 200  # Aligning is quadratic. In a longer edit, every line between the first and last change goes.
@@ -29,7 +31,7 @@ class Text:
             line.number = number
         if not self.loose:
             return lines
-        newest = {line.text.strip(): line.source for line in sorted(self.loose, key=lambda line: line.source.seq)}
+        newest = {line.text.strip(): line.source for line in sorted(self.loose, key=_SEQ)}
         known, is_copy = {line.text.strip() for line in lines}, False
         for line in self.loose:
             # A short line, which could be anywhere, goes with the line before it.

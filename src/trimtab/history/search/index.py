@@ -18,6 +18,7 @@ EXCERPT_CHARS = 600  # A paragraph: enough to be understood alone, and most chat
 _INDEXED_AT_ONCE = 200  # Messages: about what a compaction archives in a window of 64k.
 _RUN = 16  # Messages. Longer runs take longer to look through, and shorter ones to find.
 _SCANNED_CHARS = 10 * NAMED_CHARS  # JSON is several times as long as its quoted form.
+_END = itemgetter(1)
 _MOST_SCANS = 100  # So many scans of a text for one identifier cost about as much as indexing it.
 
 
@@ -158,11 +159,11 @@ def _holding(sources: Iterable[Source], name: str) -> Iterator[Source]:
 
 
 def _naming(source: Source, name: str) -> Iterator[Passage]:
-    spans, start = source.derived(_spans), 0
-    while (start := source.text.find(name, start, NAMED_CHARS)) >= 0:
-        if (at := bisect_right(spans, start, key=itemgetter(1))) == len(spans):
+    spans, made, text, start = source.derived(_spans), source.derived(_made), source.text, 0
+    while (start := text.find(name, start, NAMED_CHARS)) >= 0:
+        if (at := bisect_right(spans, start, key=_END)) == len(spans):
             return
-        if name in (passage := _passage(source, at)).names:
+        if name in (passage := made.get(at) or _passage(source, at)).names:
             yield passage
         start = passage.end
 

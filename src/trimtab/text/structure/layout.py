@@ -43,7 +43,8 @@ def header_of(lines: list[str]) -> Header | None:
     for (at, header), (_, row), (_, other) in zip(opening, opening[1:], opening[2:], strict=False):
         for delimiter in _DELIMITERS:
             cells = cell_count(header, delimiter)
-            is_title = sum(bool(cell.strip()) for cell in header.split(delimiter)) < max(2, cells // 2)
-            if cells > 1 and cells == cell_count(row, delimiter) == cell_count(other, delimiter) and not is_title:
-                return Header(at, delimiter)
+            if cells > 1 and cells == cell_count(row, delimiter) == cell_count(other, delimiter):
+                is_title = sum(bool(cell.strip()) for cell in header.split(delimiter)) < max(2, cells // 2)
+                if not is_title:
+                    return Header(at, delimiter)
     return None
