@@ -48,6 +48,19 @@ def rules_after(tool, result, **arguments):
             "standing",
             "skills:pdf",
         ),
+        (
+            "<system-reminder>\nThese skills are on offer. Load one by name.\n\n<all>\n<one>\n<name>\npdf\n</name>\n"
+            "</one>\n</all>\n</system-reminder>",
+            "standing",
+            "skills:pdf",
+        ),
+        (
+            '<system-reminder>\nThe following tools load on demand.\n\nAsk first.\n\n## Ours\n- "zip": packs\n'
+            "</system-reminder>",
+            "standing",
+            "tools:zip",
+        ),
+        ("<system-reminder>\nThe task tools lie unused.\n\nOpen now.\n- Fix it\n</system-reminder>", "reminder", ""),
         (f'<skill name="git">\n{RULE}\n</skill>', "standing", "skill:git"),
         ("<system-reminder>\nYour list of tasks is empty.\n</system-reminder>", "reminder", ""),
         ("<system-reminder>\n/p/README.md was changed by a linter.\n</system-reminder>", "reminder", ""),

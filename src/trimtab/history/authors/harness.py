@@ -16,6 +16,12 @@ _NAME = re.compile(r"""\bname=["']([^"'\n]+)|<name>([^<\n]+)""")
 _PROJECT_FILE = re.compile(r"(?<![\w.~/\\:-])[\w.~/\\:-]{0,200}(?:\.mdc?|\.\w{1,20}rules)\b(?: instructions for \S+)?")
 _INSTRUCTS = re.compile(r"\b(?:instructions|guidelines|conventions|context|memory)\b|\A\S+\s+contents of ", re.I)
 _CATALOGUE = re.compile(r"\b(skills|agents?|tools|servers)\b[^\n]*:\s*\n(?:[-*#]+ )?([\w:.-]+)", re.I)
+# A list may also be announced in the first sentence, and begin only after some explanation.
+_ANNOUNCED_CATALOGUE = re.compile(
+    r"<[^>]+>\s*(?:the following|these) (?:\w+ )?(skills|agents|tools|servers)\b"
+    r"(?s:.*?)\n(?:[-*] \W?|<name>\s*)([\w:.-]+)",
+    re.I,
+)
 _ENVIRONMENT = re.compile(r"\b(working directory|cwd|operating system|today's date|current date)\b", re.I)
 
 _BARE = re.compile(
@@ -87,7 +93,8 @@ def _purpose(opening: str, tag: str) -> tuple[Purpose, str]:
         return "standing", tag
     if not tag.startswith("system"):
         return "reminder", ""
-    if listed := _CATALOGUE.search(opening.partition("\n-")[0] + "\n-" + opening.partition("\n-")[2][:80]):
+    lead, _, items = opening.partition("\n-")
+    if listed := _CATALOGUE.search(f"{lead}\n-{items[:80]}") or _ANNOUNCED_CATALOGUE.match(opening):
         # A list that is sent again opens with the same item. One that adds to it does not.
         return "standing", f"{listed[1].lower()}:{listed[2].rstrip(':')}"
     if _INSTRUCTS.search(opening) and (named := _PROJECT_FILE.search(opening)):
