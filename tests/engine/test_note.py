@@ -246,3 +246,10 @@ def test_the_recall_tool_gives_a_call_with_its_result():
     context = Context(4000, session="s")
     history.user("Thanks.").fit(context)
     assert "Gateway Timeout" in context.conversation().dispatch("trimtab_recall", {"query": "INV-8801"})
+
+
+def test_a_rule_in_a_short_request_is_quoted_as_a_rule_however_much_the_harness_put_beside_it():
+    rule, status = "We never touch the migrations without asking Ines first.", "Nothing is staged. " * 100
+    history = History().user(f"<system-reminder>\n{status}\n</system-reminder>\nAudit the modules. {rule}")
+    history.say("Audited.").user("Go on with the others.")
+    assert rule in fenced(after_long_work(history, window=16_000), "user-said")

@@ -81,14 +81,17 @@ def briefs(scene: Scene, room: int) -> list[Offer]:
     starts, made = scene.archive.rules.task_starts, list[Offer]()
     for seq in dict.fromkeys(starts[-1:] + ([] if scene.archive.hidden_before else starts[:1])):
         source = scene.transcript[seq].prose
-        if not source or seq in scene.in_view or not _BRIEF_CHARS < len(source.text) < room * _MOST_CHARS_A_TOKEN:
+        if not source or seq in scene.in_view:
+            continue
+        spans = [span for span in voices(source) if span.purpose in (None, "summary")]
+        # What the harness put beside a short request does not make it a long one.
+        if not _BRIEF_CHARS < sum(span.end - span.start for span in spans) < room * _MOST_CHARS_A_TOKEN:
             continue
         # What has since been corrected is quoted with the rules, where the correction follows it.
         if not any(statement.corrections or statement.one_off for statement in scene.archive.rules.said_in(seq)):
             parts = [
                 scene.quote("turn", source, start, end, _label(source, start, voice), 1.0)
-                for start, end, voice, purpose, _ in voices(source)
-                if purpose in (None, "summary")
+                for start, end, voice, *_ in spans
             ]
             parts[0].needs = parts[1:]
             made.append(parts[0])
