@@ -209,3 +209,10 @@ def test_a_file_is_named_by_its_full_path_once_that_is_seen():
     calls.call(*EDITS["replace"], "Done.")
     calls.call(*VIEWS["numbered"])
     assert [file.name for file in calls.archive.files] == [f"/p/{PATH}"]
+
+
+def test_a_notice_under_a_searchs_hits_is_no_line_of_the_last_file():
+    calls = Calls()
+    hits = calls.call("grep", {"pattern": "LIMIT"}, f"/p/{PATH}:\n  Line 2: {OLD}\n\n(Hits truncated. Ask for less.)")
+    calls.call("read_file", {"path": f"/p/{PATH}"}, TEXT)
+    assert calls.current_text(hits) == hits.text

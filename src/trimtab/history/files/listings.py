@@ -18,7 +18,7 @@ _HIT = lazy_pattern(rf"({_PATH})(?::(\d{{1,9}}):|-(\d{{1,9}})-|:(?!$))")
 _HEADING = lazy_pattern(rf"(?:File: )?({_PATH}):?")
 _GAP = lazy_pattern(
     r"(?im)^[\[(<.… -]*(?:\w+ ){0,3}\d+ (?:more )?(?:lines|characters|chars|tokens|bytes)"
-    r" (?:truncated|elided|omitted|in file).*|^[\[(<.… -]+(?:showing lines|file has more|(?:output )?truncated).*"
+    r" (?:truncated|elided|omitted|in file).*|^[\[(<.… -]+(?:showing lines|file has more|(?:\w+ )?truncated).*"
 )
 _GAP_WORDS = ("truncated", "elided", "omitted", "more lines", "howing lines")
 _JSON_TEXT = lazy_pattern(r'"(?:output|stdout|content|text)": ?"((?:[^"\\]++|\\.)*+)"')
@@ -117,7 +117,7 @@ def hits(result: Source, one_file: bool) -> Iterator[tuple[str, Line]]:
             yield hit[1], _after(line, hit.end(), hit[2] or hit[3])
         elif named := _HEADING.fullmatch(line.text):
             heading = named[1]
-        elif (heading or one_file) and line.text.strip("- "):
+        elif (heading or one_file) and line.text.strip("- ") and not _GAP.match(line.text):
             yield heading, line
 
 
