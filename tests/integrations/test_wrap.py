@@ -235,6 +235,15 @@ def test_usage_that_server_tools_inflate_corrects_nothing(upstream):
     assert plain == inflated
 
 
+@pytest.mark.parametrize(("keep", "is_believed"), [("all", True), ({"type": "thinking_turns", "value": 1}, False)])
+def test_a_lower_count_is_believed_unless_the_server_may_have_cleared_something(keep, is_believed):
+    context, edit = Context(30_000, session="s"), {"type": "clear_thinking_20251015", "keep": keep}
+    body = {"model": "claude-x", "max_tokens": 100, "messages": history(10), "context_management": {"edits": [edit]}}
+    first = context.fit_request(body, wire="anthropic")
+    first.record({"usage": {"input_tokens": int(first.tokens * 0.8), "output_tokens": 1}})
+    assert (context.fit_request(body, wire="anthropic").tokens < first.tokens) == is_believed
+
+
 def test_a_server_that_cuts_silently_is_warned_of_and_not_believed(upstream, caplog):
     before, after = fitted_sizes(upstream, [0, 2051], turns=200)
     assert before == after > 15_000

@@ -23,4 +23,7 @@ def adds_input(request: Json) -> bool:
 
 
 def clears_input(request: Json) -> bool:
-    return bool(request.get("context_management"))
+    """An edit that keeps all, as Claude Code sends with every request, clears nothing."""
+    managed = request.get("context_management")
+    edits = field(managed, "edits")
+    return any(field(edit, "keep") != "all" for edit in edits) if isinstance(edits, list) else bool(managed)
