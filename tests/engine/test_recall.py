@@ -213,3 +213,18 @@ def test_naming_an_identifier_recalls_what_stood_beside_it_and_not_its_lookalike
     recalled = history.fit(Context(window=2000)).messages[-1]["content"].partition("<trimtab-recall>")[2]
     assert f"BK{13 * 7919 + 10**6}" in recalled
     assert recalled.count("is booked as") <= 3
+
+
+@pytest.mark.parametrize(("name", "colour"), [("Mara", "ochre"), ("Ines", "teal")])
+def test_a_name_that_is_in_much_of_a_chat_still_tells_two_answers_apart(name, colour):
+    filler = "the week has been long and the weather keeps turning, so there is little that is new to tell you of today"
+    history = []
+    for turn in range(300):
+        speaker, painted = ("Mara", "Ines")[turn % 2], {40: "ochre", 141: "teal"}.get(turn)
+        said = f"I painted my canoe {painted}, and {filler}" if painted else f"On day {turn} {filler}"
+        history += [{"role": "user", "content": f"{speaker}: {said}."}, {"role": "assistant", "content": filler}]
+    history.append({"role": "user", "content": f"What was the canoe painted by {name}?"})
+    context = Context(2000)
+    assert colour in context.fit(history).messages[-1]["content"]
+    found = [each.text for each in context.conversation().recall(f"canoe {name}") if "my canoe" in each.text]
+    assert colour in found[0]

@@ -66,6 +66,8 @@ def may_be_mistake(source: Source, transcript: Transcript) -> bool:
     """False for most texts, and it tells so without reading the rest of the conversation."""
     if source.kind == "result":
         return ending_of(source).status == "failed"
+    if not transcript[source.seq].message.calls:
+        return False
     results = (result_of(transcript, call) for call in transcript[source.seq].sources if call.kind == "call")
     return any(result is None or may_be_mistake(result, transcript) for result in results)
 

@@ -4,13 +4,14 @@ import re
 from functools import cache
 from sys import intern
 
-from trimtab.text.runs import RunReader
+from trimtab.text.runs import RunReader, blanking
 from trimtab.text.terms import CJK
 
 _LONGEST_NAME = 200  # Anything longer is data, such as base64.
 _NAME_LIKE = re.compile(r"[\d_./@]|[a-z][A-Z]|[A-Z]{2}")
 _COMPOUND = r"\b\w++(?:(?:[-./@{}]\w++)+|\+\+|#)"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_FIGURES = blanking(b"0123456789.,".__contains__)
 _CJK_NUMBER = re.compile(rf"[一二两三四五六七八九十][十百千万亿]+(?=[{CJK}]|$|\W)")
 
 
@@ -49,4 +50,9 @@ def lines(text: str) -> frozenset[str]:
 
 def numbers(text: str) -> frozenset[str]:
     """Figures, without their thousands separators."""
-    return frozenset([number.replace(",", "") for number in _NUMBER.findall(text)] + _CJK_NUMBER.findall(text))
+    if text.isascii():
+        # Blanking the rest is several times faster than passing over it with the pattern.
+        found = _NUMBER.findall(" ".join(text.encode().translate(_FIGURES).decode().split()))
+    else:
+        found = _NUMBER.findall(text) + _CJK_NUMBER.findall(text)
+    return frozenset([number.replace(",", "") for number in found])

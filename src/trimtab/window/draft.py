@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from trimtab.blocks import Action, Block, Decision, Document
 from trimtab.history.archive import Archive
+from trimtab.history.search.matching import Search
 from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
 from trimtab.text.interest import Interest
@@ -86,6 +87,8 @@ class Draft:
         self.profile: Insert | None = None
         self.stretch: tuple[int, int] | None = None
         """The first and last message that a compaction archived."""
+        self.searches: dict[tuple[str, int], Search] = {}
+        """Forks share them, since a step that sets off a compaction is looked up before it and after."""
         self._counted: tuple[list[Entry], int] = [], 0
 
     def fork(self) -> "Draft":

@@ -16,6 +16,7 @@ EXPAND_TOOL, RECALL_TOOL = "trimtab_expand", "trimtab_recall"
 
 _SHORT_GAP = 12
 """A gap shorter than this is shown as it is, if it holds only punctuation or a list's numbering."""
+_DAY_SECONDS = 86_400
 _FIGURE = re.compile(r"\d(?![.)])")
 _OUR_TAG = re.compile(r"-(?<=(?i:trimtab)-)(?i:[a-z-]+)(\d*)")  # A pattern that opens with a literal is far faster.
 _SIGILS = re.compile(r"(?m)^[ \t]*(§+)")
@@ -56,7 +57,7 @@ class _Writer:
 
     def __init__(self, sigil: str, transcript: Transcript | None, fence: Fence) -> None:
         self._sigil, self._transcript, self._fence = sigil, transcript, fence
-        self._day = ""
+        self._day: float | None = None
 
     def written(self, blocks: Sequence[Block]) -> Iterator[str | Block]:
         previous = -2
@@ -109,9 +110,8 @@ class _Writer:
 
     def _date(self, when: float) -> str:
         """The day on which the user spoke, where it is not the one last given, so that "tomorrow" can be read."""
-        day, last = time.strftime("%Y-%m-%d %a", time.gmtime(when)), self._day
-        self._day = day
-        return f", {day}" if day != last else ""
+        last, self._day = self._day, when // _DAY_SECONDS
+        return time.strftime(", %Y-%m-%d %a", time.gmtime(when)) if self._day != last else ""
 
 
 def _entry_of(block: Block) -> tuple[int, int] | str:
@@ -121,6 +121,8 @@ def _entry_of(block: Block) -> tuple[int, int] | str:
 
 
 def _gap(text: str, start: int, end: int, in_quotes: bool) -> str:
+    if start == end:
+        return ""
     if end - start < _SHORT_GAP and not any(map(str.isalpha, text[start:end])) and not _FIGURE.search(text, start, end):
         return text[start:end]
     if in_quotes:

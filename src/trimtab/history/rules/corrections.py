@@ -32,6 +32,8 @@ class Corrections:
         self._last_change = -1
         """The last turn that corrected or restated an earlier sentence."""
         self._before = Unlinked({}, -1, [])
+        self._changed_figures: set[str] = set()
+        """Those of every sentence that was ever changed. A text without any need not be read for its words."""
 
     def link(self, message: list[Statement]) -> Unlinked:
         """Tie a message's sentences to each other, and to the earlier ones that they change."""
@@ -61,7 +63,9 @@ class Corrections:
 
     def outdated_in(self, text: str, turn: int) -> list[Statement]:
         """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
-        if self._last_change <= turn or not (figures := numbers(text)):
+        if self._last_change <= turn or not self._changed_figures:
+            return []
+        if not (figures := numbers(text) & self._changed_figures):
             return []
         terms = term_set(text)
         uses = (self._by_term.get(term, ())[-_RECENT_USES:] for term in sorted(terms))
@@ -110,6 +114,7 @@ class Corrections:
 
     def _changing(self, old: Statement) -> Statement:
         self._before.changed.append((old, old.corrections, old.restated, old.changed_in))
+        self._changed_figures |= numbers(old.text)
         return old
 
     def _gives_another_figure(self, new: Statement, old: Statement) -> bool:

@@ -126,12 +126,11 @@ class Mentioned(Reader):
             if here := set(filter(run.__contains__, sought)):
                 for source in _sources_of(records[start : min(start + _RUN, indexed)]):
                     for name in here.intersection(source.names):
-                        found[name] += islice(_naming(source, name), most - len(found[name]))
+                        found[name] += islice(_places_in([source], name), most - len(found[name]))
                 sought.difference_update([name for name in here if len(found[name]) == most])
         unindexed = _sources_of(records[indexed:end_seq])
         for name, places in found.items():
-            later = (passage for source in _holding(unindexed, name) for passage in _naming(source, name))
-            yield name, [*islice(chain(places, later), most)]
+            yield name, [*islice(chain(places, _places_in(unindexed, name)), most)]
 
     def _read_until(self, end_seq: int) -> None:
         for record in self._transcript.records[self._read : end_seq]:
@@ -149,13 +148,13 @@ def _sources_of(records: list[Record]) -> list[Source]:
     return [source for record in records for source in record.sources]
 
 
-def _holding(sources: Iterable[Source], name: str) -> Iterator[Source]:
+def _places_in(sources: Iterable[Source], name: str) -> Iterator[Passage]:
     # The original is searched first, since making the quoted form takes far longer. In JSON, a slash may be escaped,
     # and a dot may stand for nesting.
     piece = max(name.replace("/", ".").split("."), key=len)
     for source in sources:
         if source.original.find(piece, 0, _SCANNED_CHARS) >= 0 and name in source.text and name in source.names:
-            yield source
+            yield from _naming(source, name)
 
 
 def _naming(source: Source, name: str) -> Iterator[Passage]:

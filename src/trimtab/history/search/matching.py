@@ -1,25 +1,16 @@
 """Finding the excerpts of a conversation that match some words."""
 
 from collections.abc import Container, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from trimtab.history.archive import Archive
-from trimtab.history.search._words import Words
+from trimtab.history.search._scores import REACH, Scores, in_order
 from trimtab.history.search.index import Passage
 from trimtab.lazy import lazy
 from trimtab.text.meaning import Likeness, Meaning
 from trimtab.text.queries import query_terms
-from trimtab.text.ranking import Query, summed
 
-# People seldom restate their subject, so a term also counts for the messages around it: less for those before it than
-# for those after, where the answer is, and half as much beyond a paragraph of text.
-_REACH, _BACKWARDS = 5, 0.6
-_BEFORE, _AFTER = tuple(range(-1, -_REACH - 1, -1)), tuple(range(1, _REACH + 1))
-_TALK = ("user", "assistant")
-_FAINT = 0.1  # A weight too small to bring a message near the best.
-# A message's excerpts share its score, or long replies would crowd out what the user said. Past this, length is no
-# further handicap, and for the leaders it is none, so that one line of a long text is still found.
-_MOST_SHARES = 5
 # The leaders are the best excerpts by their own words. The gate reads each with this many on either side.
 _LEADERS, _BESIDE = 3, 2
 _OPENINGS = 20  # The best excerpts, each of which is tried as the start of an exchange.
@@ -46,28 +37,31 @@ class Run(NamedTuple):
 
 
 class Search:
-    """A search for some words, one sentence a line, among the messages before `end_seq`, except those in `skipped`."""
+    """A search for some words, one sentence a line, among the messages before `end_seq`."""
 
-    def __init__(
-        self, archive: Archive, text: str, end_seq: int, skipped: Container[int] = (), meaning: Meaning | None = None
-    ) -> None:
+    def __init__(self, archive: Archive, text: str, end_seq: int, meaning: Meaning | None = None) -> None:
+        self._archive, self._text, self._meaning = archive, text, meaning
         self._transcript, self._words = archive.transcript, archive.index.words.covering(end_seq)
         query = self._words.ranker.query(query_terms(text), self._words.firsts[end_seq])
-        # The last exchange has only just arrived. If it is in view, no search need wait for its vectors.
-        lately = range(max(end_seq - _LATELY, 0), end_seq)
-        end = self._words.firsts[lately.start if all(seq in skipped for seq in lately) else end_seq]
-        likeness = meaning(archive.index.texts(), end, text) if meaning and end else None
-        self._matcher = Matcher(self._words, query, "\n" not in text, end_seq, skipped, likeness)
+        self._scores = Scores(self._words, query, end_seq)
 
-    def strong_matches(self) -> Iterable[Match] | None:
-        runs = self._matcher.strong_matches()
+    def strong_matches(self, skipped: Container[int]) -> Iterable[Match] | None:
+        """`skipped` are the messages in view."""
+        runs = self._matcher(skipped).strong_matches()
         return None if runs is None else map(self._match, runs)
 
     def matches(self) -> Iterator[Match]:
-        return map(self._match, self._matcher.matches())
+        return map(self._match, self._matcher(()).matches())
+
+    def _matcher(self, skipped: Container[int]) -> "Matcher":
+        # The last exchange has only just arrived. If it is in view, no search need wait for its vectors.
+        lately = range(max(self._scores.end_seq - _LATELY, 0), self._scores.end_seq)
+        end = self._words.firsts[lately.start if all(seq in skipped for seq in lately) else lately.stop]
+        likeness = self._meaning(self._archive.index.texts(), end, self._text) if self._meaning and end else None
+        return Matcher(self._scores, "\n" not in self._text, skipped, likeness)
 
     def _match(self, run: Run) -> Match:
-        return Match(run.score, list(map(self._passage, run.excerpts)))
+        return Match(run.score, [*map(self._passage, run.excerpts)])
 
     def _passage(self, excerpt: int) -> Passage:
         part, start, end = self._words.places[excerpt]
@@ -78,17 +72,10 @@ class Matcher:
     """Ranks and gates numbered excerpts, whether of this conversation or of earlier ones."""
 
     def __init__(
-        self,
-        words: Words,
-        query: Query,
-        one_sentence: bool,
-        end_seq: int,
-        skipped: Container[int] = (),
-        likeness: Likeness | None = None,
+        self, scores: Scores, one_sentence: bool, skipped: Container[int] = (), likeness: Likeness | None = None
     ) -> None:
-        self._likeness = likeness
-        self._words, self._query, self._one_sentence = words, query, one_sentence
-        self._end_seq, self._end, self._skipped = end_seq, words.firsts[end_seq], skipped
+        self._scores, self._one_sentence, self._skipped, self._likeness = scores, one_sentence, skipped, likeness
+        self._words, self._query, self._end_seq, self._end = scores.words, scores.query, scores.end_seq, scores.end
 
     def strong_matches(self) -> Iterable[Run] | None:
         """The matches, best first, if they explain enough that the latest messages do not."""
@@ -128,37 +115,17 @@ class Matcher:
 
     def matches(self) -> Iterator[Run]:
         """Single excerpts, the best first."""
-        scores = self._by_words()
+        scores = self._scores.with_neighbours
+        # For the leaders, length is no handicap, so that one line of a long text is still found.
+        scores = scores | {at: scores[at] * self._scores.shares(at) for at in self._best[:_LEADERS]}
         if self._likeness:
-            near = (at for at in self._likeness.strong() if self._words.seqs[at] not in self._skipped)
+            scores = {at: scores[at] for at in self._unskipped(scores)}
+            near = self._unskipped(self._likeness.strong())
             fused = self._likeness.fused(scores, self._end, among=[*scores, *near])
             # Callers weigh these against scores by words, so the best keeps about the score that words would give it.
             scale = max([_BY_MEANING_ALONE, *scores.values()]) / max([1.0, *fused.values()])
             return (Run(max(score, 0.0) * scale, range(at, at + 1)) for at, score in fused.items())
-        return (Run(scores[at], range(at, at + 1)) for at in _in_order(scores))
-
-    def _by_words(self) -> dict[int, float]:
-        """Each term counts once: as the excerpt has it, or as its neighbours do."""
-        seqs, firsts, kinds = self._words.seqs, self._words.firsts, self._words.kinds
-        nearby, beyond = [self._around(scores) for scores in self._term_scores], dict.fromkeys(self._own_scores, 0.0)
-        for scores, around in zip(self._term_scores, nearby, strict=True):
-            for at, score in scores.items():
-                if (more := score - around.get(seqs[at], 0.0)) > 0:
-                    beyond[at] += more
-        by_message, skipped = summed(nearby), self._skipped
-        # Only prose is found through its neighbours alone: a tool's text names its own subject.
-        talk = [
-            firsts[seq]
-            for seq in by_message
-            if kinds[seq] in _TALK and seq not in skipped and firsts[seq] < firsts[seq + 1]
-        ]
-        leaders, ranked = self._best[:_LEADERS], {}
-        for at, score in (dict.fromkeys(talk, 0.0) | beyond).items():
-            seq = seqs[at]
-            score += by_message.get(seq, 0.0)
-            excerpts = firsts[seq + 1] - firsts[seq]
-            ranked[at] = score if excerpts == 1 or at in leaders else score / min(excerpts, _MOST_SHARES)
-        return ranked
+        return (Run(scores[at], range(at, at + 1)) for at in self._unskipped(in_order(scores)))
 
     def _exchanges(self) -> list[Run]:
         """The best first. Each runs from a match to the last message that adds to it, and on to the answer."""
@@ -172,7 +139,7 @@ class Matcher:
     def _run_from(self, first: int) -> tuple[int, float]:
         """Its last excerpt and its score. Among such short messages, length and repeats say nothing."""
         query, seen, last, score = self._query, set[str](), first, 0.0
-        for at in range(first, min(first + _REACH + 1, self._end)):
+        for at in range(first, min(first + REACH + 1, self._end)):
             new = [term for term in self._words.ranker.held(query, at, at + 1) if term not in seen]
             seen.update(new)
             score += query.share(new) * _FADE ** (at - first)
@@ -186,39 +153,8 @@ class Matcher:
     @lazy
     def _best(self) -> list[int]:
         """The first excerpts by their own words."""
-        return _in_order(self._own_scores)[:_OPENINGS]
+        return list(islice(self._unskipped(self._scores.by_own_words), _OPENINGS))
 
-    @lazy
-    def _own_scores(self) -> dict[int, float]:
-        return summed(self._term_scores)
-
-    @lazy
-    def _term_scores(self) -> list[dict[int, float]]:
+    def _unskipped(self, excerpts: Iterable[int]) -> Iterator[int]:
         seqs, skipped = self._words.seqs, self._skipped
-        by_term = list(self._words.ranker.term_scores(self._query, self._end))
-        for scores in by_term:
-            for at in [at for at in scores if seqs[at] in skipped]:
-                del scores[at]
-        return by_term
-
-    def _around(self, scores: dict[int, float]) -> dict[int, float]:
-        """For each message, the best that one term scores in the messages around it."""
-        seqs, fades, around = self._words.seqs, self._words.fades, dict[int, float]()
-        own = {seqs[at]: scores[at] for at in sorted(scores, key=scores.__getitem__)}
-        for end, weight, steps in ((-1, _BACKWARDS, _BEFORE), (self._end_seq, 1.0, _AFTER)):
-            for seq, score in own.items():
-                faded, faint = score * weight, score * _FAINT
-                for step in steps:
-                    if (other := seq + step) == end or (faded := faded * fades[other]) < faint:
-                        break
-                    if other not in around or faded > around[other]:
-                        around[other] = faded
-                    # From here on, that message's own score carries further.
-                    if other in own and own[other] * weight >= faded:
-                        break
-        return around
-
-
-def _in_order(scores: dict[int, float]) -> list[int]:
-    """The best first, and of equals the latest. Two sorts of plain numbers are faster than one of pairs."""
-    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
+        return (at for at in excerpts if seqs[at] not in skipped)

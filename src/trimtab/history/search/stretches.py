@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from trimtab.history.search._scores import Scores
 from trimtab.history.search._words import Words
 from trimtab.history.search.matching import GAP_BYTES, Matcher
 from trimtab.text.meaning import Likeness
@@ -49,7 +50,7 @@ def search_stretches(
                 entries.append(None)
             words.end_message(message.kind, message.size, message.kind == "result")
     likeness = likeness and likeness.rearranged(vectors, len(entries))
-    matcher = Matcher(words, query, one_sentence, len(words.sizes), likeness=likeness)
+    matcher = Matcher(Scores(words, query, len(words.sizes)), one_sentence, likeness=likeness)
     strong = matcher.strong_matches()
     runs = list(strong or ())
     # Among terse messages the strong matches are a few whole exchanges, and otherwise they are all the matches.

@@ -191,7 +191,10 @@ def _described(result: Source) -> str:
 
 def remarks(statements: list[Statement], transcript: Transcript) -> str:
     """What a reader must know of these sentences, to follow their label."""
-    found = {"that one time only" for statement in statements if statement.one_off}
-    turns = (statement.changed_in for statement in statements if statement.changed_in)
-    found |= {f"superseded in {transcript[transcript.requests[turn - 1]].handle}" for turn in turns}
+    found = set()
+    for statement in statements:
+        if statement.one_off:
+            found.add("that one time only")
+        if statement.changed_in:
+            found.add(f"superseded in {transcript[transcript.requests[statement.changed_in - 1]].handle}")
     return f" ({'; '.join(sorted(found))})" if found else ""

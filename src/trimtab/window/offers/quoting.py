@@ -8,6 +8,7 @@ from functools import partial
 from trimtab.blocks import Block, Offer, Span
 from trimtab.history.archive import Archive
 from trimtab.history.authors import has_paste
+from trimtab.history.freshness import Freshness
 from trimtab.history.rules import Rules, Statement
 from trimtab.history.search.index import Passage, passages_of
 from trimtab.history.transcript import Source
@@ -40,12 +41,16 @@ class Quoter:
     def _rules(self) -> Rules:
         return self._archive.rules
 
+    @lazy
+    def _freshness(self) -> Freshness:
+        return self._archive.freshness
+
     def holds(self, passage: Passage) -> bool:
         """It is neither outdated nor a mistake to imitate."""
         if passage not in self._holding:
-            archive, source = self._archive, passage.source
-            is_current = archive.freshness.holds(source, passage.start, passage.end)
-            self._holding[passage] = is_current and not archive.is_mistake(source)
+            source = passage.source
+            is_current = self._freshness.holds(source, passage.start, passage.end)
+            self._holding[passage] = is_current and not self._archive.is_mistake(source)
         return self._holding[passage]
 
     def may_quote(self, passage: Passage) -> bool:
@@ -75,7 +80,7 @@ class Quoter:
         return self._offers[statement]
 
     def _block(self, source: Source, text: str, label: str, span: Span) -> Callable[[], Block]:
-        edited = self._archive.freshness.fate(source)
+        edited = self._freshness.fate(source)
         return partial(Block, "recall", text, label, state="stale" if edited else "current", span=span)
 
     def _companions(self, passage: Passage) -> list[Offer]:
@@ -122,19 +127,16 @@ class Quoter:
         return self._labels[source]
 
     def _describe(self, source: Source) -> str:
-        fate = self._archive.freshness.fate(source)
-        remark = " (stale lines omitted)" if fate and fate.by is not source else ""
         if source.kind == "result":
             return result_label(self._archive, source)
         if source.kind == "call":
-            result = result_of(self._archive.transcript, source)
+            result, fate = result_of(self._archive.transcript, source), self._freshness.fate(source)
+            remark = " (stale lines omitted)" if fate and fate.by is not source else ""
             return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
-            said = self._rules.by_turn.get(self._archive.transcript[source.seq].turn, [])
+            said = [statement for statement in self._rules.said_in(source.seq) if statement.source is source]
             who = "user, with pasted text that is not their words" if has_paste(source, 0, len(source.text)) else "user"
-            return who + remarks(
-                [statement for statement in said if statement.source is source], self._archive.transcript
-            )
+            return who + remarks(said, self._archive.transcript)
         return source.kind
 
 

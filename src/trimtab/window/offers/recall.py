@@ -51,7 +51,9 @@ def recall(draft: Draft, room: int) -> None:
     by_user = newest.message.role == "user"
     # Embedding the query takes longer than all the rest of a tool's step, whose words come from the view anyway.
     meaning = draft.situation.meaning if by_user else None
-    worded = Search(draft.archive, words, newest.step, sight.whole, meaning).strong_matches() if words else None
+    if words and (words, newest.step) not in draft.searches:
+        draft.searches[words, newest.step] = Search(draft.archive, words, newest.step, meaning)
+    worded = draft.searches[words, newest.step].strong_matches(sight.whole) if words else None
     may_name = any(source.kind == "result" or source.names for source in step)
     named = mentions(draft.archive, step, end, sight.names) if may_name else []
     if not (worded or named):
@@ -135,10 +137,12 @@ class _Offers:
         for score, run in islice(matches, _MOST_WEIGHED):
             if room <= 0 or (best and score < best.score * _NEAR_BEST):
                 break
-            parts = [part for excerpt in run for part in ([excerpt] if holds(excerpt) else _passages_in(excerpt))]
+            parts = run
+            if not all(map(holds, run)):
+                parts = [part for excerpt in run for part in ([excerpt] if holds(excerpt) else _passages_in(excerpt))]
             best = best or (Match(score, parts) if any(map(holds, parts)) else None)
             # A short reply such as "Yes." means something else each time, as may any result of another call.
-            said = tuple(part.text for part in parts)
+            said = tuple([part.text for part in parts])
             is_repeat = said in seen and len("".join(said)) >= _TELLING_CHARS and not run[0].source.call
             seen.add(said)
             if not is_repeat and (offer := self.offer(parts, score)):
