@@ -224,7 +224,7 @@ def test_a_name_that_is_in_much_of_a_chat_still_tells_two_answers_apart(name, co
         said = f"I painted my canoe {painted}, and {filler}" if painted else f"On day {turn} {filler}"
         history += [{"role": "user", "content": f"{speaker}: {said}."}, {"role": "assistant", "content": filler}]
     history.append({"role": "user", "content": f"What was the canoe painted by {name}?"})
-    context = Context(2000)
+    context = Context(2000, session="s")
     assert colour in context.fit(history).messages[-1]["content"]
     found = [each.text for each in context.conversation().recall(f"canoe {name}") if "my canoe" in each.text]
     assert colour in found[0]
