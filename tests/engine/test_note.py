@@ -253,3 +253,12 @@ def test_a_rule_in_a_short_request_is_quoted_as_a_rule_however_much_the_harness_
     history = History().user(f"<system-reminder>\n{status}\n</system-reminder>\nAudit the modules. {rule}")
     history.say("Audited.").user("Go on with the others.")
     assert rule in fenced(after_long_work(history, window=16_000), "user-said")
+
+
+def test_hits_that_do_not_name_their_file_are_shown_under_its_name():
+    search = {"pattern": "raise |except ", "path": "/home/ines/work/post/services/labels/printer.py"}
+    hits = "\n".join(f"{line}:    raise JammedTray{line}(tray)" for line in range(10, 30))
+    history = History().user("Survey the errors.").call("Grep", search, hits).say("Surveyed.")
+    assert re.search(
+        r"Grep\(…\S*/printer.py, raise.*\n(.*\n)*?.*JammedTray17", much_later(history, 8000, "JammedTray17?")
+    )

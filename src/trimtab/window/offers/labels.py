@@ -39,9 +39,19 @@ def call_label(source: Source, chars: int = 80) -> str:
         return f"{source.tool}({clip(_HERE_DOCUMENT.sub(_counted, mend(command[:_COMMAND_READ])), chars)})"
     given = _written_paths(source) or source.arguments.values() or [_unparsed(source, chars)]
     values = ", ".join(str(value)[: chars * 2] for value in given)
-    if len(values) > chars and "/" in values[:chars] and " " not in values[:chars]:
-        values = "…" + values[values.index("/", min(len(values) - chars, values.rindex("/"))) :]
-    return f"{source.tool}({clip(values, chars)})"
+    searched = [use.path for use in action_of(source).uses if use.verb == "search" and use.path in given]
+    if len(values) > chars and searched:
+        # Hits in one file may not name it, so its name must not be what is cut.
+        others = (str(value)[:chars] for value in given if value != searched[0])
+        values = ", ".join([_end_of_path(searched[0], chars // 2), *others])
+    return f"{source.tool}({clip(_end_of_path(values, chars), chars)})"
+
+
+def _end_of_path(text: str, chars: int) -> str:
+    """A long path loses its first folders. Other text stays as it is."""
+    if len(text) <= chars or "/" not in text[:chars] or " " in text[:chars]:
+        return text
+    return "…" + text[text.index("/", min(len(text) - chars, text.rindex("/"))) :]
 
 
 def call_in_full(source: Source, chars: int) -> str:
