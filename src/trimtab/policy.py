@@ -160,6 +160,8 @@ class Policy(_Settings):
     """Load what the model finds in the provider's own way, where it has one, which keeps the cache."""
     keep_after_compaction: Annotated[float, Field(ge=0.2, le=0.8)] = 0.6
     """The share of the free room that a compaction leaves filled."""
+    keep_at_most: Count | None = None
+    """Caps that share, in tokens. In a large window, the rest of it is seldom needed and is paid for on every call."""
     max_request_bytes: Count = 30_000_000
     caps: Caps = Field(default_factory=Caps)
     lifetimes: Lifetimes = Field(default_factory=Lifetimes)
@@ -223,10 +225,26 @@ UNDECLARED = ToolPolicy()
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "chat": {"temperature": 0.7, "lifetimes": {"recent_turns": 6, "tool_result_steps": 4}},
-    "coding": {"temperature": 0.2, "dense_json": False, "lifetimes": {"tool_result_steps": 16, "keep_files": True}},
+    "chat": {
+        "temperature": 0.7,
+        "keep_after_compaction": 0.35,
+        "keep_at_most": 12_000,
+        "lifetimes": {"recent_turns": 6, "tool_result_steps": 4},
+    },
+    "coding": {
+        "temperature": 0.2,
+        "dense_json": False,
+        "keep_after_compaction": 0.55,
+        "keep_at_most": 32_000,
+        "lifetimes": {"tool_result_steps": 6, "keep_files": True},
+    },
     "rag": {"temperature": 0.1, "lifetimes": {"tool_result_steps": 4}, "retrieval": {"chunks": 8}},
-    "analysis": {"temperature": 0.3, "keep_after_compaction": 0.5, "lifetimes": {"tool_result_steps": 4}},
+    "analysis": {
+        "temperature": 0.3,
+        "keep_after_compaction": 0.4,
+        "keep_at_most": 16_000,
+        "lifetimes": {"tool_result_steps": 4},
+    },
     "audit": {
         "temperature": 0.0,
         "dense_json": False,
@@ -234,7 +252,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "local": {
         "temperature": 0.2,
-        "lifetimes": {"recent_turns": 2, "keep_files": True},
+        "keep_after_compaction": 0.4,
+        "lifetimes": {"recent_turns": 2, "tool_result_steps": 5, "keep_files": True},
         "retrieval": {"chunks": 2, "memories": 3},
     },
 }

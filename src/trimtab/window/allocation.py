@@ -82,6 +82,8 @@ def allocate(draft: Draft, required: dict[int, str], claims: Claims, wanted: int
 
     used = tokens_of(held) + note.tokens
     present = min(span, max(draft.tokens + claims.standing, _SMALL_HISTORY)) if draft.situation.demand else span
+    if most := draft.policy.keep_at_most:
+        present = min(present, claims.instructions + int(most / draft.policy.keep_after_compaction))
     # The harness's instructions are a fixed cost, like the system prompt.
     target = claims.instructions + (present - claims.instructions) * draft.policy.keep_after_compaction
     free = int(min(max(target - used, min(present * _LEAST_FREE, (ceiling - used) / 2)), limit - used))
