@@ -76,7 +76,9 @@ def commit(
         summarizer_cached_tokens=report.summarizer_cached_tokens,
     )
     output = branch.output(entries)
-    added = [r.arrival.body + (r.arrival.identity if config.redact else "") for r in records]
+    # A redacted message's identity cannot be worked out again, and a session is reopened faster with them.
+    with_identity = config.redact or branch.row.owner.session
+    added = [r.arrival.body + (r.arrival.identity if with_identity else "") for r in records]
     call = CallRow(report.call, branch.number, now, branch.tip, None if output == branch.tip else output, added)
     lender = branch.origin.conversation if branch.origin and shared else None
     row = config.log.append(branch.row, call, manifest, bodies, branch.ending, lender)

@@ -17,6 +17,8 @@ class Incoming:
         """`offset` is how many system messages stood before these in the caller's list."""
         self.owner, self.receiver, self.messages, self._offset = owner, receiver, messages, offset
         self.seed = seed_of(owner, receiver.wire.name)
+        self.identities: dict[str, str] = {}
+        """Those that the log has, by body digest. Working one out takes as long as all the rest of reading."""
         self._read: dict[int, Received] = {}
 
     def __len__(self) -> int:
@@ -24,7 +26,7 @@ class Incoming:
 
     def read(self, at: int) -> Received:
         if at not in self._read:
-            self._read[at] = self.receiver.receive(self.messages[at], self._offset + at)
+            self._read[at] = self.receiver.receive(self.messages[at], self._offset + at, self.identities)
         return self._read[at]
 
     def identity(self, at: int) -> str:

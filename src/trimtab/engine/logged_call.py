@@ -79,7 +79,7 @@ class LoggedCall:
         return self._bodies([body for body, _ in self.digests()])
 
     def digests(self) -> list[tuple[str, str]]:
-        """Each message's body digest, with its identity where redaction left that impossible to work out again."""
+        """Each message's body digest, with its identity where that was logged."""
         return [(added[:DIGEST_CHARS], added[DIGEST_CHARS:]) for call in self.ancestry for added in call.added]
 
     def times(self) -> list[float]:

@@ -1,6 +1,7 @@
 """Taking in the caller's objects: a private copy, its digests, and a cheap way to see that it has not changed."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,8 +57,8 @@ class Receiver:
     wire: Wire
     redact: Redact | None
 
-    def receive(self, original: Any, position: int) -> Received:
-        """`position` is the message's index in the caller's list, for errors."""
+    def receive(self, original: Any, position: int, identities: Mapping[str, str] = {}) -> Received:
+        """`position` is the message's index in the caller's list, for errors. `identities` are known, by body."""
         try:
             raw, body, data, snapshot = keep(original)
             if not isinstance(raw, dict):
@@ -65,7 +66,7 @@ class Receiver:
             safe = self.redacted(raw)
             if changed := safe is not raw and safe != raw:
                 data = encode(compact(safe))
-            arrival = Arrival(raw, body, self.identity(raw), self.wire.read(safe), changed)
+            arrival = Arrival(raw, body, identities.get(body) or self.identity(raw), self.wire.read(safe), changed)
             return Received(arrival, snapshot, len(data), data)
         except InputError as error:
             raise InputError(f"Cannot read message {position}: {error}.") from None

@@ -151,6 +151,9 @@ class Resumer:
         # A session's row is read first, so that any call added after the look-up makes the commit fail.
         row = config.log.conversation(session_id(owner)) if owner.session else None
         donor = donor if donor and donor.seed == incoming.seed else None
+        latest = LoggedCall(config.log, row, row.calls) if row and row.calls and not donor else None
+        if latest and latest.wire is incoming.receiver.wire:
+            incoming.identities = dict(latest.digests())
         history = _read_all(incoming, donor)
         match = self._deepest_match(incoming, history)
         goes_on = match and (match.length == len(incoming) or incoming.is_reply(match.length))
@@ -165,7 +168,7 @@ class Resumer:
                 resumed, contested = Resumed(found[0].branch, found[0].end, whole=False), found[1]
                 resumed.branch.mark_partial()
         if match and not resumed and (matched := row if owner.session else config.log.conversation(match.conversation)):
-            resumed = self._load(matched, match, history, donor, may_take)
+            resumed = self._load(self._call_at(matched, match, latest), match, history, donor, may_take)
         return self._as_heir_or_fork(resumed, incoming, now, contested) if resumed else self._afresh(row, incoming, now)
 
     def _as_heir_or_fork(self, resumed: Resumed, incoming: Incoming, now: float, contested: bool = False) -> Resumed:
@@ -195,21 +198,24 @@ class Resumer:
         """The branch on which the request's messages follow this past."""
         match = self._deepest_match(incoming, past + history)
         if match and not match.fed_back:
-            branch = self._load(row, match, past + history, None, may_take=False).branch
+            branch = self._load(self._call_at(row, match), match, past + history, None, may_take=False).branch
         else:
             branch = Branch.blank(self._config, row, incoming.receiver.wire)
         if len(branch.transcript) <= len(past):
             branch.archive_past(past, now)
         return Resumed(branch, len(branch.transcript) - len(past), whole=False)
 
-    def _load(
-        self, row: ConversationRow, match: Match, history: list[Received], donor: Branch | None, may_take: bool
-    ) -> Resumed:
-        log = self._config.log
-        calls = log.calls(row.id)
-        # `compact()` and retries add calls with the same history, and the latest of them is the one to extend.
+    def _call_at(self, row: ConversationRow, match: Match, latest: LoggedCall | None = None) -> LoggedCall:
+        """The call to extend. `compact()` and retries add calls with the same history, and it is the last of them."""
+        calls = latest.calls if latest else self._config.log.calls(row.id)
         tip = calls[match.number].tip if match.number in calls else None
-        call = LoggedCall(log, row, max((n for n in calls if calls[n].tip == tip), default=0), calls)
+        number = max((n for n in calls if calls[n].tip == tip), default=0)
+        return latest if latest and latest.number == number else LoggedCall(self._config.log, row, number, calls)
+
+    def _load(
+        self, call: LoggedCall, match: Match, history: list[Received], donor: Branch | None, may_take: bool
+    ) -> Resumed:
+        row = call.conversation
         if donor and row.owner.session and donor.root == call.ancestry[0].number:
             may_take = may_take or self._cache.take(row.id, donor.root) is donor
         branch = Branch.load(self._config, call, None if match.fed_back else history[: match.length], donor, may_take)
@@ -220,7 +226,7 @@ class Resumer:
             elif held := self._cache.take(donor.row.id, donor.root):
                 branch.archive.take_over(held.archive)
                 self._cache.put(held)
-        echoed = LoggedCall(log, row, match.number, calls).entries if match.fed_back else None
+        echoed = LoggedCall(self._config.log, row, match.number, call.calls).entries if match.fed_back else None
         seqs = [entry.seq for entry in echoed] if echoed else range(match.length)
         branch.respell({seq: received.arrival for seq, received in zip(seqs, history, strict=False)})
         return Resumed(branch, match.length, whole=not match.fed_back)

@@ -56,7 +56,7 @@ class CallRow(NamedTuple):
 
     @property
     def bodies(self) -> list[str]:
-        """The digests of the added messages. In `added`, a redacted one's identity follows its digest."""
+        """The digests of the added messages. In `added`, a message's identity may follow its digest."""
         return [added[:DIGEST_CHARS] for added in self.added]
 
 

@@ -29,6 +29,7 @@ _READS = _FILE_READS | {"open", "get", "show", "load"}
 _PLAIN_READS = _READS | {"file", "text", "content", "contents"}
 _SEARCHES = frozenset({"grep", "rg", "ripgrep", "search"})
 _WRITES = word_set("write edit create replace patch diff append insert delete remove move rename save update")
+_FILE_VERBS = _READS | _WRITES | _SEARCHES
 _OPERATIONS = _READS | _WRITES | {"undo"}
 _LOOKS = word_set(
     "read view cat get show list ls glob grep rg search find query lookup look fetch describe inspect"
@@ -114,6 +115,8 @@ def _read_code(words: frozenset[str], given: dict[str, Any]) -> Action | None:
 
 def _read_file_tool(words: frozenset[str], given: dict[str, Any]) -> Action | None:
     path = _string(given, *_PATH_KEYS)
+    if not path and words.isdisjoint(_FILE_VERBS):
+        return None
     # Editor tools name the operation in an argument.
     operation = frozenset(name_words((_string(given, "command", "type") or "")[:40]))
     verbs = operation if path and operation & _OPERATIONS else words

@@ -49,7 +49,7 @@ def _frame(result: Source) -> Frame:
     start, end, marks = 0, len(text), []
     # A file that is read directly has no exit code, so only tags can frame it.
     bare = not shell and action_of(result).prints_files
-    while (line := _HEAD.match(text, start)) and not (bare and line[0][0] != "<"):
+    while (not bare or text.startswith("<", start)) and (line := _HEAD.match(text, start)):
         marks.append(line)
         start = line.end()
         if line["last"] or line[0].startswith(("<output", "<content", "<file", "<stdout")) or start == end:
@@ -61,9 +61,9 @@ def _frame(result: Source) -> Frame:
     while end > start:
         at = max(text.rfind("\n", start, end), start - 1)
         last = text[at + 1 : end].strip() if end - at < _LONGEST_FRAME_LINE else "long"
-        if not (line := _TAIL.fullmatch(last)) or (last.startswith("</") and not start and "_meta" not in last):
-            break
         if last and bare and last[0] not in "<(":
+            break
+        if not (line := _TAIL.fullmatch(last)) or (last.startswith("</") and not start and "_meta" not in last):
             break
         marks.append(line)
         end = max(at, start)
