@@ -1,11 +1,12 @@
 """Which results still hold: newer reads replace older ones, and writes make them stale."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from trimtab.history.actions import action_of
 from trimtab.history.authors import voices
-from trimtab.history.files import File, Files
+from trimtab.history.files import File, Files, name_read_by
 from trimtab.history.outcomes import ending_of, may_change
 from trimtab.history.transcript import Reader, Source, Transcript
 from trimtab.jsonio import canonical
@@ -33,39 +34,48 @@ class Freshness(Reader):
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
         self._fates: dict[Source, Fate] = {}
-        self.files = Files()
+        self._files = Files()
         self._invalidated = [name for tool in transcript.policy.tools.values() for name in tool.invalidates]
         self._failures: dict[tuple[str, Question], list[Source]] = defaultdict(list)
         self._latest: dict[str, dict[Question, Source]] = defaultdict(dict)
         self._removed: dict[Source, list[tuple[int, int]]] = defaultdict(list)
-        self._unread_answers: dict[tuple[str, Question], list[Source]] = defaultdict(list)
-        """Results that bear only on others to the same question. Each group is read when one of it is asked about."""
+        # Results that bear only on each other wait in groups, so that a question about one need not read them all.
+        self._answers: dict[tuple[str, Question], list[Source]] = defaultdict(list)
+        """From tools that use no files, by what was asked."""
+        self._reads: dict[str, list[Source]] = defaultdict(list)
+        """Of single files, by name, since the last call that could not wait."""
+        self._names_read: dict[Source, str] = {}
+        """The name for each of those results and its call, even once its group has been read."""
 
     def catch_up(self) -> None:
         if self._read == len(self._transcript.records):
             return
         for record in self._transcript.records[self._read :]:
             for result in record.results:
-                if not (call := result.asked_by):
-                    continue
-                action = action_of(call)
-                if action.uses or action.ends_in or result.declared.invalidates or self.is_perishable(result):
-                    self._note_files(result, call)
-                    self._note(result, call)
-                else:
-                    self._unread_answers[result.tool, self._question(result, call)].append(result)
+                if result.asked_by:
+                    self._take(result, result.asked_by)
         self._read = len(self._transcript)
+
+    @property
+    def files(self) -> Files:
+        self._note_all_reads()
+        return self._files
 
     @property
     def fates(self) -> dict[Source, Fate]:
         """Of all texts. To ask about a few, `fate` reads less of a conversation that has just been reopened."""
-        while self._unread_answers:
-            self._note_answers(self._unread_answers.popitem()[1])
+        self._note_all_reads()
+        while self._answers:
+            self._note_each(self._answers.popitem()[1])
         return self._fates
 
     def fate(self, source: Source) -> Fate | None:
-        if self._unread_answers and source.asked_by:
-            self._note_answers(self._unread_answers.pop((source.tool, self._question(source, source.asked_by)), []))
+        if source in self._names_read:
+            self._note_each(self._reads.pop(self._names_read[source], ()))
+        elif self._reads and source.call and action_of(source).uses:
+            self._note_all_reads()
+        elif self._answers and source.asked_by:
+            self._note_each(self._answers.pop((source.tool, self._question(source, source.asked_by)), ()))
         return self._fates.get(source)
 
     def is_perishable(self, result: Source) -> bool:
@@ -96,24 +106,45 @@ class Freshness(Reader):
 
     def current(self) -> list[Source]:
         """The latest result of each call to a read-only tool, where nothing has outdated it."""
+        fates = self.fates
         return [
             result
             for tool, latest in self._latest.items()
             if self._transcript.policy.tool(tool).read_only
             for result in latest.values()
-            if result not in self._fates and result not in self.files.used_by
+            if result not in fates and result not in self._files.used_by
         ]
 
-    def _note_answers(self, results: list[Source]) -> None:
+    def _take(self, result: Source, call: Source) -> None:
+        action, may_wait = action_of(call), not (result.declared.invalidates or self.is_perishable(result))
+        if may_wait and not (action.uses or action.ends_in):
+            self._answers[result.tool, self._question(result, call)].append(result)
+        elif may_wait and (name := name_read_by(action)):
+            self._reads[name].append(result)
+            self._names_read[call] = self._names_read[result] = name
+        else:
+            self._note_all_reads()
+            self._note_each([result])
+
+    def _note_all_reads(self) -> None:
+        while self._reads:
+            self._note_each(self._reads.popitem()[1])
+        self._names_read.clear()
+
+    def _note_each(self, results: Iterable[Source]) -> None:
         for result in results:
+            self._note_files(result, result.asked_by or result)
             self._note(result, result.asked_by or result)
 
     def _note_files(self, result: Source, call: Source) -> None:
-        for loss, by in self.files.note(result, call):
+        for loss, by in self._files.note(result, call):
             if loss.span is None:
                 self._fates[loss.source] = Fate(loss.kind, by)
             elif loss.source not in self._fates or self._fates[loss.source].kind in ("edited", "repeated"):
-                self._fates.setdefault(loss.source, Fate("edited", by))
+                # A search's hits lose lines to reads of several files, which may be noted in any order.
+                fate = self._fates.setdefault(loss.source, Fate("edited", by))
+                if fate.kind == "edited" and (by.seq, by.part) < (fate.by.seq, fate.by.part):
+                    self._fates[loss.source] = Fate("edited", by)
                 self._removed[loss.source].append(loss.span)
 
     def _note(self, result: Source, call: Source) -> None:
@@ -128,7 +159,7 @@ class Freshness(Reader):
             return
         replaces = result.declared.read_only or (not changes and bool(question[1]))
         if previous := self._latest[result.tool].get(question):
-            self.files.withdraw(previous)
+            self._files.withdraw(previous)
             self._outdate(previous, Fate("superseded" if replaces else "repeated", result))
         for failure in self._failures.pop((result.tool, question), ()):
             self._outdate(failure, Fate("superseded", result))
@@ -138,7 +169,7 @@ class Freshness(Reader):
         declared = result.declared
         keys = declared.keys if declared.read_only and any(key in result.arguments for key in declared.keys) else ()
         picked = {key: result.arguments.get(key) for key in keys} or result.arguments
-        return canonical(picked) if picked else call.original.strip() or "{}", tuple(self.files.used_by.get(call, ()))
+        return canonical(picked) if picked else call.original.strip() or "{}", tuple(self._files.used_by.get(call, ()))
 
     def _invalidate(self, change: Source) -> None:
         declared, given = change.declared, change.arguments

@@ -2,6 +2,6 @@
 
 from trimtab.history.files.file import File, LiveSpan, Loss
 from trimtab.history.files.listings import Line
-from trimtab.history.files.tracker import Files
+from trimtab.history.files.tracker import Files, name_read_by
 
-__all__ = ["File", "Files", "Line", "LiveSpan", "Loss"]
+__all__ = ["File", "Files", "Line", "LiveSpan", "Loss", "name_read_by"]

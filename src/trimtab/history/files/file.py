@@ -30,8 +30,10 @@ class Loss(NamedTuple):
 
 
 class File:
-    def __init__(self, path: str, place: str) -> None:
+    def __init__(self, path: str, place: str, first_met: tuple[int, int]) -> None:
         self.path, self.place = path, place
+        self.first_met = first_met
+        """The position and part of the result."""
         self.last_use = 0
         """The position of the last result that read or changed it. 0 if it has only turned up in searches."""
         self.changed = self.deleted = False

@@ -1,13 +1,17 @@
 """Which file a path means. In doubt, two reads are of two files, and a change reaches every file that it might."""
 
 import posixpath
+from bisect import insort
 from collections import defaultdict
 from fnmatch import fnmatchcase
+from operator import attrgetter
 
 from trimtab.history.actions import Action
 from trimtab.history.files.file import File
+from trimtab.history.transcript import Source
 from trimtab.lazy import lazy_pattern
 
+_FIRST_MET = attrgetter("first_met")
 _VARIABLE = lazy_pattern(r"\$\(.*\)|\$\{?\w+\}?")
 
 
@@ -27,7 +31,7 @@ class Directory:
         elif action.ends_in:
             self._maybe_folder = _joined(self._folder, action.ends_in)
 
-    def file(self, path: str, place: str, action: Action) -> File:
+    def file(self, path: str, place: str, action: Action, met_in: Source) -> File:
         """The file at this path. A relative path may be the end of a full one, unless it is a bare name."""
         path, guess = self._resolved(path, place, action)
         full = _joined(guess, path)
@@ -38,7 +42,8 @@ class Directory:
         if len(alike) == 1 and "/" in path and "/" in alike[0].path:
             file = _named_in_full(alike[0], path)
         else:
-            self.files.append(file := File(path, place))
+            # Reads of different files may be taken in out of order.
+            insort(self.files, file := File(path, place, (met_in.seq, met_in.part)), key=_FIRST_MET)
             named.append(file)
         self._by_path[place, path, guess] = file
         return file

@@ -63,7 +63,7 @@ class Files:
             for file in self._directory.reached(use.path, use.place, action, folders=False):
                 file.see_among(listings.printed(result))
             return []
-        file = self._directory.file(use.path, use.place, action)
+        file = self._directory.file(use.path, use.place, action, result)
         self._use(file, result)
         if action.mixed:
             file.see_among(listings.printed(result))
@@ -87,7 +87,7 @@ class Files:
                 path = use.path
             elif printed and not (action.shell or one_file or "/" in path):
                 path = within(use.path, printed)
-            file = self._directory.file(path, use.place, action)
+            file = self._directory.file(path, use.place, action, result)
             self._hits_in[result].append(file)
             if action.mixed and not printed:
                 file.see_among(lines)
@@ -110,7 +110,7 @@ class Files:
         if use.verb == "move" and not files:
             yield from self._change(FileUse("write", use.to, use.place), action, result, call, folders=False)
         if use.verb in ("write", "edit") and not files and not _is_pattern(use.path):
-            files = [directory.file(use.path, use.place, action)]
+            files = [directory.file(use.path, use.place, action, result)]
         for file in files:
             # A file that only turned up in a search loses its lines, but is not listed for a change to many.
             if file.last_use or len(files) == 1:
@@ -137,12 +137,19 @@ class Files:
         self._directory.move(file, target, action)
 
 
+def name_read_by(action: Action) -> str:
+    """The last part of the path, if all that it does is read one file. It then bears on no file of another name."""
+    if action.shell or len(action.uses) != 1 or (use := action.uses[0]).verb != "read" or _is_pattern(use.path):
+        return ""
+    return use.path.rpartition("/")[2]
+
+
 def _replaces(use: FileUse) -> bool:
     return any(isinstance(edit, Replacement) for edit in use.edits)
 
 
 def _is_pattern(path: str) -> bool:
-    return any(mark in path for mark in "*?$")
+    return "*" in path or "?" in path or "$" in path
 
 
 def _whole_text(call: Source, text: str) -> list[Line]:
