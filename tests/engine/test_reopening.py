@@ -160,3 +160,26 @@ def test_the_garbage_collector_is_left_as_it_was_even_by_a_request_that_fails(co
         assert gc.isenabled() is collecting
     finally:
         gc.enable()
+
+
+def test_a_session_that_changes_its_format_is_still_recognised_after_a_restart(tmp_path):
+    def fitted(wire, history):
+        with Context(4000, store=tmp_path / "store.db", session="s") as context:
+            return context.fit(history, wire=wire).report
+
+    history = [user("I am Ada."), reply("Hello, Ada."), user("Book a room.")]
+    fitted("chat", history)
+    first = fitted("responses", history)
+    fitted("chat", [*history, reply("Which one?"), user("The small one.")])
+    assert fitted("responses", [*history, reply("When?"), user("Today.")]).reused_tokens >= first.tokens - 10 > 0
+
+
+def test_a_result_that_repeats_a_corrected_sentence_is_recalled_with_the_correction_on_the_first_call():
+    history = [user("Ship the marble crates to dock 14.")]
+    history += [*called(0, "book", {"ref": "BX-7710"}, "Will ship the marble crates to dock 14, slip Q77Z.")]
+    history += [reply("Booked."), user("Actually, ship the marble crates to dock 19 instead.")]
+    for number in range(1, 200):
+        history += called(number, "track", {"parcel": number}, f"The log is logs/p_{number}.txt, in R{number}Z.")
+    history += [reply("Done."), user("Go on.")]
+    sent = Context(2000).fit([*history, *called(200, "weigh", {"ref": "BX-7710"}, "ok")]).messages
+    assert "Q77Z" in sent[-1]["content"] and "dock 19" in sent[-1]["content"]

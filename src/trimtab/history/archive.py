@@ -9,7 +9,7 @@ from trimtab.history.files import Files
 from trimtab.history.freshness import Freshness
 from trimtab.history.lessons import Lessons, may_be_mistake
 from trimtab.history.plans import TrackedPlan
-from trimtab.history.rules import Rules
+from trimtab.history.rules import Rules, Statement
 from trimtab.history.search.index import Index, Mentioned
 from trimtab.history.standing import Standing
 from trimtab.history.transcript import Source, Transcript
@@ -81,6 +81,10 @@ class Archive:
     def rules(self) -> Rules:
         self._rules.catch_up()
         return self._rules
+
+    def said_in_turn(self, turn: int) -> list[Statement]:
+        """The user's sentences, for their words alone. Only `rules` knows what corrects them."""
+        return self._rules.unlinked(turn)
 
     @property
     def task_start(self) -> int:

@@ -1,6 +1,9 @@
 """All that the user has said on one branch: the rules, and where each task began."""
 
+from bisect import bisect_left
 from collections import defaultdict, deque
+from itertools import chain
+from operator import attrgetter
 
 from trimtab.history.rules.corrections import Corrections, Unlinked
 from trimtab.history.rules.referents import referent
@@ -10,6 +13,7 @@ from trimtab.text.terms import term_set
 
 _OUTLIVES_ITS_TASK = 0.8  # reach is a guess, so a rule this clear stays unless it limits itself
 _MOST_TAKEN_BACK = 8  # messages: users edit their last few, and an older edit has all read again
+_TURN = attrgetter("turn")
 
 
 class Rules(Reader):
@@ -34,6 +38,14 @@ class Rules(Reader):
                 if source.kind in ("user", "result") and (said := statements_of(source, record.turn)):
                     self._add(source, said)
         self._read = len(self._transcript)
+
+    def unlinked(self, turn: int) -> list[Statement]:
+        """The sentences of a turn, without catching up. Their links may be missing."""
+        records = self._transcript.records
+        first, end = (bisect_left(records, at, key=_TURN) for at in (turn, turn + 1))
+        unread = (s for record in records[max(first, self._read) : end] for s in record.sources)
+        spoken = (statements_of(source, turn) for source in unread if source.kind in ("user", "result"))
+        return [*self.by_turn.get(turn, ()), *chain.from_iterable(spoken)]
 
     @property
     def current(self) -> list[Statement]:

@@ -91,13 +91,15 @@ class Quoter:
             at = bisect_right(headers, passage.start, key=lambda header: header.start) - 1
             return [self.passage(headers[at])] if at >= 0 and headers[at] is not passage else []
         turn = self._archive.transcript[source.seq].turn
+        # Most calls and results repeat nothing that the user said, which is told without reading all that they said.
+        if source.call and not any(self._repeats(passage, said) for said in self._archive.said_in_turn(turn)):
+            return []
         if turn not in self._corrections:
             self._corrections[turn] = [said for said in self._rules.by_turn.get(turn, ()) if said.needs]
         needed = [
             later
             for said in self._corrections[turn]
-            if (said.source is source and said.start < passage.end and passage.start < said.end)
-            or (source.kind != "user" and self._echoes(passage, said))
+            if self._repeats(passage, said)
             for later in said.needs
             if later.turn > turn or later.source is source
         ]
@@ -115,7 +117,11 @@ class Quoter:
         opening = [part for part in passages_of(reply) if part.start < _ANSWER_CHARS] if reply else []
         return list(filter(self.holds, opening))
 
-    def _echoes(self, passage: Passage, said: Statement) -> bool:
+    def _repeats(self, passage: Passage, said: Statement) -> bool:
+        if said.source is passage.source and said.start < passage.end and passage.start < said.end:
+            return True
+        if passage.source.kind == "user":
+            return False
         text = passage.text.lower()
         repeated = sum(term in text for term in said.terms) > len(said.terms) / 2
         return repeated or bool(numbers(said.text) & numbers(text))
