@@ -103,10 +103,12 @@ class Branch:
         history: list[Received] | None = None,
         donor: "Branch | None" = None,
         may_take: bool = False,
+        links: Sequence[str] = (),
     ) -> Self:
         """As it was after a call. `history` is what the caller has just sent, and saves reading it from the log.
 
         `donor` lends what it has worked out. With `may_take`, nothing else uses it, so its archive can be taken over.
+        `links` are the history's hash chain, if that is at hand.
         """
         history = logged_history(call) if history is None else history
         times, records = call.times(), donor.transcript.records if donor else []
@@ -120,8 +122,8 @@ class Branch:
             branch.archive = donor.archive
         branch.received = [received.snapshot for received in history[:shared]]
         branch.chars = sum(received.chars for received in history[:shared])
-        for received, arrived in zip(history[shared:], times[shared:], strict=True):
-            branch._append(received, arrived)
+        for seq, (received, arrived) in enumerate(zip(history[shared:], times[shared:], strict=True), shared):
+            branch._append(received, arrived, links[seq] if links else "")
         digests = call.digests()
         if not call.manifest.observed:
             spellings = enumerate(zip(history, digests, strict=True))
@@ -172,8 +174,8 @@ class Branch:
             self._append(received := incoming.read(at), now)
             self.unstored[received.arrival.body] = received.data
 
-    def _append(self, received: Received, time: float) -> None:
-        self.transcript.append(received.arrival, next_link(self.tip, received.arrival.identity), time)
+    def _append(self, received: Received, time: float, link: str = "") -> None:
+        self.transcript.append(received.arrival, link or next_link(self.tip, received.arrival.identity), time)
         self.received.append(received.snapshot)
         self.chars += received.chars
 

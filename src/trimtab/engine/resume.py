@@ -155,7 +155,8 @@ class Resumer:
         if latest and latest.wire is incoming.receiver.wire:
             incoming.identities = dict(latest.digests())
         history = _read_all(incoming, donor)
-        match = self._deepest_match(incoming, history)
+        links = _links(incoming, history)
+        match = config.log.deepest_match(links)
         goes_on = match and (match.length == len(incoming) or incoming.is_reply(match.length))
         if row and partial and not goes_on and (past := past_of(config.log, row, incoming.receiver.wire.name, history)):
             return self._after(past, row, incoming, history, now)
@@ -168,7 +169,7 @@ class Resumer:
                 resumed, contested = Resumed(found[0].branch, found[0].end, whole=False), found[1]
                 resumed.branch.mark_partial()
         if match and not resumed and (matched := row if owner.session else config.log.conversation(match.conversation)):
-            resumed = self._load(self._call_at(matched, match, latest), match, history, donor, may_take)
+            resumed = self._load(self._call_at(matched, match, latest), match, history, links, donor, may_take)
         return self._as_heir_or_fork(resumed, incoming, now, contested) if resumed else self._afresh(row, incoming, now)
 
     def _as_heir_or_fork(self, resumed: Resumed, incoming: Incoming, now: float, contested: bool = False) -> Resumed:
@@ -188,17 +189,14 @@ class Resumer:
         row = row or new_row(incoming.owner, _family(incoming), now)
         return Resumed(Branch.blank(self._config, row, incoming.receiver.wire), 0, whole=True)
 
-    def _deepest_match(self, incoming: Incoming, history: list[Received]) -> Match | None:
-        identities = [received.arrival.identity for received in history]
-        return self._config.log.deepest_match(chain_of(incoming.seed, identities))
-
     def _after(
         self, past: list[Received], row: ConversationRow, incoming: Incoming, history: list[Received], now: float
     ) -> Resumed:
         """The branch on which the request's messages follow this past."""
-        match = self._deepest_match(incoming, past + history)
+        links = _links(incoming, past + history)
+        match = self._config.log.deepest_match(links)
         if match and not match.fed_back:
-            branch = self._load(self._call_at(row, match), match, past + history, None, may_take=False).branch
+            branch = self._load(self._call_at(row, match), match, past + history, links, None, may_take=False).branch
         else:
             branch = Branch.blank(self._config, row, incoming.receiver.wire)
         if len(branch.transcript) <= len(past):
@@ -213,12 +211,21 @@ class Resumer:
         return latest if latest and latest.number == number else LoggedCall(self._config.log, row, number, calls)
 
     def _load(
-        self, call: LoggedCall, match: Match, history: list[Received], donor: Branch | None, may_take: bool
+        self,
+        call: LoggedCall,
+        match: Match,
+        history: list[Received],
+        links: list[str],
+        donor: Branch | None,
+        may_take: bool,
     ) -> Resumed:
         row = call.conversation
         if donor and row.owner.session and donor.root == call.ancestry[0].number:
             may_take = may_take or self._cache.take(row.id, donor.root) is donor
-        branch = Branch.load(self._config, call, None if match.fed_back else history[: match.length], donor, may_take)
+        if match.fed_back:
+            branch = Branch.load(self._config, call, None, donor, may_take)
+        else:
+            branch = Branch.load(self._config, call, history[: match.length], donor, may_take, links)
         # An edit leaves the donor behind, so its work is of more use here.
         if donor and donor.archive is not branch.archive and match.length * 2 > len(donor.transcript):
             if may_take:
@@ -234,6 +241,10 @@ class Resumer:
 
 def _family(incoming: Incoming) -> str:
     return digest(incoming.seed + digest(incoming.seed + incoming.identity(0)))
+
+
+def _links(incoming: Incoming, history: list[Received]) -> list[str]:
+    return chain_of(incoming.seed, [received.arrival.identity for received in history])
 
 
 def _read_all(incoming: Incoming, donor: Branch | None) -> list[Received]:

@@ -44,4 +44,6 @@ def _marked(holder: Any) -> Iterator[object]:
         yield field(marker, "ttl") or "5m"
     for key in ("tools", "system", "messages", "content"):
         for part in listed(holder, key):
-            yield from _marked(part)
+            is_plain = key == "messages" and type(part) is dict and type(part.get("content")) is str
+            if not is_plain or "cache_control" in part:
+                yield from _marked(part)
