@@ -28,7 +28,8 @@ def reads(first, last):
 
 
 FIRST_STEPS = [
-    ("run", "seq -f 'checked crate %g' 150; echo stamped as PCL-$((4400+71))-ZK; seq -f 'sealed crate %g' 150"),
+    # On a busy machine, Qwen Code can lose the output of a command that ends at once.
+    ("run", "seq -f 'checked crate %g' 150; echo stamped as PCL-$((4400+71))-ZK; seq -f 'sealed %g' 150; sleep 1"),
     ("read", "fees.py"),
     ("run", "grep -rn BASE_FEE --include=*.py ."),
     ("edit", "fees.py"),
@@ -77,7 +78,7 @@ def pi(home, url):
 
 def qwen(home, url):
     settings = {"security": {"auth": {"selectedType": "openai"}}, "privacy": {"usageStatisticsEnabled": False}}
-    # On a busy machine, its pseudo-terminal loses the output of a quick command.
+    # Its pseudo-terminal loses a quick command's output more often still.
     write(home / ".qwen/settings.json", settings | {"tools": {"shell": {"enableInteractiveShell": False}}})
     variables = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "qwen3-coder-plus"}
     return "52k", variables, ["--yolo"], ["--continue"]
