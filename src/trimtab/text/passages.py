@@ -12,7 +12,7 @@ def _passage_pattern(size: int) -> re.Pattern[str]:
     # Whole lines where they are short enough, else sentences, clauses, words, and last of all characters.
     least, most = size // 3, size * 3 // 2
     return re.compile(
-        rf"(?s).{{1,{size + least}}}\Z|.{{{least},{size}}}\n|.{{{least},{most}}}?\n"
+        rf"(?s).{{1,{size + least}}}+\Z|.{{{least},{size}}}\n|.{{{least},{most}}}?\n"
         rf"|.{{{least},{size * 2}}}?(?:[.!?] |[。！？]|\Z)"
         rf"|.{{{least},{size}}}[,;，；]|.{{{least},{size}}} |.{{1,{size}}}"
     )

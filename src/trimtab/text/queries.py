@@ -6,10 +6,9 @@ from unicodedata import normalize
 from trimtab.text._stop_words import BETWEEN_WORDS, UNINDEXED, UNSOUGHT
 from trimtab.text.identifiers import compounds
 from trimtab.text.runs import RunReader
-from trimtab.text.terms import CJK, stem, term_set, terms
+from trimtab.text.terms import CJK, stem, term_set, terms, without_signs
 
 _CHARACTER = re.compile(f"[{CJK}]")
-_ASCII = bytes(range(128))
 _CAPITALS = re.compile(
     r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII
 )  # A pattern that opens with a class is scanned for faster.
@@ -21,13 +20,13 @@ _LONE_CHARACTER = 0.3  # Beside whole words, one CJK character is mostly what a 
 
 def index_terms(text: str) -> list[str]:
     """What an entry can be found by, with repeats. Stored indexes depend on it, so a change needs a migration."""
-    text = normalize("NFKC", text)
+    text = without_signs(normalize("NFKC", text))
     return _whole_terms(text) + _characters(text)
 
 
 def unordered_index_terms(text: str) -> list[str]:
     """The same, for an index that looks for no phrases. It is faster where words come again."""
-    text = normalize("NFKC", text)
+    text = without_signs(normalize("NFKC", text))
     return [*_RUNS.found_in(text), *_characters(text)]
 
 
@@ -36,6 +35,7 @@ def _whole_terms(text: str) -> list[str]:
 
 
 def _terms_of_run(run: str) -> tuple[str, ...]:
+    run = run.strip("-./@")
     is_word = run.isascii() and run.replace("_", "").isalnum() and not run.isupper()
     if is_word:
         return (term,) if (term := stem(run.lower())) else ()
@@ -46,11 +46,7 @@ _RUNS = RunReader(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in
 
 
 def _characters(text: str) -> list[str]:
-    if text.isascii():
-        return []
-    # Much code is ASCII but for a few arrows, and this drops the rest far faster than the pattern passes over it.
-    rest = text.encode(errors="replace").translate(None, _ASCII).decode()
-    return list(dict.fromkeys(_CHARACTER.findall(rest)))
+    return [] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(text)))
 
 
 def gist(query: str) -> str:

@@ -12,6 +12,8 @@ from trimtab.text.runs import blanking
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 
 _WORD = re.compile(rf"[^\W{CJK}]+")
+_LETTER = re.compile(rf"[\w{CJK}]")
+_ASCII = bytes(range(128))
 _KANA_OR_HANGUL = re.compile("[\u3041-\u30fa\uac00-\ud7af]")
 _CJK_RUN = re.compile(rf"[{CJK}]+")
 _WORD_BYTES = blanking(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) == "_")
@@ -27,7 +29,15 @@ def stem(word: str) -> str:
     return "" if word in UNINDEXED else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
 
 
+def without_signs(text: str) -> str:
+    """The text in ASCII if the rest of it is only signs, such as arrows and dashes. It has the same terms."""
+    if text.isascii() or _LETTER.search(text.encode(errors="replace").translate(None, _ASCII).decode()):
+        return text
+    return text.encode("ascii", "replace").decode()
+
+
 def _pieces(text: str) -> list[str]:
+    text = without_signs(text)
     runs = text.lower().encode(errors="replace").translate(_WORD_BYTES).decode().split()
     if text.isascii():
         return runs

@@ -104,13 +104,16 @@ def stated_status(text: str, *, may_be_content: bool) -> Status | None:
     sentence = re.split(r"\. |。", line, maxsplit=1)[0]
     if line.startswith("#") or (may_be_content and _CODE_OR_HIT.search(line)):
         return None
-    stopped = _REFUSAL.search(sentence) or (_NO_ANSWER.search(sentence) and not re.search(r"\b50[24]\b", sentence))
     # A long text that opens with such words is more likely about them, unless it names the call as its subject.
-    if stopped and (is_brief or _ABOUT_THE_CALL.match(line)):
+    if (is_brief or _ABOUT_THE_CALL.match(line)) and _tells_of_a_stop(sentence):
         return kind_of_failure(sentence)
     if is_brief and _COMPLAINT.match(sentence):
         return kind_of_failure(line)
     return "pending" if _IN_PROGRESS.match(line) else None
+
+
+def _tells_of_a_stop(sentence: str) -> bool:
+    return bool(_REFUSAL.search(sentence) or (_NO_ANSWER.search(sentence) and not re.search(r"\b50[24]\b", sentence)))
 
 
 def denies(reply: str) -> bool:

@@ -126,7 +126,7 @@ class Mentioned(Reader):
             if here := set(filter(run.__contains__, sought)):
                 for source in _sources_of(records[start : min(start + _RUN, indexed)]):
                     for name in here.intersection(source.names):
-                        found[name] += islice(_places_in([source], name), most - len(found[name]))
+                        found[name] += islice(_naming(source, name), most - len(found[name]))
                 sought.difference_update([name for name in here if len(found[name]) == most])
         unindexed = _sources_of(records[indexed:end_seq])
         for name, places in found.items():
