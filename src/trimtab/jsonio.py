@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from trimtab.errors import InputError
 
@@ -78,3 +79,19 @@ def to_bytes(value: object) -> bytes:
 
 def digest(data: str | bytes) -> str:
     return blake2b(encode(data) if isinstance(data, str) else data, digest_size=DIGEST_CHARS // 2).hexdigest()
+
+
+def canonical_digest(value: Any) -> str:
+    """The digest of `canonical(value)`. Pydantic writes long strings several times faster."""
+    try:
+        return digest(to_json(_in_key_order(value)))
+    except ValueError:  # Pydantic spells some fractions differently, and refuses half of a surrogate pair.
+        return digest(canonical(value))
+
+
+def _in_key_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if type(item) is str else _in_key_order(item) for key, item in sorted(value.items())}
+    if isinstance(value, float):
+        raise ValueError(value)
+    return [*map(_in_key_order, value)] if isinstance(value, list | tuple) else value

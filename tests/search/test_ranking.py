@@ -68,3 +68,9 @@ def test_the_terms_of_stored_indexes_stay_as_they_are():
 )
 def test_an_index_in_memory_has_the_terms_of_a_stored_one(text):
     assert sorted(unordered_index_terms(text)) == sorted(index_terms(text))
+
+
+@pytest.mark.parametrize("sign", ["→", "—", "✓", "\xa0", "\ud83d"])
+def test_a_sign_parts_words_whether_or_not_the_text_has_other_letters(sign):
+    text = f"12{sign}import a.b{sign}NOT{sign}c++ end."
+    assert sorted(index_terms(f"{text} é")) == sorted([*index_terms(text), "é"])

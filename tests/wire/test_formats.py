@@ -10,7 +10,7 @@ from openai.types.responses import ResponseOutputMessage
 
 from tests.validators import check_anthropic, check_chat, check_mistral, check_qwen, check_responses
 from trimtab.errors import InputError
-from trimtab.jsonio import compact, plain
+from trimtab.jsonio import canonical, canonical_digest, compact, digest, plain
 from trimtab.messages import Patch
 from trimtab.wire import WIRES, detect
 
@@ -303,3 +303,15 @@ CHAT_RESULT = {"role": "tool", "tool_call_id": "a", "content": "ok"}
 def test_the_validators_refuse_what_providers_refuse(check, messages, problem):
     with pytest.raises(AssertionError, match=problem):
         check({"messages": messages, "input": messages})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"b": "".join(map(chr, range(0x2100))) + "我😀", "a": [{"z": None, "é": True, "A": -(10**30)}, (), {}]},
+        {"input": {"rate": 1e-07, "big": 1e22, "whole": 2.0, "odd": float("inf")}},
+        {"content": "half a pair \ud83d"},
+    ],
+)
+def test_a_message_keeps_the_identity_that_stores_know_it_by(value):
+    assert canonical_digest(value) == digest(canonical(value))

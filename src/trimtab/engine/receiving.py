@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from trimtab.errors import InputError
 from trimtab.history.transcript import Arrival
-from trimtab.jsonio import canonical, compact, digest, encode, mend, plain
+from trimtab.jsonio import canonical_digest, compact, digest, encode, mend, plain
 from trimtab.text.redaction import Redact, redact_message
 from trimtab.wire.base import Wire
 
@@ -72,7 +72,7 @@ class Receiver:
             raise InputError(f"Cannot read message {position}: {error}.") from None
 
     def identity(self, raw: Any) -> str:
-        return digest(canonical(self.wire.identity(raw)))
+        return canonical_digest(self.wire.identity(raw))
 
     def redacted(self, value: Any) -> Any:
         return value if self.redact is None else redact_message(value, self.redact)

@@ -76,8 +76,9 @@ class Database:
             with self._errors(), self._connect() as connection:
                 if self._evict and engines.share_used(connection) > self._crowded_at:
                     self._make_room(connection, self._evict)
-                with connection.begin():
-                    yield connection
+                yield connection
+                # As in `change`. Where anything fails, closing the connection rolls back.
+                (_driver(connection) if self.is_sqlite else connection).commit()
 
     def _make_room(self, connection: Connection, evict: Evict) -> None:
         with connection.begin():
@@ -116,8 +117,7 @@ class Database:
         """
         if not self.is_sqlite:
             return connection.execute(statement, rows).rowcount
-        driver: Any = connection.connection.driver_connection
-        changed: int = driver.executemany(_for_sqlite(statement, *rows[0]), rows).rowcount
+        changed: int = _driver(connection).executemany(_for_sqlite(statement, *rows[0]), rows).rowcount
         return changed
 
     def scrub(self) -> None:
@@ -202,6 +202,10 @@ class Database:
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"The store ({self.name}) failed: {cause}")
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
 
 
 def _close_all(connections: list[Connection]) -> None:

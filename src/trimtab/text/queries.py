@@ -6,7 +6,7 @@ from unicodedata import normalize
 from trimtab.text._stop_words import BETWEEN_WORDS, UNINDEXED, UNSOUGHT
 from trimtab.text.identifiers import compounds
 from trimtab.text.runs import RunReader
-from trimtab.text.terms import CJK, stem, term_set, terms, without_signs
+from trimtab.text.terms import CJK, beyond_ascii, stem, term_set, terms, without_signs
 
 _CHARACTER = re.compile(f"[{CJK}]")
 _CAPITALS = re.compile(
@@ -46,7 +46,7 @@ _RUNS = RunReader(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in
 
 
 def _characters(text: str) -> list[str]:
-    return [] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(text)))
+    return [] if text.isascii() else list(dict.fromkeys(_CHARACTER.findall(beyond_ascii(text))))
 
 
 def gist(query: str) -> str:

@@ -29,9 +29,14 @@ def stem(word: str) -> str:
     return "" if word in UNINDEXED else str(Stemmer.Stemmer("english", 0).stemWord(word[:_LONGEST_TERM]))
 
 
+def beyond_ascii(text: str) -> str:
+    """The other characters. Most code has few, and this drops the rest far faster than a pattern passes over it."""
+    return "" if text.isascii() else text.encode(errors="replace").translate(None, _ASCII).decode()
+
+
 def without_signs(text: str) -> str:
     """The text in ASCII if the rest of it is only signs, such as arrows and dashes. It has the same terms."""
-    if text.isascii() or _LETTER.search(text.encode(errors="replace").translate(None, _ASCII).decode()):
+    if text.isascii() or _LETTER.search(beyond_ascii(text)):
         return text
     return text.encode("ascii", "replace").decode()
 

@@ -27,6 +27,7 @@ class Selector:
         self._keys: set[str] = set()
         self._said: set[tuple[str, str]] = set()
         """Each term that was taken, with the next. Two texts that share most of these say the same."""
+        self._pairs: dict[Offer, set[tuple[str, str]]] = {}
         self.bundles: list[list[Block]] = []
         """Blocks that stay or leave together, in order of admission."""
 
@@ -42,25 +43,29 @@ class Selector:
         while heap and room - used >= _SMALLEST_OFFER:
             _, at = heappop(heap)
             offer = offers[at]
-            if offer in self._taken or (merit := self._merit(offer, thrift)) <= 0:
+            if used + offer.tokens > room or offer in self._taken or (merit := self._merit(offer, thrift)) <= 0:
                 continue
             # Worth falls as others are taken, so an offer that still leads is the best.
             if heap and merit < -heap[0][0] * 0.95:
                 heappush(heap, (-merit, at))
                 continue
-            if used + offer.tokens > room:
-                continue
-            bundle = [offer, *filterfalse(self._taken.__contains__, dict.fromkeys(offer.needs))]
-            labels = {o.group: o.label_tokens for o in bundle if o.group not in self._groups}
-            cost = sum([o.tokens for o in bundle]) + sum(labels.values())
+            bundle, cost = self._with_needs(offer)
             if used + cost <= room and self._take(bundle):
                 used += cost
         return used
 
+    def _with_needs(self, offer: Offer) -> tuple[list[Offer], int]:
+        """What must be taken with an offer, itself first, and the cost of it all."""
+        if not offer.needs or self._taken.issuperset(offer.needs):
+            return [offer], offer.tokens + (0 if offer.group in self._groups else offer.label_tokens)
+        bundle = [offer, *filterfalse(self._taken.__contains__, dict.fromkeys(offer.needs))]
+        labels = {o.group: o.label_tokens for o in bundle if o.group not in self._groups}
+        return bundle, sum([o.tokens for o in bundle]) + sum(labels.values())
+
     def _merit(self, offer: Offer, thrift: float) -> float:
         worth = offer.score + sum(filter(None, map(self._worth.get, offer.covers))) if offer.covers else offer.score
         if offer.terms is not None and self._said:
-            pairs = set(pairwise(offer.terms))
+            pairs = self._pairs_of(offer)
             worth *= REPEAT_WORTH + (1 - REPEAT_WORTH) * len(pairs - self._said) / max(len(pairs), 1)
         # Others of the group will probably share the label.
         tokens = offer.tokens if offer.group in self._groups else offer.tokens + offer.label_tokens / 5
@@ -81,8 +86,13 @@ class Selector:
                 if name in self._worth:
                     self._worth[name] *= REPEAT_WORTH
             if offer.terms:
-                self._said.update(pairwise(offer.terms))
+                self._said |= self._pairs_of(offer)
         return True
+
+    def _pairs_of(self, offer: Offer) -> set[tuple[str, str]]:
+        if offer not in self._pairs:
+            self._pairs[offer] = set(pairwise(offer.terms or ()))
+        return self._pairs[offer]
 
 
 def offered(blocks: Iterable[Block], count: Count) -> list[Offer]:
