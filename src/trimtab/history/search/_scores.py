@@ -1,5 +1,7 @@
 """How well each excerpt matches a query, by its own words and by those of the messages around it."""
 
+from collections.abc import Container
+
 from trimtab.history.search._words import Words
 from trimtab.lazy import lazy
 from trimtab.text.ranking import Query, summed
@@ -19,7 +21,7 @@ _MOST_SHARES = 5
 
 
 class Scores:
-    """Of the excerpts before `end_seq`. They do not depend on what is in view, so they outlast a compaction."""
+    """Of the excerpts before `end_seq`. What it keeps does not depend on the view, and so outlasts a compaction."""
 
     def __init__(self, words: Words, query: Query, end_seq: int) -> None:
         self.words, self.query, self.end_seq, self.end = words, query, end_seq, words.firsts[end_seq]
@@ -33,9 +35,8 @@ class Scores:
         """The excerpts that hold any term, the best first."""
         return in_order(summed(self._by_term))
 
-    @lazy
-    def with_neighbours(self) -> dict[int, float]:
-        """Each term counts once: as the excerpt has it, or as its neighbours do."""
+    def with_neighbours(self, skipped: Container[int]) -> dict[int, float]:
+        """Each term counts once: as the excerpt has it, or as its neighbours do, unless they are `skipped`."""
         seqs, firsts, kinds = self.words.seqs, self.words.firsts, self.words.kinds
         nearby, beyond, everywhere = [], dict.fromkeys(self.by_own_words, 0.0), 0.0
         for scores in self._by_term:
@@ -43,7 +44,7 @@ class Scores:
                 floor, around = _EVERYWHERE * sum(scores.values()) / len(scores), {}
                 everywhere += floor
             else:
-                floor, around = 0.0, self._around(scores)
+                floor, around = 0.0, self._around(scores, skipped)
                 nearby.append(around)
             for at, score in scores.items():
                 if (more := score - around.get(seqs[at], floor)) > 0:
@@ -63,10 +64,10 @@ class Scores:
         seq = self.words.seqs[excerpt]
         return min(self.words.firsts[seq + 1] - self.words.firsts[seq], _MOST_SHARES)
 
-    def _around(self, scores: dict[int, float]) -> dict[int, float]:
+    def _around(self, scores: dict[int, float], skipped: Container[int]) -> dict[int, float]:
         """For each message, the best that one term scores in the messages around it."""
         seqs, fades, around = self.words.seqs, self.words.fades, dict[int, float]()
-        own = {seqs[at]: scores[at] for at in sorted(scores, key=scores.__getitem__)}
+        own = {seqs[at]: scores[at] for at in sorted(scores, key=scores.__getitem__) if seqs[at] not in skipped}
         for end, weight, steps in ((-1, _BACKWARDS, _BEFORE), (self.end_seq, 1.0, _AFTER)):
             for seq, score in own.items():
                 faded, faint = score * weight, score * _FAINT

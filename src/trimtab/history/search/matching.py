@@ -115,9 +115,9 @@ class Matcher:
 
     def matches(self) -> Iterator[Run]:
         """Single excerpts, the best first."""
-        scores = self._scores.with_neighbours
+        scores = self._scores.with_neighbours(self._skipped)
         # For the leaders, length is no handicap, so that one line of a long text is still found.
-        scores = scores | {at: scores[at] * self._scores.shares(at) for at in self._best[:_LEADERS]}
+        scores |= {at: scores[at] * self._scores.shares(at) for at in self._best[:_LEADERS]}
         if self._likeness:
             scores = {at: scores[at] for at in self._unskipped(scores)}
             near = self._unskipped(self._likeness.strong())
