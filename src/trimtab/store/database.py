@@ -76,9 +76,8 @@ class Database:
             with self._errors(), self._connect() as connection:
                 if self._evict and engines.share_used(connection) > self._crowded_at:
                     self._make_room(connection, self._evict)
-                yield connection
-                # As in `change`. Where anything fails, closing the connection rolls back.
-                (_driver(connection) if self.is_sqlite else connection).commit()
+                with connection.begin():
+                    yield connection
 
     def _make_room(self, connection: Connection, evict: Evict) -> None:
         with connection.begin():
@@ -117,7 +116,8 @@ class Database:
         """
         if not self.is_sqlite:
             return connection.execute(statement, rows).rowcount
-        changed: int = _driver(connection).executemany(_for_sqlite(statement, *rows[0]), rows).rowcount
+        driver: Any = connection.connection.driver_connection
+        changed: int = driver.executemany(_for_sqlite(statement, *rows[0]), rows).rowcount
         return changed
 
     def scrub(self) -> None:
@@ -202,10 +202,6 @@ class Database:
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(f"The store ({self.name}) failed: {cause}")
-
-
-def _driver(connection: Connection) -> Any:
-    return connection.connection.driver_connection
 
 
 def _close_all(connections: list[Connection]) -> None:
