@@ -12,8 +12,8 @@ from trimtab.history.archive import Archive
 from trimtab.history.files import File, Line
 from trimtab.history.transcript import Source
 from trimtab.lazy import lazy
-from trimtab.text import identifiers
 from trimtab.text.structure import Unit, units
+from trimtab.window.naming import Naming, naming_of
 from trimtab.window.offers.scene import LABEL_TOKENS, Scene
 
 UNIT_CHARS = 600
@@ -36,42 +36,27 @@ def parts_of(text: str, name: Callable[[str], tuple[str, ...]]) -> list[Part]:
     return [Part(unit, name(text[unit.start : unit.end])) for unit in units(text, UNIT_CHARS)]
 
 
-def names_in(piece: str) -> tuple[str, ...]:
-    # Sorted, so that sums over them do not depend on the process's hash seed.
-    return tuple(sorted(identifiers.names(piece)))
-
-
-class _Cutting:
-    """What has been worked out for the stretches of a file that start in one source. Most of it outlasts an edit."""
-
-    def __init__(self, _: Source) -> None:
-        self._parts: dict[int, tuple[tuple[int, bool], list[Part]]] = {}
-        self._names: dict[int, tuple[str, ...]] = {}
-
-    def parts(self, place: int, text: str, with_lines: bool) -> list[Part]:
-        version = hash(text), with_lines
-        if place not in self._parts or self._parts[place][0] != version:
-            self._parts[place] = version, parts_of(text, self._names_and_lines if with_lines else names_in)
-        return self._parts[place][1]
-
-    def _names_and_lines(self, piece: str) -> tuple[str, ...]:
-        if (key := hash(piece)) not in self._names:
-            self._names[key] = tuple(sorted(identifiers.names(piece) | identifiers.lines(piece)))
-        return self._names[key]
+def _cuttings(_: Source) -> dict[int, tuple[tuple[int, bool], list[Part]]]:
+    """The parts of each stretch of a file that starts in this source, with the version that they were cut from."""
+    return {}
 
 
 class Passage:
     """Consecutive lines of a file that are known, and that the request does not show already."""
 
-    def __init__(self, lines: list[Line], is_changed: bool) -> None:
-        self._lines, self._is_changed = lines, is_changed
+    def __init__(self, lines: list[Line], is_changed: bool, naming: Naming) -> None:
+        self._lines, self._is_changed, self._naming = lines, is_changed, naming
         self.text = "\n".join([line.text for line in lines]) + "\n"
         self._origins: dict[int, Source] = {}
 
     @lazy
     def parts(self) -> list[Part]:
-        first = self._lines[0]
-        return first.source.derived(_Cutting).parts(first.start, self.text, with_lines=self._is_changed)
+        first, version = self._lines[0], (hash(self.text), self._is_changed)
+        known = first.source.derived(_cuttings)
+        if first.start not in known or known[first.start][0] != version:
+            name = self._naming.names_and_lines if self._is_changed else self._naming.names
+            known[first.start] = version, parts_of(self.text, name)
+        return known[first.start][1]
 
     def line_at(self, offset: int) -> Line:
         return self._lines[bisect_right(self._ends, offset)]
@@ -125,7 +110,8 @@ def passages(archive: Archive, file: File, shown: Container[int], by_source: boo
             for at, line in enumerate(lines)
         ]
         starts = [*compress(count(), map(ne, runs, [None, *runs])), len(lines)]
-        known.made = [Passage(lines[start:end], file.changed) for start, end in pairwise(starts)]
+        naming = naming_of(archive.transcript)
+        known.made = [Passage(lines[start:end], file.changed, naming) for start, end in pairwise(starts)]
         known.asked = asked
     return known.made
 

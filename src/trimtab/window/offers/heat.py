@@ -7,7 +7,8 @@ from itertools import repeat
 from trimtab.blocks import Block
 from trimtab.history.archive import Archive
 from trimtab.history.transcript import Source
-from trimtab.text.identifiers import lines, names
+from trimtab.text.identifiers import lines
+from trimtab.window.naming import naming_of
 from trimtab.window.selector import REPEAT_WORTH
 from trimtab.window.view import Entry
 
@@ -29,8 +30,8 @@ def unshown_heat(
 ) -> dict[str, float]:
     """Each identifier's heat, lowered if the request will show it anyway."""
     worth = _heat(archive, unread)
-    shown = "\n".join([*(block.text for block in taken), *(text for entry in kept for text in _texts_of(entry))])
-    for name in (names(shown) | lines(shown)) & worth.keys():
+    shown = [*(block.text for block in taken), *(text for entry in kept for text in _texts_of(entry) if text)]
+    for name in worth.keys() & set().union(*map(naming_of(archive.transcript).names_and_lines, shown)):
         worth[name] *= REPEAT_WORTH
     return worth
 

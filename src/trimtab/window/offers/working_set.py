@@ -19,9 +19,10 @@ from trimtab.history.plans import is_planning
 from trimtab.history.transcript import NAMED_CHARS, Source
 from trimtab.history.turns import is_report
 from trimtab.text import identifiers
+from trimtab.window.naming import names_in
 from trimtab.window.offers import files
 from trimtab.window.offers.actions import in_full, line_for
-from trimtab.window.offers.files import Part, names_in, parts_of
+from trimtab.window.offers.files import Part, parts_of
 from trimtab.window.offers.heat import STEPS_REMEMBERED
 from trimtab.window.offers.labels import (
     call_label,
@@ -218,7 +219,7 @@ def _from_results(scene: Scene, budget: int, stated: set[str]) -> Iterator[_Cand
                 nearness *= _LAST_OUTPUT / max(len(source.text) / files.UNIT_CHARS / 2, 1) / next(commands_since)
             parts = _without_idle_rows(scene, _in_use(source.derived(_parts), thinned))
             if source in fates:
-                parts = [part for whole in parts for part in _holding(scene, source, whole)]
+                parts = list(_holding(scene, source, parts))
             if scene.quotes(source):
                 parts = [part for part in parts if not scene.shows(source, *part.unit[:2])]
             found = _candidates(scene, parts, repeat(nearness), quote)
@@ -253,15 +254,18 @@ def _parts(result: Source) -> list[Part]:
     return [Part(unit.moved(start), names) for unit, names in parts_of(text, names_in)] if text.strip() else []
 
 
-def _holding(scene: Scene, source: Source, part: Part) -> Iterator[Part]:
-    """The lines of a part that no edit has taken out."""
-    if scene.archive.freshness.holds(source, *part.unit[:2]):
-        yield part
-        return
-    for first, last in scene.archive.freshness.holding_lines(source):
-        if (start := max(first, part.unit.start)) < (end := min(last, part.unit.end)):
-            names = tuple(name for name in part.names if name in source.text[start:end])
-            yield Part(part.unit._replace(start=start, end=end, heads=()), names)
+def _holding(scene: Scene, source: Source, parts: list[Part]) -> Iterator[Part]:
+    """The lines of these parts that no edit has taken out."""
+    freshness = scene.archive.freshness
+    runs = freshness.holding_lines(source)
+    for part in parts:
+        if freshness.holds(source, *part.unit[:2]):
+            yield part
+            continue
+        for first, last in runs:
+            if (start := max(first, part.unit.start)) < (end := min(last, part.unit.end)):
+                names = tuple(name for name in part.names if name in source.text[start:end])
+                yield Part(part.unit._replace(start=start, end=end, heads=()), names)
 
 
 def _in_use(parts: list[Part], thinned: Thinned) -> list[Part]:
