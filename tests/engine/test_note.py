@@ -140,6 +140,18 @@ def test_a_file_has_one_entry_with_its_edits_applied_and_its_line_numbers():
     assert "return 3\n\n\ndef retry_delay" not in text
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_vast_file_is_left_to_recall_but_its_edits_are_quoted(is_edited):
+    code = "".join(f"RATE_{n} = '{'plain filler text, ' * 50}'\n" for n in range(4500))
+    history = History().user("Look at RATE_7 in rates.py.").call("read_file", {"path": "rates.py"}, code)
+    if is_edited:
+        history.call("edit_file", {"path": "rates.py", "old": "RATE_9 = ", "new": "RATE_LIMIT = "}, "ok")
+    data = fenced(after_long_work(history), "data")
+    assert "RATE_7 = " not in data
+    assert ("RATE_LIMIT = " in data) == is_edited
+    assert "RATE_3210 = " in text_of(history.say("Read.").user("What is RATE_3210?").fit(Context(6000)).messages)
+
+
 def test_a_named_row_comes_with_its_header_and_the_rest_of_the_table_stays_out():
     table = "part,stock,bin\n" + "".join(f"PX-{1000 + n},{n % 50},B{n % 9}\n" for n in range(900))
     history = History().user("Load the stock.").call("get_stock", {}, table).say("Loaded.")

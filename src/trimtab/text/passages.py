@@ -10,10 +10,11 @@ _LARGE_TEXT = 100_000  # Characters: more than any view shows of one text.
 @lru_cache(maxsize=8)
 def _passage_pattern(size: int) -> re.Pattern[str]:
     # Whole lines where they are short enough, else sentences, clauses, words, and last of all characters.
+    # Possessive repeats spare the engine from trying each shorter length.
     least, most = size // 3, size * 3 // 2
     return re.compile(
-        rf"(?s).{{1,{size + least}}}+\Z|.{{{least},{size}}}\n|.{{{least},{most}}}?\n"
-        rf"|.{{{least},{size * 2}}}?(?:[.!?] |[。！？]|\Z)"
+        rf"(?s).{{1,{size + least}}}+\Z|.{{{least},{size}}}\n|.{{{least}}}[^\n]{{0,{most - least}}}+\n"
+        rf"|.{{{least},{size * 2}}}?[.!?。！？](?:(?<![.!?])| )|.{{{least},{size * 2}}}+\Z"
         rf"|.{{{least},{size}}}[,;，；]|.{{{least},{size}}} |.{{1,{size}}}"
     )
 

@@ -23,6 +23,8 @@ _CHARS_A_TOKEN = 4
 _SMALL, _LARGE = 0.15, 0.35
 """Shares of the room. A larger file is kept only for an agent that keeps fetching it."""
 _MARK_TOKENS = 4
+_VAST_CHARS = 4_000_000
+"""More than any window holds. Cutting such a listing would hold up the call for seconds, so it is left to recall."""
 
 
 class Part(NamedTuple):
@@ -99,9 +101,11 @@ def passages(archive: Archive, file: File, shown: Container[int], by_source: boo
 
     `by_source` also cuts where the lines came from another message, which may turn out to stay in view.
     """
+    if is_only_vast(file):
+        return []
     known, used = file.derived(_Passages), archive.files.used_by
     # A search's hits are scattered lines, and stay with the search.
-    sources = frozenset(source for source in known.sources if source in used and source.seq not in shown)
+    sources = frozenset(s for s in known.sources if s in used and s.seq not in shown and not _is_vast(s))
     if (asked := (sources, by_source and len(sources) > 1, file.changed)) != known.asked:
         lines = [line for line in file.lines() if line.source in sources]
         # Within a run, a line's number and its place in the list differ by the same amount.
@@ -114,6 +118,15 @@ def passages(archive: Archive, file: File, shown: Container[int], by_source: boo
         known.made = [Passage(lines[start:end], file.changed, naming) for start, end in pairwise(starts)]
         known.asked = asked
     return known.made
+
+
+def is_only_vast(file: File) -> bool:
+    """Whether all that was read of it is too long to split into lines, and nothing has been written to it."""
+    return bool(file.snapshots) and not file.changed and all(map(_is_vast, file.snapshots))
+
+
+def _is_vast(source: Source) -> bool:
+    return len(source.text) > _VAST_CHARS
 
 
 def offers(scene: Scene, room: int) -> list[Offer]:

@@ -7,6 +7,7 @@ from trimtab.blocks import Block, Offer
 from trimtab.history import plans
 from trimtab.history.turns import unanswered
 from trimtab.text.passages import clip
+from trimtab.window.offers.files import is_only_vast
 from trimtab.window.offers.scene import Scene
 from trimtab.window.selector import offered
 
@@ -72,7 +73,7 @@ def _in_files(scene: Scene) -> Iterator[tuple[str, list[str]]]:
     for file in scene.recent_files:
         if scene.age(file.last_use) > _PLAN_STEPS:
             return
-        if any(map(plans.has_boxes, file.snapshots)):
+        if not is_only_vast(file) and any(map(plans.has_boxes, file.snapshots)):
             archived = (line.text for line in file.lines() if line.source.seq not in scene.whole)
             if items := plans.unticked(archived):
                 more = [f"[…{len(items) - _NEXT_IN_A_FILE} more]"] * (len(items) > _NEXT_IN_A_FILE)
