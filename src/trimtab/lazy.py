@@ -18,6 +18,21 @@ class lazy(Generic[T]):
         return value
 
 
+def remembering(read: Callable[[str], T], most: int) -> Callable[[str], T]:
+    """A function that remembers up to `most` answers. It knows a text by its hash, and so keeps none alive."""
+    known: dict[int, T] = {}
+
+    def answer(text: str) -> T:
+        # Python hashes a string's bytes, and those of one Chinese character are also those of two letters.
+        if (found := known.get(key := hash(text) ^ len(text))) is None:
+            if len(known) >= most:
+                known.clear()
+            found = known[key] = read(text)
+        return found
+
+    return answer
+
+
 class _Uncompiled:
     def __init__(self, source: str) -> None:
         self._source = source

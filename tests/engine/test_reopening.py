@@ -3,6 +3,7 @@
 import gc
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -183,3 +184,25 @@ def test_a_result_that_repeats_a_corrected_sentence_is_recalled_with_the_correct
     history += [reply("Done."), user("Go on.")]
     sent = Context(2000).fit([*history, *called(200, "weigh", {"ref": "BX-7710"}, "ok")]).messages
     assert "Q77Z" in sent[-1]["content"] and "dock 19" in sent[-1]["content"]
+
+
+def test_the_garbage_collector_is_resumed_though_another_thread_makes_a_whole_call_as_it_is_paused(monkeypatch):
+    def disable_late():
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as other:
+            other.submit(Context(2000).fit, [user("Hello.")]).result()
+        gc.disable()
+
+    monkeypatch.setattr(gc, "disable", disable_late)
+    try:
+        Context(2000).fit([user("Hello.")])
+        assert gc.isenabled()
+    finally:
+        gc.enable()
+
+
+def test_a_text_is_not_counted_as_an_earlier_one_that_has_the_same_bytes_in_memory():
+    english = "the cat sat on a mat and ate it all up. " * 50
+    chinese, running = english.encode().decode("utf-16-le"), Context(100_000)
+    running.fit([user(english)])
+    assert running.fit([user(chinese)]).tokens == Context(100_000).fit([user(chinese)]).tokens

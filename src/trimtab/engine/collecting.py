@@ -4,9 +4,10 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import get_ident
 
-_pauses: list[None] = []
-"""It has an item while we hold the collector off."""
+_pausing: set[int] = set()
+"""The threads that hold the collector off. Two may begin at the same moment, so each resumes it for itself."""
 
 
 @contextmanager
@@ -15,17 +16,18 @@ def without_collecting() -> Iterator[None]:
     if not gc.isenabled():
         yield
         return
-    _pauses.append(None)
-    gc.disable()
+    _pausing.add(thread := get_ident())
     try:
+        gc.disable()
         yield
     finally:
-        _resume()
+        gc.enable()
+        _pausing.discard(thread)
 
 
 def _resume() -> None:
-    if _pauses:
-        _pauses.clear()
+    if _pausing:
+        _pausing.clear()
         gc.enable()
 
 

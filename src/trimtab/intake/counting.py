@@ -12,6 +12,7 @@ import toktok
 
 from trimtab.errors import ConfigError, needs_extra
 from trimtab.jsonio import as_text, mend
+from trimtab.lazy import remembering
 from trimtab.messages import Message
 
 Count: TypeAlias = Callable[[str], int]
@@ -25,17 +26,8 @@ _COUNTS_KEPT = 40_000
 
 def load_tokenizer(source: TokenizerSource) -> Count:
     """A counter from a bundled vocabulary's name, a tokenizer.json, or a callable giving a count or tokens."""
-    count, known = _counter(source), dict[int, int]()
-
-    # Each compaction weighs much the same passages as the last. They are known by hash, so that no text is kept.
-    def remembering(text: str) -> int:
-        if (tokens := known.get(key := hash(text))) is None:
-            if len(known) >= _COUNTS_KEPT:
-                known.clear()
-            tokens = known[key] = count(text)
-        return tokens
-
-    return remembering
+    # Each compaction weighs much the same passages as the last.
+    return remembering(_counter(source), _COUNTS_KEPT)
 
 
 def _counter(source: TokenizerSource) -> Count:

@@ -9,9 +9,8 @@ from trimtab.text.runs import RunReader
 from trimtab.text.terms import CJK, beyond_ascii, stem, term_set, terms, without_signs
 
 _CHARACTER = re.compile(f"[{CJK}]")
-_CAPITALS = re.compile(
-    r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII
-)  # A pattern that opens with a class is scanned for faster.
+# A pattern that opens with a class is scanned for faster.
+_CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII)
 _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.

@@ -1,8 +1,7 @@
 """The identifiers and lines in pieces of a conversation. Each compaction meets much the same pieces as the last."""
 
-from collections.abc import Callable
-
 from trimtab.history.transcript import Source, Transcript
+from trimtab.lazy import remembering
 from trimtab.text import identifiers
 
 _PIECES_KEPT = 10_000
@@ -20,7 +19,7 @@ def _lines_in(piece: str) -> tuple[str, ...]:
 
 class Naming:
     def __init__(self, _: Source) -> None:
-        self.names, self.lines = _remembering(names_in), _remembering(_lines_in)
+        self.names, self.lines = remembering(names_in, _PIECES_KEPT), remembering(_lines_in, _PIECES_KEPT)
 
     def names_and_lines(self, piece: str) -> tuple[str, ...]:
         return self.names(piece) + self.lines(piece)
@@ -29,16 +28,3 @@ class Naming:
 def naming_of(transcript: Transcript) -> Naming:
     """Its branches share it through their first message."""
     return transcript[0].sources[0].derived(Naming)
-
-
-def _remembering(read: Callable[[str], tuple[str, ...]]) -> Callable[[str], tuple[str, ...]]:
-    known: dict[int, tuple[str, ...]] = {}
-
-    def found_in(piece: str) -> tuple[str, ...]:
-        if (found := known.get(key := hash(piece))) is None:
-            if len(known) >= _PIECES_KEPT:
-                known.clear()
-            found = known[key] = read(piece)
-        return found
-
-    return found_in

@@ -55,10 +55,11 @@ class Passage:
     def parts(self) -> list[Part]:
         first, version = self._lines[0], (hash(self.text), self._is_changed)
         known = first.source.derived(_cuttings)
-        if first.start not in known or known[first.start][0] != version:
+        # Read once, since a branch in another thread may have another version of the file.
+        if not (cut := known.get(first.start)) or cut[0] != version:
             name = self._naming.names_and_lines if self._is_changed else self._naming.names
-            known[first.start] = version, parts_of(self.text, name)
-        return known[first.start][1]
+            cut = known[first.start] = version, parts_of(self.text, name)
+        return cut[1]
 
     def line_at(self, offset: int) -> Line:
         return self._lines[bisect_right(self._ends, offset)]
