@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from trimtab.history.search.stretches import REACH, Excerpt, Message, search_stretches
@@ -12,7 +12,7 @@ from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, index
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, periods_in
-from trimtab.text.interest import Interest, names_known
+from trimtab.text.interest import Interest, is_about_speaker, names_known
 from trimtab.text.meaning import Likeness
 from trimtab.text.passages import clip
 from trimtab.text.queries import gist, query_terms
@@ -26,6 +26,8 @@ _NEAR_BEST, _NEAR_BEST_FOR_A_TASK = 0.2, 0.5  # Matches below this share of the 
 _ENDING_CHARS = 240  # Enough of a reply to say how a request ended.
 _BEST = 4  # These hits come with the other half of their exchange, whatever they are.
 _PAUSE_SECONDS = 1800  # A conversation that begins so soon after another may go on with its subject.
+_HEARSAY = 0.5  # What a reply counts for in a question about the user, who is the better witness.
+_RESOLVED = 0.3  # The weight of the words "last Tuesday", once the day itself is sought.
 _BEFORE_RECENT = 6  # Weak matches that rank above the latest conversations.
 
 
@@ -75,6 +77,9 @@ class Past:
         by_number = {row.row: row for row in rows}
         ranked, is_strong = self._ranked(query, stretches) if rows else ([], False)
         runs = [Hit(score, [by_number[number] for number in run]) for score, run in ranked[:_MOST_HITS]]
+        if self._is_about_speaker:
+            runs = [Hit(score * _HEARSAY ** (voice_of(run[0]) == "assistant"), run) for score, run in runs]
+            runs.sort(key=lambda hit: -hit.score)
         near = _NEAR_BEST_FOR_A_TASK if self.interest == "a task" else _NEAR_BEST
         runs = [hit for hit in runs if hit.score >= runs[0].score * near]
         if self.alike and not self._is_gated:
@@ -108,12 +113,16 @@ class Past:
     def _candidates(self) -> tuple[Query, list[list[MemoryRow]]]:
         """The excerpts that promise most and their neighbours, as unbroken stretches of dialogue."""
         records, most = self.records, _READ_FOR.get(self.interest, _READ)
-        days = {period.name: 1.0 for period in periods_in(gist(self.text), day_of(self.now))}
-        terms = query_terms(self.text) | days
-        query, proposed = index.propose(records.connection, self.shelf, terms, _PROPOSED, any_word=not self._is_gated)
+        query, proposed = index.propose(
+            records.connection, self.shelf, self._terms(), _PROPOSED, any_word=not self._is_gated
+        )
         nearest = _nearest(self.alike, most // 2) if self.alike else []
-        places = records.places_of(proposed + nearest, self.outside) if proposed or nearest else {}
-        best = [*islice(filter(places.__contains__, proposed), most), *filter(places.__contains__, nearest)]
+        places, replies = records.places_of(proposed + nearest, self.outside) if proposed or nearest else ({}, set())
+        proposed = [row for row in proposed if row in places]
+        if self._is_about_speaker:
+            passed_over = set([row for row in proposed if row in replies][int(most * _HEARSAY / 2) :])
+            proposed.sort(key=passed_over.__contains__)
+        best = [*proposed[:most], *filter(places.__contains__, nearest)]
         around = {at + step for row in best if (at := places[row]) is not None for step in range(-REACH, REACH + 1)}
         alone = records.by_row(number for number in best if places[number] is None).values()
         excerpts = sorted(records.at_places(around), key=lambda row: row.place or 0)
@@ -122,6 +131,12 @@ class Past:
         runs = groupby(enumerate(excerpts), lambda pair: (pair[1].place or 0) - pair[0])
         stretches = self._joined([[row for _, row in run] for _, run in runs], best[:_BEST])
         return query, stretches + [[row] for row in alone if row.message not in messages]
+
+    def _terms(self) -> dict[str, float]:
+        periods = list(periods_in(gist(self.text), day_of(self.now)))
+        resolved = query_terms(" ".join(period.words for period in periods if period.is_relative))
+        terms = {term: _RESOLVED if term in resolved else weight for term, weight in query_terms(self.text).items()}
+        return terms | {period.name: 1.0 for period in periods}
 
     def _joined(self, stretches: list[list[MemoryRow]], best: list[int]) -> list[list[MemoryRow]]:
         """Where one of the best ends a conversation, its stretch runs on into the one that the user began next."""
@@ -141,6 +156,10 @@ class Past:
     @property
     def _is_gated(self) -> bool:
         return self.interest not in (None, "the past", "themself")
+
+    @property
+    def _is_about_speaker(self) -> bool:
+        return not self._is_gated and is_about_speaker(self.text)
 
     def _ranked(self, query: Query, stretches: list[list[MemoryRow]]) -> tuple[list[tuple[float, list[int]]], bool]:
         """Scores with their runs of row numbers."""

@@ -29,7 +29,8 @@ _BY_ROW = SELECT.where(_is.row.in_(_WANTED))
 _BY_PLACE = SELECT.where(_is.place.in_(_WANTED), _is.state != "withdrawn")
 _CURRENT_IN = SELECT.where(_is.slot.in_(_WANTED), _CURRENT)
 _OUTDATED = SELECT.where(_is.message.in_(_WANTED), _SUPERSEDED)
-_PLACES_OF = select(_is.row, _is.place).where(_is.row.in_(_WANTED), _is.conversation != bindparam("outside"))
+_PLACES_OF = select(_is.row, _is.place, _is.role.in_(("reply", "assistant")))
+_PLACES_OF = _PLACES_OF.where(_is.row.in_(_WANTED), _is.conversation != bindparam("outside"))
 _BETWEEN = _is.place.between(bindparam("first"), bindparam("last"))
 _LAST_PLACE = select(func.max(_is.place)).where(_BETWEEN)
 _ENDING = SELECT.where(_BETWEEN, _is.turn == bindparam("turn"), _is.role.in_(("reply", "result")))
@@ -93,9 +94,10 @@ class MemoryRecords:
     def at_places(self, places: Iterable[int]) -> list[MemoryRow]:
         return self._each(_BY_PLACE, places)
 
-    def places_of(self, rows: Sequence[int], outside: str) -> dict[int, int | None]:
-        """For those of the rows that are not from this conversation."""
-        return dict(self.connection.execute(_PLACES_OF, {"wanted": rows, "outside": outside}).all())
+    def places_of(self, rows: Sequence[int], outside: str) -> tuple[dict[int, int | None], set[int]]:
+        """For those of the rows that are not from this conversation, and which of them are from replies."""
+        found = self.connection.execute(_PLACES_OF, {"wanted": rows, "outside": outside}).all()
+        return {row: place for row, place, _ in found}, {row for row, _, is_reply in found if is_reply}
 
     def outdated_in(self, messages: Iterable[str]) -> list[MemoryRow]:
         return self._each(_OUTDATED, messages)

@@ -19,6 +19,7 @@ _PAST = re.compile(
     re.IGNORECASE,
 )
 _SELF = re.compile(r"\b(?:i|my|our|we|mine)\b|(?<![帮给诉])[我咱]", re.IGNORECASE)
+_LISTENER = re.compile(r"\b(?:you|your|we|our)\b|[你您咱]|我们", re.IGNORECASE)
 _ADVICE = re.compile(
     r"\bhow (?:do|can|should|would) (?:i|we)\b|\b(?:can|should) (?:i|we)\b|怎么|如何|应?该", re.IGNORECASE
 )
@@ -39,6 +40,11 @@ def interest_of(words: str) -> Interest:
     if not is_short and len(sentences) > 1:
         return "a task"
     return "themself" if is_short and _SELF.search(words) and not _ADVICE.search(words) else "a subject"
+
+
+def is_about_speaker(words: str) -> bool:
+    """As "Where did I park?" is, and "What did you suggest for my knee?" is not."""
+    return bool(_SELF.search(gist(words))) and not _LISTENER.search(gist(words))
 
 
 def names_known(words: str, known: Container[str]) -> bool:
