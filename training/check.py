@@ -6,14 +6,14 @@ from collections import defaultdict
 from train import HERE, read_sections
 
 from trimtab import Context
-from trimtab.history.rules import lasting_statements
 
 
 def is_right(kind: str, message: str) -> bool:
+    context = Context(window=8000, user="u", policy={"scopes": {"rules": {"include": ["rules"]}}})
+    conversation = context.fit([{"role": "user", "content": message}]).conversation
     if kind == "errand":
-        context = Context(window=8000, policy={"scopes": {"rules": {"include": ["rules"]}}})
-        return not context.fit([{"role": "user", "content": message}]).conversation.scope("rules").blocks
-    return bool(lasting_statements(message)) == (kind in ("standing", "changed"))
+        return not conversation.scope("rules").blocks
+    return bool(context.memory().profile()) == (kind in ("standing", "changed"))
 
 
 if __name__ == "__main__":

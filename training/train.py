@@ -22,7 +22,7 @@ from trimtab.history.scorer import (
     WordClasses,
     feature_value,
     features,
-    is_bare_order,
+    token_classes,
     tokenize,
 )
 
@@ -37,6 +37,8 @@ COMMON_LABELS = ("rule", "lasting")
 PUBLISHED_PROSE = ("articles", "essays", "exposition", "reading")  # a user may have typed these or pasted them
 SMALLEST_WEIGHT = 15  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
+ORDER_OPENINGS = {"ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD"}
+SIGNS_OF_LASTING = {"ALL", "ALWAYS", "BAN", "CONSENT", "HABIT", "HEALTH", "IF", "MY", "ONWARD", "POLICY", "RECURRING", "WE"}
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {
@@ -186,7 +188,8 @@ def run_ons(examples: list[Example], chance: random.Random) -> Iterator[Example]
 
 def with_reach_open(example: Example, classes: WordClasses) -> Example:
     """A bare order such as "Use tabs." does not say how long it holds, so it teaches nothing about reach."""
-    if example.labels == {"rule", "lasting"} and is_bare_order(example.text, classes):
+    kinds = token_classes(tokenize(example.text), classes)
+    if example.labels == {"rule", "lasting"} and kinds[0] in ORDER_OPENINGS and SIGNS_OF_LASTING.isdisjoint(kinds):
         return example._replace(labels=frozenset({"rule"}), unknown=example.unknown | {"lasting", "for_now"})
     return example
 

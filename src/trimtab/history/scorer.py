@@ -7,10 +7,11 @@ import json
 import math
 import re
 from functools import cache, lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations, groupby, pairwise
 from pathlib import Path
-from struct import Struct
 from typing import NamedTuple
+
+from trimtab.history.lanes import Lanes
 
 WEIGHTS_FILE = Path(__file__).with_name("scorer_weights.json")
 WEIGHT_SCALE = 100  # weights are stored as whole hundredths
@@ -22,10 +23,6 @@ _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _CODE = re.compile(r"(?<![\w./@-])[\w./@-]*?(?:[a-z]{2}[A-Z]|[a-z]_\w|\w{2}\.[a-z]{2}|\w/\w+[/.]\w)[\w./@-]*", re.A)
 _TOKEN = re.compile(r"[a-z]+|[一-鿿0,?;:%$]")
 _ENDINGS = {"ed": "_ed", "ng": "_ing", "ly": "_ly", "ss": "_"}
-_ORDER_OPENINGS = {"ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD"}
-_SIGNS_OF_LASTING = frozenset(
-    {"ALL", "ALWAYS", "BAN", "CONSENT", "HABIT", "HEALTH", "IF", "MY", "ONWARD", "POLICY", "RECURRING", "WE"}
-)
 
 WordClasses = dict[str, str]
 
@@ -70,15 +67,11 @@ class _Packed(dict[str, int]):
     """A feature's weights in one integer, a lane for each, so that one addition sums them all."""
 
     def __missing__(self, feature: str) -> int:
-        weights = map(int, _model().weights[feature].split())
-        packed = self[feature] = sum(weight << lane * _LANE_BITS for lane, weight in enumerate(weights))
+        packed = self[feature] = _LANES.pack(map(int, _model().weights[feature].split()))
         return packed
 
 
-_packed = _Packed()
-_LANE_BITS, _LANES = 32, Struct(f"<{len(Scores._fields)}I")
-_ZERO = 1 << _LANE_BITS - 1  # Each lane starts half full, so that a negative sum borrows nothing from the next.
-_ZEROS = int.from_bytes(_LANES.pack(*[_ZERO] * len(Scores._fields)), "little")
+_packed, _LANES = _Packed(), Lanes(len(Scores._fields))
 
 
 def score(sentence: str) -> Scores:
@@ -90,22 +83,10 @@ def score(sentence: str) -> Scores:
 def _score(sentence: str) -> Scores:
     model = _model()
     found = features(sentence, model.classes)
-    packed = sum(map(_packed.__getitem__, filter(model.weights.__contains__, found)), _ZEROS)
-    totals = [lane - _ZERO for lane in _LANES.unpack(packed.to_bytes(_LANES.size, "little"))]
+    totals = _LANES.unpack(sum(map(_packed.__getitem__, filter(model.weights.__contains__, found))))
     value = feature_value(len(found))
     logits = ((bias + total * value) / WEIGHT_SCALE for bias, total in zip(model.bias, totals, strict=True))
     return Scores(*[1 / (1 + math.exp(-logit)) for logit in logits])
-
-
-def word_classes(sentence: str, classes: WordClasses | None = None) -> list[str]:
-    """The classes of a sentence's words, in order, as `training/word_classes.txt` names them."""
-    return _kinds(tokenize(sentence), classes or _model().classes)
-
-
-def is_bare_order(sentence: str, classes: WordClasses | None = None) -> bool:
-    """Whether it is an order, such as "Use tabs.", that does not say how long it holds."""
-    kinds = word_classes(sentence, classes)
-    return not _ORDER_OPENINGS.isdisjoint(kinds[:1]) and _SIGNS_OF_LASTING.isdisjoint(kinds)
 
 
 def shifted(probability: float, odds: float) -> float:
@@ -134,7 +115,7 @@ def features(sentence: str, classes: WordClasses) -> set[str]:
     found.add(f"LENGTH{len(tokens).bit_length()}")
 
     # Word classes carry what was learnt about "avoid" over to "shun", in both languages at once.
-    kinds = _kinds(tokens, classes)
+    kinds = [kind for kind, _ in groupby(token_classes(tokens, classes))]
     found.update(kinds, map(" ".join, pairwise(["^", *kinds, "$$"])))
     found.update(map(" ".join, zip(["^", *kinds], kinds, kinds[1:], strict=False)))
     present = sorted({kind for kind in kinds if kind.isupper()})
@@ -142,23 +123,18 @@ def features(sentence: str, classes: WordClasses) -> set[str]:
     return found
 
 
-def _kinds(tokens: list[str], classes: WordClasses) -> list[str]:
-    """Replace each known word with its class, longest match first, and any other word with its ending."""
-    kinds: list[str] = []
+def token_classes(tokens: list[str], classes: WordClasses | None = None) -> list[str]:
+    """Each token's class in `training/word_classes.txt`, by the longest match, or else its ending."""
+    known, kinds = classes or _model().classes, list[str]()
     padded = [*tokens, "", ""]
-    skip = 0
-    for first, second, third in zip(tokens, padded[1:], padded[2:], strict=False):
-        if skip:
-            skip -= 1
-            continue
-        if kind := classes.get(f"{first} {second} {third}"):
-            skip = 2
-        elif kind := classes.get(f"{first} {second}"):
-            skip = 1
+    while (at := len(kinds)) < len(tokens):
+        first, second, third = padded[at : at + 3]
+        if kind := known.get(f"{first} {second} {third}"):
+            kinds += (kind, kind, kind)
+        elif kind := known.get(f"{first} {second}"):
+            kinds += (kind, kind)
         else:
-            kind = classes.get(first) or _ENDINGS.get(first[-2:]) or ("_s" if first[-1] == "s" else "_")
-        if not kinds or kinds[-1] != kind:
-            kinds.append(kind)
+            kinds.append(known.get(first) or _ENDINGS.get(first[-2:]) or ("_s" if first[-1] == "s" else "_"))
     return kinds
 
 

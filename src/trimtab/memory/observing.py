@@ -22,7 +22,6 @@ from trimtab.text.queries import subject
 # How much of each is kept. The log has the rest, and a long result is seldom what a later conversation needs.
 _PROSE_CHARS, _RESULT_CHARS, _CALL_CHARS = 24_000, 1_000, 200
 _STATED = 0.6  # The least worth of a fact that the user states in so many words.
-_VOLUNTEERED = 0.15  # Enough for what a user opens a conversation to say.
 ONLY_IF_NEEDED = 0.01
 """The worth of a change that is shown only beside a statement that it may be about."""
 
@@ -43,8 +42,7 @@ def observations(archive: Archive, start: int) -> Iterator[MemoryRow]:
                 said = [s for s in archive.rules.by_turn.get(record.turn, ()) if s.source is source]
                 at = at._replace(source=f"user, turn {record.turn}")
                 yield from _user_excerpts(source, said, at, private)
-                only_tells = not any(s.is_request or s.text[-1] in "?？" for s in said)
-                rows = (row for statement in said for row in _stated(statement, at, only_tells))
+                rows = (row for statement in said for row in _stated(statement, at))
                 yield from (row for row in rows if not any(value in row.text + row.context for value in private))
 
 
@@ -104,9 +102,9 @@ def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private
 
 
 def _role(statement: Statement) -> Role:
-    if statement.is_borrowed:
-        return "others" if statement.is_about_another else "pasted"
-    if not statement.is_passing:
+    if statement.reading.is_borrowed:
+        return "others" if statement.reading.is_about_another else "pasted"
+    if not statement.reading.is_passing:
         return "user"
     return "passing" if statement.is_request or statement.one_off else "for now"
 
@@ -125,17 +123,14 @@ def _excerpt(at: MemoryRow, text: str, role: Role) -> MemoryRow:
     return at._replace(key=f"excerpt:{digest(at.message + text)[:12]}", text=text, role=role, place=0)
 
 
-def _stated(statement: Statement, at: MemoryRow, only_tells: bool) -> Iterator[MemoryRow]:
+def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
     """A sentence's facts, and the sentence itself if it lasts or may change something that does."""
-    if statement.is_borrowed or statement.is_passing or any(other.one_off for other in statement.beside):
+    reading, text = statement.reading, statement.text
+    lasts, may_change = reading.reach == "lasting", reading.may_be_change or statement.is_correction
+    if not lasts and (reading.is_borrowed or reading.is_passing or any(other.one_off for other in statement.beside)):
         return
-    text, may_change = statement.text, statement.may_be_change or statement.is_correction
-    # A conversation that opens with a change has nothing of its own to change.
-    opens = at.turn <= 1 and (may_change or (only_tells and not statement.reading.is_doubtful))
-    is_volunteered = opens and statement.lasting > max(_VOLUNTEERED, statement.reading.scores.task)
-    lasts = statement.reach == "lasting" or is_volunteered
-    at = at._replace(role="change" if may_change else "lasting", worth=statement.lasting if lasts else 0)
-    if statement.facts and statement.reading.is_doubtful and not lasts:
+    at = at._replace(role="change" if may_change else "lasting", worth=reading.lasting if lasts else 0)
+    if statement.facts and reading.is_doubtful and not lasts:
         return  # It would replace what the user did say. Search still finds it.
     for key, value, sure in statement.facts:
         # An order number is worth keeping, but says nothing about the user.
@@ -148,7 +143,7 @@ def _stated(statement: Statement, at: MemoryRow, only_tells: bool) -> Iterator[M
         for key, value, sure in () if old.changed_in else old.facts:
             if numbers(value):
                 yield sequel(at._replace(confidence=sure, worth=_STATED), key, value, text)
-    if worth := max([old.lasting for old in corrected if old.reach == "lasting"], default=0):
+    if worth := max([old.reading.lasting for old in corrected if old.reading.reach == "lasting"], default=0):
         at = at._replace(role="change", worth=max(at.worth, worth))
     elif not lasts and may_change and not corrected and subject(text):
         at = at._replace(worth=ONLY_IF_NEEDED)

@@ -97,7 +97,7 @@ class Rules(Reader):
             if statement.is_rule:
                 self._rules.pop(statement.text, None)
                 self._rules[statement.text] = statement
-                if statement.reach != "lasting" and (statement.is_passing or statement.worth < _OUTLIVES_ITS_TASK):
+                if statement.reading.limits_itself or statement.worth < _OUTLIVES_ITS_TASK:
                     self._lapsing.append(statement)
         self.all += said
         self.by_turn[said[0].turn] += said
@@ -106,7 +106,8 @@ class Rules(Reader):
     def _lapse(self, opens_task: bool) -> None:
         """End what held for one turn, or for the task that is now over. A rule's correction stays in its `needs`."""
         for statement in self._lapsing:
-            if (opens_task or statement.one_off) and self._rules.get(statement.text) is statement:
+            ends = statement.one_off or (opens_task and statement.reading.reach != "lasting")
+            if ends and self._rules.get(statement.text) is statement:
                 del self._rules[statement.text]
         self._lapsing = [] if opens_task else [statement for statement in self._lapsing if not statement.one_off]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from trimtab.blocks import Span
 from trimtab.history.authors import sentences_in, voices
 from trimtab.history.facts import Fact, facts_in_sentence
-from trimtab.history.rules.reach import Reach, Reading, read, readable
+from trimtab.history.rules.reach import Reading, read, readable
 from trimtab.history.scorer import LIKELY
 from trimtab.history.transcript import Source
 from trimtab.jsonio import mend
@@ -64,12 +64,8 @@ class Statement:
         return Span(self.source.seq, self.source.part, self.start, self.end)
 
     @property
-    def reach(self) -> Reach:
-        return self.reading.reach
-
-    @property
     def one_off(self) -> bool:
-        return self.reach == "this once"
+        return self.reading.scores.one_off > LIKELY
 
     @property
     def is_rule(self) -> bool:
@@ -79,36 +75,6 @@ class Statement:
     def is_firm(self) -> bool:
         """More likely a rule than not."""
         return self.worth > LIKELY
-
-    @property
-    def lasting(self) -> float:
-        """From 0 to 1: how much it deserves a place in the user's later conversations."""
-        return self.reading.lasting
-
-    @property
-    def is_borrowed(self) -> bool:
-        """It is about someone else, reports their words, or may belong to a paste."""
-        return self.reading.is_borrowed
-
-    @property
-    def is_about_another(self) -> bool:
-        """It is borrowed, but the words are the user's own."""
-        return self.reading.is_about_another
-
-    @property
-    def is_passing(self) -> bool:
-        """It holds this once, for the work in hand, or for a few days."""
-        return self.reading.is_passing
-
-    @property
-    def is_change(self) -> bool:
-        """Something about the user, or a rule of theirs, is no longer as it was."""
-        return self.reading.is_change
-
-    @property
-    def may_be_change(self) -> bool:
-        """A weaker sign of that: enough to show it beside an earlier statement on the same subject."""
-        return self.reading.may_be_change
 
     @property
     def is_correction(self) -> bool:
@@ -171,9 +137,14 @@ def _sentences(source: Source) -> Sequence[_Sentence]:
     texts = [_as_typed(source, start, end) for start, end in spans]
     readings = read(texts, any(span.voice != "user" for span in voices(source)))
     return [
-        (*span, text, reading, term_set(text), [] if reading.is_borrowed else facts_in_sentence(text))
+        (*span, text, reading, term_set(text), _own_facts(text, reading))
         for span, text, reading in zip(spans, texts, readings, strict=True)
     ]
+
+
+def _own_facts(text: str, reading: Reading) -> list[Fact]:
+    facts = facts_in_sentence(text)
+    return [] if facts and reading.is_borrowed else facts
 
 
 def _as_typed(source: Source, start: int, end: int) -> str:
