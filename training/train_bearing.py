@@ -20,8 +20,8 @@ from train import LABELS, Example, read_classes, read_examples, with_reach_open
 from trimtab.history.rules.bearing import SCALE, WEIGHTS_FILE, Bearing, Inputs, inputs_of
 from trimtab.history.scorer import score
 
-WIDTH, FILTERS, HIDDEN = 48, 96, 64
-EPOCHS, BATCH, RATE = 8, 32, 3e-3
+WIDTH, FILTERS, HIDDEN = 48, 160, 64
+EPOCHS, BATCH, RATE = 13, 32, 3e-3
 HIDDEN_UNITS = 0.2  # the share of stems, classes and pairs that training hides, so that no single word decides
 VARIED = 0.5  # the share of messages that an epoch meets as one of their variants
 SMOOTHING = 0.05
@@ -41,7 +41,7 @@ class Network(nn.Module):
         super().__init__()
         self.vectors = nn.Embedding(units + 1, WIDTH, padding_idx=0, sparse=True)
         self.vectors.weight.data *= 0.05
-        self.filters = nn.Linear(3 * WIDTH, FILTERS)
+        self.filters = nn.Linear(4 * WIDTH, FILTERS)
         self.hidden = nn.Linear(3 * (FILTERS + signs), HIDDEN)
         self.output, self.labels = nn.Linear(HIDDEN, len(TAGS)), nn.Linear(FILTERS, len(LABELS))
 
@@ -50,8 +50,10 @@ class Network(nn.Module):
         is_token = torch.arange(units.shape[1]) < torch.tensor([len(each) for each in sentences])[:, None]
         if self.training:
             units = units * (torch.rand(units.shape) > HIDDEN_UNITS)
-        vectors = functional.pad(self.vectors(units).sum(2), (0, 0, 1, 1))
-        found = self.filters(torch.cat([vectors[:, :-2], vectors[:, 1:-1], vectors[:, 2:]], 2)).relu()
+        vectors = functional.dropout(self.vectors(units).sum(2), 0.3, self.training)
+        so_far = vectors.cumsum(1) / torch.arange(1, units.shape[1] + 1).sqrt()[:, None]
+        padded = functional.pad(vectors, (0, 0, 1, 1))
+        found = self.filters(torch.cat([padded[:, :-2], vectors, padded[:, 2:], so_far], 2)).relu()
         return functional.dropout((found * is_token[..., None]).amax(1), 0.3, self.training)
 
     def forward(self, messages: list[Encoded]) -> Tensor:
@@ -67,8 +69,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def verdicts(self, messages: list[Encoded]) -> list[Tensor]:
-        batches = (messages[at : at + 128] for at in range(0, len(messages), 128))
-        found = torch.cat([self.eval()(batch).softmax(1) for batch in batches])
+        found = torch.cat([self.eval()(messages[at : at + 128]).softmax(1) for at in range(0, len(messages), 128)])
         return list(found.split([len(message.units) for message in messages]))
 
 
@@ -99,12 +100,11 @@ class Trainer:
         optimisers = torch.optim.Adam(dense), torch.optim.SparseAdam([network.vectors.weight])
         for epoch in range(EPOCHS):
             drawn = [chance.choice(forms[1:] or forms) if chance.random() < VARIED else forms[0] for forms in self.forms]
-            chance.shuffle(drawn)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = RATE * (1 - epoch / EPOCHS)
-            for at in range(0, len(drawn), BATCH):
+            for batch in batches(drawn, chance):
                 network.zero_grad()
-                loss = message_loss(network, drawn[at : at + BATCH])
+                loss = message_loss(network, batch)
                 (loss + SENTENCE_WEIGHT * self.sentence_loss(network, chance)).backward()
                 for optimiser in optimisers:
                     optimiser.step()
@@ -114,6 +114,13 @@ class Trainer:
         units, labels = zip(*chance.sample(self.sentences, BATCH), strict=True)
         truth, logits = torch.tensor(labels), network.labels(network.responses(list(units)))
         return functional.binary_cross_entropy_with_logits(logits, truth.clamp(min=0), weight=(truth >= 0).float())
+
+
+def batches(messages: list[Encoded], chance: random.Random) -> list[list[Encoded]]:
+    """Messages of about one length go together, which halves the work spent on padding."""
+    ordered = sorted(messages, key=lambda message: max(map(len, message.units)) * chance.uniform(0.7, 1.3))
+    found = [ordered[at : at + BATCH] for at in range(0, len(ordered), BATCH)]
+    return chance.sample(found, len(found))
 
 
 def message_loss(network: Network, messages: list[Encoded]) -> Tensor:

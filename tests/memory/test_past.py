@@ -276,3 +276,11 @@ def copied(path, url):
     source.dispose()
     target.dispose()
     return url
+
+
+def test_the_users_own_words_lead_in_a_question_about_them(talk):
+    talk.say("The rowing machine arrived on Saturday, and cost 340.", "Enjoy it.")
+    for number in range(40):
+        tips = f"Tip {number}: what you pay for a rowing machine depends on the rowing machine, so pay with care. "
+        talk.say(f"Give me tip {number}.", tips * 4)
+    assert "cost 340" in talk.say("What did I pay for my rowing machine?")

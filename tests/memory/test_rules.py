@@ -1,9 +1,9 @@
 import pytest
 
+from tests.memory.talk import Talk
 from trimtab import Context
 from trimtab.debug import Debugger, rules
 from trimtab.history.archive import Archive
-from trimtab.history.rules import lasting_statements
 
 RULE = "Never order more than 40 crates."
 OPTIONS = "Three are free:\n1. Harbour Inn, 210 a night\n2. The Mill, 95 a night\n3. Elm House, 120 a night\nWhich?"
@@ -16,6 +16,18 @@ def fitted(*texts, **policy):
 
 def scoped(*texts, **policy):
     return [block.text for block in fitted(*texts, **policy).conversation.scope("rules").blocks]
+
+
+def lasting(*messages):
+    """What opens the next conversation, after one for each message."""
+    talk = Talk()
+    for message in messages:
+        talk.say(message)
+    return talk.say("Hello.")
+
+
+def reading_of(message):
+    return Archive(last_call(message).transcript).rules.all[-1].reading
 
 
 def test_scopes_honour_capture_rules():
@@ -44,12 +56,13 @@ def test_a_rule_said_twice_stands_at_its_last_place():
     ],
 )
 def test_what_lasts_about_the_user(message, kept):
-    assert [(found.text, found.is_change) for found in lasting_statements(message)] == [(kept, False)]
+    request, rest = lasting(message), message.replace(kept, "").strip()
+    assert kept in request and not (rest and rest in request)
 
 
 @pytest.mark.parametrize("message", ["I no longer work at Acme.", "We've moved to Bristol.", "我从原来的公司离职了。"])
 def test_a_change_in_the_users_life_lasts(message):
-    assert [found.is_change for found in lasting_statements(message)] == [True]
+    assert message in lasting(message) and reading_of(message).may_be_change
 
 
 @pytest.mark.parametrize(
@@ -66,7 +79,7 @@ def test_a_change_in_the_users_life_lasts(message):
     ],
 )
 def test_other_peoples_details_and_passing_instructions_do_not_last(message):
-    assert lasting_statements(message) == []
+    assert lasting(message) == lasting()
 
 
 def last_call(*texts):
@@ -98,21 +111,21 @@ def test_reach_small_talk_and_tasks():
     texts = ["Hello!", "Hi.", "Can you plan a trip to Oslo?", "Yes.", f"{RULE} For this trip, avoid ferries.", "OK."]
     said = Archive(last_call(*texts, "Skip the review just this once.").transcript).rules
     assert [(said.is_small_talk(seq), said.opens_task(seq)) for seq in (0, 2)] == [(True, False), (False, True)]
-    assert [statement.reach for statement in said.all[2:]] == ["lasting", "this task", "this once"]
+    assert [statement.reading.reach for statement in said.all[2:]] == ["lasting", "this task", "this once"]
 
 
 def test_a_correction_lasts_where_its_subject_is_known():
     correction = "Forget what I said about crates."
-    assert [found.is_change for found in lasting_statements(correction, known=[RULE])] == [True]
-    assert lasting_statements("How many crates came in?", known=[RULE]) == []
+    assert correction in lasting(RULE, correction)
+    assert "came in" not in lasting(RULE, "How many crates came in?")
 
 
 def test_a_statement_says_whether_it_is_borrowed_passing_or_a_change():
     texts = ["My colleague lives in Hull.", "I see.", "No cheese for me today.", "OK.", "I no longer work at Acme."]
-    said = Archive(last_call(*texts).transcript).rules.all
+    said = [statement.reading for statement in Archive(last_call(*texts).transcript).rules.all]
     assert [s.is_borrowed for s in said] == [True, False, False]
     assert [s.is_passing for s in said] == [False, True, False]
-    assert [s.is_change for s in said] == [False, False, True]
+    assert [s.may_be_change for s in said] == [False, False, True]
 
 
 def test_an_instruction_for_one_task_ends_with_it():

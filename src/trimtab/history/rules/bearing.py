@@ -1,7 +1,8 @@
 """What each sentence of a message means for the user's later conversations, read in the light of the others.
 
-A small network: filters over each three tokens, the strongest response of each in the sentence, in those before it and
-in those after it, and one hidden layer. `training/train_bearing.py` makes the weights, and shares `inputs_of`.
+A small network: filters over each three tokens and the sum of the sentence so far, the strongest response of each in
+the sentence, in those before it and in those after it, and one hidden layer. `training/train_bearing.py` makes the
+weights, and shares `inputs_of`.
 """
 
 import json
@@ -25,6 +26,9 @@ SCALE = 64
 NEIGHBOURS = 4
 """Sentences read on either side. The message's first and last are read too, since they frame a paste."""
 _STEM, _MOST_TOKENS = 6, 80
+# The sum of a sentence so far is divided by the root of its length. Lanes only multiply, so that is done in 128ths.
+_FINE = 128
+_FADING = [round(_FINE / math.sqrt(length)) for length in range(1, _MOST_TOKENS + 3)]
 
 
 class Bearing(NamedTuple):
@@ -96,24 +100,27 @@ class _Network:
     def __init__(self, vectors: dict[str, str], layers: list[tuple[list[str], list[int]]]) -> None:
         self._vectors = vectors
         *self._filters, self._hidden, self._output = (_Layer(*layer) for layer in layers)
-        self._filtered = lru_cache(maxsize=2048)(self._filter)  # About 3 MB.
+        self._filtered = lru_cache(maxsize=2048)(self._filter)  # About 6 MB.
 
     def responses(self, sentence: Inputs) -> list[int]:
         """Each filter's strongest, and the signs."""
         middle, known = self._filters[1], self._vectors
-        sums = [middle.bias] * (len(sentence.units) + 2)
+        near, so_far, totals = [middle.bias] * (len(sentence.units) + 2), 0, []
         for at, units in enumerate(sentence.units):
             for unit in units:
                 if unit in known:
-                    as_left, as_middle, as_right = self._filtered(unit)
-                    sums[at] += as_right
-                    sums[at + 1] += as_middle
-                    sums[at + 2] += as_left
-        strongest = map(max, *map(middle.lanes.unpack, sums[1:-1]))
-        return _rectified(strongest) + [round(sign * SCALE) for sign in sentence.signs]
+                    as_left, as_middle, as_right, as_earlier = self._filtered(unit)
+                    near[at] += as_right
+                    near[at + 1] += as_middle
+                    near[at + 2] += as_left
+                    so_far += as_earlier
+            totals.append(so_far * _FADING[at])
+        sums = (window * _FINE + total for window, total in zip(near[1:-1], totals, strict=True))
+        strongest = map(max, *map(middle.lanes.unpack, sums))
+        return _rectified(strongest, SCALE * _FINE) + [round(sign * SCALE) for sign in sentence.signs]
 
     def judge(self, responses: list[int]) -> Bearing:
-        logits = self._output(_rectified(self._hidden(responses)))
+        logits = self._output(_rectified(self._hidden(responses), SCALE))
         top = max(logits)
         odds = [math.exp((logit - top) / SCALE**2) for logit in logits]
         total = sum(odds)
@@ -124,8 +131,9 @@ class _Network:
         return [layer.times(vector) for layer in self._filters]
 
 
-def _rectified(sums: Iterable[int]) -> list[int]:
-    return [(total + SCALE // 2) // SCALE if total > 0 else 0 for total in sums]
+def _rectified(sums: Iterable[int], unit: int) -> list[int]:
+    half = unit // 2
+    return [(total + half) // unit if total > 0 else 0 for total in sums]
 
 
 def _numbers(stored: str) -> Sequence[int]:
