@@ -38,7 +38,20 @@ PUBLISHED_PROSE = ("articles", "essays", "exposition", "reading")  # a user may 
 SMALLEST_WEIGHT = 15  # in hundredths: a feature that reaches it for no label is left out
 FEWEST_USES = 2  # written sentences that must share a feature
 ORDER_OPENINGS = {"ACT", "AVOID", "DONT", "KEEP", "MAKE", "NOT", "ONLY", "PLEASE", "STYLE", "SHOULD"}
-SIGNS_OF_LASTING = {"ALL", "ALWAYS", "BAN", "CONSENT", "HABIT", "HEALTH", "IF", "MY", "ONWARD", "POLICY", "RECURRING", "WE"}
+SIGNS_OF_LASTING = {
+    "ALL",
+    "ALWAYS",
+    "BAN",
+    "CONSENT",
+    "HABIT",
+    "HEALTH",
+    "IF",
+    "MY",
+    "ONWARD",
+    "POLICY",
+    "RECURRING",
+    "WE",
+}
 
 # Words that may open any kind of sentence, so that they say nothing about its label.
 OPENERS = {

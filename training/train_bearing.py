@@ -11,10 +11,10 @@ from collections import Counter
 from typing import NamedTuple
 
 import torch
+from tagged import TAGS, Message, as_read, read_messages, variants
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
-from tagged import TAGS, Message, as_read, read_messages, variants
 from train import LABELS, Example, read_classes, read_examples, with_reach_open
 
 from trimtab.history.rules.bearing import SCALE, WEIGHTS_FILE, Bearing, Inputs, inputs_of
@@ -99,7 +99,9 @@ class Trainer:
         dense = [weights for weights in network.parameters() if weights is not network.vectors.weight]
         optimisers = torch.optim.Adam(dense), torch.optim.SparseAdam([network.vectors.weight])
         for epoch in range(EPOCHS):
-            drawn = [chance.choice(forms[1:] or forms) if chance.random() < VARIED else forms[0] for forms in self.forms]
+            drawn = [
+                chance.choice(forms[1:] or forms) if chance.random() < VARIED else forms[0] for forms in self.forms
+            ]
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = RATE * (1 - epoch / EPOCHS)
             for batch in batches(drawn, chance):
