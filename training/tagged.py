@@ -14,6 +14,7 @@ from trimtab.history.scorer import score
 TAGS = "QCLPOBN"  # in the order of `Bearing`
 OWN = "CLPBN"  # any tag that the user's words about themself may have
 PRECEDENCE = ("C", "L", OWN, "Q", "P", "O", "B", "N")  # for a sentence that has several: half of one is worth keeping
+MIXED = 0.3  # the share of messages that also appear beside an unrelated fact
 FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b|我|本人")
 
 
@@ -69,7 +70,14 @@ def variants(messages: list[Message], chance: random.Random) -> Iterator[tuple[M
         facts = [part for part in facts if FIRST_PERSON.search(part.text)]
         requests = [part for message in plain for part in message.parts if part.tag == "N"]
         for message in own:
-            yield message, [*run_on(message, chance), *recast(message, facts, requests, chance)]
+            yield (
+                message,
+                [
+                    *run_on(message, chance),
+                    *recast(message, facts, requests, chance),
+                    *beside(message, chance.choice(facts), chance),
+                ],
+            )
 
 
 def run_on(message: Message, chance: random.Random) -> Iterator[Message]:
@@ -93,3 +101,11 @@ def recast(message: Message, facts: list[Part], requests: list[Part], chance: ra
         yield message.of(*reversed(message.parts))
     elif message.tags <= {"L", "C", "O"}:
         yield message.of(*chance.sample([*message.parts, chance.choice(requests)], 2))
+
+
+def beside(message: Message, fact: Part, chance: random.Random) -> Iterator[Message]:
+    """A fact lasts, whatever else its message holds. After a paste it would belong to the paste."""
+    if not message.tags & {"L", "C"} and message.parts[0].tag != "Q" and chance.random() < MIXED:
+        is_last = "Q" not in message.tags and chance.random() < 0.5
+        parts = message.of(fact).parts + message.parts
+        yield message.of(*message.parts, fact) if is_last else message._replace(parts=parts)

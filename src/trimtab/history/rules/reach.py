@@ -11,7 +11,7 @@ Reach: TypeAlias = Literal["this once", "this task", "lasting"]
 
 _MOST_SENTENCES = 400  # read of one message, half from each end
 LONGEST_SENTENCE = 1200  # anything longer is data without full stops
-_LASTING = 0.35
+_LASTING = 0.45
 _HARMLESS = 0.7  # A needless line in the profile does this much less harm than a wrong or a missing one.
 _MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements does no harm
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
