@@ -91,10 +91,11 @@ def run_on(message: Message, chance: random.Random) -> Iterator[Message]:
 def recast(message: Message, facts: list[Part], requests: list[Part], chance: random.Random) -> Iterator[Message]:
     """What is said does not make it a paste, and neither does a question before it. Only its framing does."""
     pasted = [part for part in message.parts if part.tag == "Q"]
-    if pasted and "N" in message.tags and FIRST_PERSON.search(pasted[0].text):
-        fact = ended(chance.choice(facts).text.strip(), message.language)
-        ending = pasted[0].text[len(pasted[0].text.rstrip()) :]
-        yield message._replace(parts=[Part("Q", fact + ending) if p is pasted[0] else p for p in message.parts])
+    if pasted and "N" in message.tags:
+        if FIRST_PERSON.search(pasted[0].text):
+            fact = ended(chance.choice(facts).text.strip(), message.language)
+            ending = pasted[0].text[len(pasted[0].text.rstrip()) :]
+            yield message._replace(parts=[Part("Q", fact + ending) if p is pasted[0] else p for p in message.parts])
         own, request = Part(OWN, pasted[0].text.strip(' \n"“”')), chance.choice(requests)
         yield message.of(*chance.choice([(own,), (own, request), (request, own)]))
     elif not pasted and len(message.parts) > 1:

@@ -18,3 +18,12 @@ class Lanes:
 
     def unpack(self, packed: int) -> tuple[int, ...]:
         return self._layout.unpack(((packed + self._signs) ^ self._signs).to_bytes(self._layout.size, "little"))
+
+    def greatest(self, vectors: Iterable[int]) -> int:
+        """In each lane the greatest of their numbers, or 0 if that is more."""
+        found, signs = 0, self._signs
+        for vector in vectors:
+            excess = vector - found + signs
+            gains = excess & signs
+            found += excess & (gains - (gains >> 31))
+        return found

@@ -116,7 +116,7 @@ class _Network:
                     so_far += as_earlier
             totals.append(so_far * _FADING[at])
         sums = (window * _FINE + total for window, total in zip(near[1:-1], totals, strict=True))
-        strongest = map(max, *map(middle.lanes.unpack, sums))
+        strongest = middle.lanes.unpack(middle.lanes.greatest(sums))
         return _rectified(strongest, SCALE * _FINE) + [round(sign * SCALE) for sign in sentence.signs]
 
     def judge(self, responses: list[int]) -> Bearing:

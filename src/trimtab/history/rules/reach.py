@@ -17,6 +17,7 @@ _MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements do
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _CLEARLY_OWN = 0.7
+_WORTH_ASKING, _SURE = 0.3, 0.8
 
 
 @dataclass
@@ -102,9 +103,17 @@ def read(sentences: list[str], has_paste: bool) -> list[Reading]:
     """Judge the user's own sentences of one message."""
     message = _Message(sentences, list(map(score, sentences)), has_paste)
     return [
-        Reading(scores, _worth(sentence, scores, message.crowding), message, at)
+        _reconsidered(Reading(scores, _worth(sentence, scores, message.crowding), message, at))
         for at, (sentence, scores) in enumerate(zip(sentences, message.scores, strict=True))
     ]
+
+
+def _reconsidered(reading: Reading) -> Reading:
+    """Where the scorer is unsure of a rule, the whole message has a say. That takes several times as long."""
+    if reading.worth > _SURE or max(reading.scores.rule, reading.scores.lasting) < _WORTH_ASKING:
+        return reading
+    # A fact about the user ranks below their clear instructions.
+    return reading._replace(worth=max(reading.worth * (1 - reading.bearing.nothing**2), reading.lasting * LIKELY))
 
 
 def _worth(sentence: str, scores: Scores, crowding: float) -> float:
