@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from train import HERE
+from train import HERE, Example
 
 from trimtab.history.authors import message_voices, sentences_in
 from trimtab.history.rules.bearing import Inputs, inputs_of
@@ -13,7 +13,10 @@ from trimtab.history.scorer import score
 
 TAGS = "QCLPOBN"  # in the order of `Bearing`
 OWN = "CLPBN"  # any tag that the user's words about themself may have
-PRECEDENCE = ("C", "L", OWN, "Q", "P", "O", "B", "N")  # for a sentence that has several: half of one is worth keeping
+HARMLESS = "PBN"
+# For a sentence that has several: half of one is worth keeping.
+PRECEDENCE = ("C", "L", "CL", OWN, "Q", "P", "O", "B", "N", HARMLESS)
+TAG_OF_LABEL = {"change": "C", "lasting": "CL", "for_now": "P", "one_off": "P", "others": "O"}
 MIXED = 0.3  # the share of messages that also appear beside an unrelated fact
 FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b|我|本人")
 
@@ -50,6 +53,14 @@ def read_messages() -> Iterator[Message]:
             if before or not rest:
                 raise ValueError(f"{path.name}: a line opens without a tag: {line}")
             yield Message(list(map(Part, rest[::2], rest[1::2])), language, topic)
+
+
+def as_messages(examples: list[Example]) -> Iterator[Message]:
+    """The scorer's sentences whose labels settle a tag. They are plain cases, which keep the hard ones in proportion."""
+    for example in examples:
+        tags = [tag for label, tag in TAG_OF_LABEL.items() if label in example.labels]
+        if tags or (example.labels <= {"task", "errand", "small_talk"} and example.unknown <= {"task"}):
+            yield Message([Part(tags[0] if tags else HARMLESS, example.text)], example.language, example.domain)
 
 
 def as_read(message: Message) -> tuple[list[Inputs], list[str]]:

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import torch
-from tagged import TAGS, Message, as_read, read_messages, variants
+from tagged import TAGS, Message, as_messages, as_read, read_messages, variants
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -25,7 +25,7 @@ EPOCHS, BATCH, RATE = 13, 32, 3e-3
 HIDDEN_UNITS = 0.2  # the share of stems, classes and pairs that training hides, so that no single word decides
 VARIED = 0.5  # the share of messages that an epoch meets as one of their variants
 SMOOTHING = 0.05
-FEWEST_USES = 3
+FEWEST_USES = 4
 SENTENCE_WEIGHT = 3  # of the second task: the scorer's labels for the sentences in `text/`
 
 
@@ -76,7 +76,7 @@ class Network(nn.Module):
 class Trainer:
     def __init__(self, messages: list[Message], examples: list[Example]) -> None:
         alone = [inputs_of(example.text, score(example.text), False) for example in examples]
-        variety = list(variants(messages, random.Random(0)))
+        variety = [*variants(messages, random.Random(0)), *((message, []) for message in as_messages(examples))]
         read = [*alone, *(inputs for message in messages for inputs in as_read(message)[0])]
         uses = Counter(unit for inputs in read for units in inputs.units for unit in units if unit)
         self.numbers = {unit: at for at, unit in enumerate((u for u, n in uses.items() if n >= FEWEST_USES), 1)}

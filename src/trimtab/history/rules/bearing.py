@@ -26,6 +26,7 @@ SCALE = 64
 NEIGHBOURS = 4
 """Sentences read on either side. The message's first and last are read too, since they frame a paste."""
 _STEM, _MOST_TOKENS = 6, 80
+_FIRST_PERSON = frozenset({"ME", "MY", "WE"})
 # The sum of a sentence so far is divided by the root of its length. Lanes only multiply, so that is done in 128ths.
 _FINE = 128
 _FADING = [round(_FINE / math.sqrt(length)) for length in range(1, _MOST_TOKENS + 3)]
@@ -53,7 +54,7 @@ class Inputs(NamedTuple):
     units: list[tuple[str, ...]]
     """For each token: its stem, its word class, and in Chinese the pair of characters that it ends."""
     signs: list[float]
-    """From 0 to 1: what the scorer found, and whether the sentence quotes."""
+    """From 0 to 1: what the scorer found, and whether the sentence quotes, and quotes someone who speaks of themself."""
 
 
 def inputs_of(sentence: str, scores: Scores, has_paste: bool) -> Inputs:
@@ -62,7 +63,8 @@ def inputs_of(sentence: str, scores: Scores, has_paste: bool) -> Inputs:
     tokens = tokenize(reduce(lambda text, words: text.replace(words, " xquote "), quoted, sentence))[:_MOST_TOKENS]
     pairs = ("" if one.isascii() or two.isascii() else one + two for one, two in pairwise(["", *tokens]))
     units = zip((token[:_STEM] for token in tokens), map("#{}".format, token_classes(tokens)), pairs, strict=True)
-    signs = [*scores, has_paste, bool(quoted), is_mostly_quoted(sentence)]
+    has_speaker = not _FIRST_PERSON.isdisjoint(token_classes(tokenize(" ".join(quoted))))
+    signs = [*scores, has_paste, bool(quoted), is_mostly_quoted(sentence), has_speaker]
     return Inputs([("^", "", ""), *units, ("$$", "", "")], signs)
 
 
