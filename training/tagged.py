@@ -104,11 +104,15 @@ def recast(message: Message, facts: list[Part], requests: list[Part], chance: ra
     pasted = [part for part in message.parts if part.tag == "Q"]
     if pasted and "N" in message.tags:
         if FIRST_PERSON.search(pasted[0].text):
-            fact = ended(chance.choice(facts).text.strip(), message.language)
-            ending = pasted[0].text[len(pasted[0].text.rstrip()) :]
-            yield message._replace(parts=[Part("Q", fact + ending) if p is pasted[0] else p for p in message.parts])
+            said = message.of(*chance.sample(facts, chance.randint(1, 3))).parts
+            text = "".join(part.text for part in said).rstrip() + pasted[0].text[len(pasted[0].text.rstrip()) :]
+            yield message._replace(parts=[Part("Q", text) if part is pasted[0] else part for part in message.parts])
         own, request = Part(OWN, pasted[0].text.strip(' \n"“”')), chance.choice(requests)
         yield message.of(*chance.choice([(own,), (own, request), (request, own)]))
+    elif message.tags == {"L", "N"} and chance.random() < MIXED:
+        yield message.of(
+            *(each for p in message.parts for each in ([p, chance.choice(facts)] if p.tag == "L" else [p]))
+        )
     elif not pasted and len(message.parts) > 1:
         yield message.of(*reversed(message.parts))
     elif message.tags <= {"L", "C", "O"}:

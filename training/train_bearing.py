@@ -5,6 +5,7 @@ It takes the sentence scorer's output, so run it again after `train.py`. `--eval
 
 import argparse
 import json
+import math
 import random
 from base64 import b64encode
 from collections import Counter
@@ -20,12 +21,13 @@ from train import LABELS, Example, read_classes, read_examples, with_reach_open
 from trimtab.history.rules.bearing import SCALE, WEIGHTS_FILE, Bearing, Inputs, inputs_of
 from trimtab.history.scorer import score
 
-WIDTH, FILTERS, HIDDEN = 48, 160, 64
+WIDTH, FILTERS, HIDDEN = 48, 160, 80
 EPOCHS, BATCH, RATE = 13, 32, 3e-3
-HIDDEN_UNITS = 0.2  # the share of stems, classes and pairs that training hides, so that no single word decides
-VARIED = 0.5  # the share of messages that an epoch meets as one of their variants
+HIDDEN_UNITS = 0.1  # the share of stems, classes and pairs that training hides, so that no single word decides
+VARIED = 0.4  # the share of messages that an epoch meets as one of their variants
 SMOOTHING = 0.05
 FEWEST_USES = 4
+PASTE_ODDS = 3  # applied after training: on held-out topics, pastes otherwise got through far more than facts were lost
 SENTENCE_WEIGHT = 3  # of the second task: the scorer's labels for the sentences in `text/`
 
 
@@ -110,6 +112,7 @@ class Trainer:
                 (loss + SENTENCE_WEIGHT * self.sentence_loss(network, chance)).backward()
                 for optimiser in optimisers:
                     optimiser.step()
+        network.output.bias.data[TAGS.index("Q")] += math.log(PASTE_ODDS)
         return network.eval()
 
     def sentence_loss(self, network: Network, chance: random.Random) -> Tensor:

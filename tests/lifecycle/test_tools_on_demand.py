@@ -41,7 +41,7 @@ class Agent:
         self.restart()
 
     def restart(self):
-        self.context = Context(session="s", **self.settings)
+        self.context = Context(session="s", clock=lambda: 1e9, **self.settings)  # The note gives the minute.
 
     def fit(self, **fields):
         body = {self.wire.history_key: self.history, "tools": self.tools, **self.fields, **fields}

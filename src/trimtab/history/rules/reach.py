@@ -11,8 +11,6 @@ Reach: TypeAlias = Literal["this once", "this task", "lasting"]
 
 _MOST_SENTENCES = 400  # read of one message, half from each end
 LONGEST_SENTENCE = 1200  # anything longer is data without full stops
-_LASTING = 0.45
-_HARMLESS = 0.7  # A needless line in the profile does this much less harm than a wrong or a missing one.
 _MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements does no harm
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
@@ -50,13 +48,11 @@ class Reading(NamedTuple):
     @property
     def lasting(self) -> float:
         """From 0 to 1: how much it deserves a place in the user's later conversations."""
-        found = self.bearing
-        at_stake = 1 - _HARMLESS * (found.background + found.nothing)
-        return shifted((found.lasting + found.change) / at_stake, self.message.crowding)
+        return shifted(self.bearing.lasting + self.bearing.change, self.message.crowding)
 
     @property
     def reach(self) -> Reach:
-        return "lasting" if self.lasting > _LASTING else "this once" if self.scores.one_off > LIKELY else "this task"
+        return "lasting" if self.lasting > LIKELY else "this once" if self.scores.one_off > LIKELY else "this task"
 
     @property
     def may_be_change(self) -> bool:
