@@ -92,10 +92,10 @@ def variants(messages: list[Message], chance: random.Random) -> Iterator[tuple[M
 
 
 def run_on(message: Message, chance: random.Random) -> Iterator[Message]:
-    """Two parts joined by a comma."""
+    """Two parts joined by a comma, or by no mark at all."""
     if len(parts := list(message.parts)) > 1:
-        at = chance.randrange(len(parts) - 1)
-        parts[at] = Part(parts[at].tag, parts[at].text.rstrip(".。!！ \n") + (", ", "，")[message.language == "zh"])
+        at, joint = chance.randrange(len(parts) - 1), chance.choice([(", ", "，")[message.language == "zh"], " "])
+        parts[at] = Part(parts[at].tag, parts[at].text.rstrip(".。!！:： \n") + joint)
         yield message._replace(parts=parts)
 
 

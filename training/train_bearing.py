@@ -5,7 +5,6 @@ It takes the sentence scorer's output, so run it again after `train.py`. `--eval
 
 import argparse
 import json
-import math
 import random
 from base64 import b64encode
 from collections import Counter
@@ -22,12 +21,14 @@ from trimtab.history.rules.bearing import SCALE, WEIGHTS_FILE, Bearing, Inputs, 
 from trimtab.history.scorer import score
 
 WIDTH, FILTERS, HIDDEN = 48, 160, 80
-EPOCHS, BATCH, RATE = 13, 32, 3e-3
+EPOCHS, BATCH, RATE = 24, 32, 3e-3
 HIDDEN_UNITS = 0.1  # the share of stems, classes and pairs that training hides, so that no single word decides
 VARIED = 0.4  # the share of messages that an epoch meets as one of their variants
-SMOOTHING = 0.05
+SMOOTHING, SEED = 0.05, 0
 FEWEST_USES = 4
-PASTE_ODDS = 3  # applied after training: on held-out topics, pastes otherwise got through far more than facts were lost
+# Applied after training. Pastes would get through far more often than facts are lost, and a missed change leaves a
+# wrong statement in view.
+ODDS = {"Q": 2.5, "C": 2.0}
 SENTENCE_WEIGHT = 3  # of the second task: the scorer's labels for the sentences in `text/`
 
 
@@ -95,9 +96,9 @@ class Trainer:
         allowed = torch.tensor([[tag in any_of for tag in TAGS] for any_of in tags])
         return Encoded([self.units(each) for each in inputs], torch.tensor([each.signs for each in inputs]), allowed)
 
-    def fit(self, seed: int) -> Network:
-        torch.manual_seed(seed)
-        chance, network = random.Random(seed), Network(len(self.numbers), self.forms[0][0].signs.shape[1])
+    def fit(self) -> Network:
+        torch.manual_seed(SEED)
+        chance, network = random.Random(SEED), Network(len(self.numbers), self.forms[0][0].signs.shape[1])
         dense = [weights for weights in network.parameters() if weights is not network.vectors.weight]
         optimisers = torch.optim.Adam(dense), torch.optim.SparseAdam([network.vectors.weight])
         for epoch in range(EPOCHS):
@@ -112,7 +113,7 @@ class Trainer:
                 (loss + SENTENCE_WEIGHT * self.sentence_loss(network, chance)).backward()
                 for optimiser in optimisers:
                     optimiser.step()
-        network.output.bias.data[TAGS.index("Q")] += math.log(PASTE_ODDS)
+        network.output.bias.data += torch.tensor([ODDS.get(tag, 1.0) for tag in TAGS]).log()
         return network.eval()
 
     def sentence_loss(self, network: Network, chance: random.Random) -> Tensor:
@@ -140,7 +141,7 @@ def stored(weights: Tensor) -> list[str]:
 
 def write_weights(messages: list[Message], examples: list[Example]) -> None:
     trainer = Trainer(messages, examples)
-    network = trainer.fit(0)
+    network = trainer.fit()
     matrices = [(part, network.filters.bias) for part in network.filters.weight.split(WIDTH, 1)]
     matrices += [(layer.weight, layer.bias) for layer in (network.hidden, network.output)]
     model = {
@@ -157,7 +158,7 @@ def evaluate(messages: list[Message], examples: list[Example]) -> None:
     trainer = Trainer([message for message in messages if message.topic not in held_out], examples)
     tested = [message for message in messages if message.topic in held_out and as_read(message)[0]]
     counts, kept = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for message, verdicts in zip(tested, trainer.fit(0).verdicts(list(map(trainer.encoded, tested))), strict=True):
+    for message, verdicts in zip(tested, trainer.fit().verdicts(list(map(trainer.encoded, tested))), strict=True):
         for tag, verdict in zip(as_read(message)[1], verdicts.tolist(), strict=True):
             counts[message.language, tag] += 1
             kept[message.language, tag] += (bearing := Bearing(*verdict)).lasting + bearing.change > 0.5

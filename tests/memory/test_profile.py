@@ -46,6 +46,7 @@ def test_other_peoples_words_and_passing_orders_stay_behind(talk, said, unwanted
     [
         ("I work at Deloitte.", "I quit Deloitte last week and I start at Monzo on Monday."),
         ("I live in Leeds.", "We finally got the keys to the new place in Bristol!"),
+        ("Purchase orders go through Imogen.", "Imogen has moved to the Leeds office."),
         ("我在阿里工作。", "我从阿里离职了，下周去腾讯报到。"),
     ],
 )

@@ -127,7 +127,9 @@ def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
     """A sentence's facts, and the sentence itself if it lasts or may change something that does."""
     reading, text = statement.reading, statement.text
     lasts, may_change = reading.reach == "lasting", reading.may_be_change or statement.is_correction
-    if not lasts and (reading.is_borrowed or reading.is_passing or any(other.one_off for other in statement.beside)):
+    is_spent = reading.is_passing or any(other.one_off for other in statement.beside)
+    # News of someone else may end a rule that names them, as when the one who approves has left.
+    if not lasts and (is_spent or (reading.is_borrowed and not (reading.is_about_another and reading.may_be_change))):
         return
     at = at._replace(role="change" if may_change else "lasting", worth=reading.lasting if lasts else 0)
     if statement.facts and reading.is_doubtful and not lasts:

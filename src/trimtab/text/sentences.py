@@ -47,6 +47,8 @@ def _ends_sentence(text: str, stop: re.Match[str], end: int) -> bool:
     if not text[after].isspace():
         # Chinese typed with ASCII punctuation has no space after it.
         return bool(_CHINESE.match(text, after) and _CHINESE.match(text, max(stop.start() - 1, 0)))
+    if mark[-1] in '"”' and text[after + 1 : after + 2].islower():
+        return False  # As in: "Keep out." says the sign.
     behind = max(after - 8, 0)
     if _ABBREVIATION.search(text, behind, after):
         return False
