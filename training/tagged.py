@@ -56,7 +56,7 @@ def read_messages() -> Iterator[Message]:
 
 
 def as_messages(examples: list[Example]) -> Iterator[Message]:
-    """The scorer's sentences whose labels settle a tag. They are plain cases, which keep the hard ones in proportion."""
+    """The scorer's sentences whose labels settle a tag. These plain cases keep the hard ones in proportion."""
     for example in examples:
         tags = [tag for label, tag in TAG_OF_LABEL.items() if label in example.labels]
         if tags or (example.labels <= {"task", "errand", "small_talk"} and example.unknown <= {"task"}):

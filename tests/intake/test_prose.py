@@ -21,6 +21,7 @@ def own(text):
         ["See https://example.com/a.b?x=1.5 first.", "Is Dr. Lee in?", "fine"],
         ["Under 50, go ahead; over 50, ask.", "no calls after 6 p.m. on weekdays.", "ok"],
         ["Bring pens, paper, etc.", 'He said "stop."', "I said no.", "Ask J. Smith.", "Then wait."],
+        ['"Keep out." says the sign.', "why not?"],
         ["金额超过1,000.50元要审批；其余不用。", "好吗？", "他说：“可以。”", "谢谢"],
     ],
 )

@@ -1,4 +1,5 @@
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,16 @@ def test_the_sentences_above_are_not_training_text():
     tested = RULES + UNMARKED_RULES + CHATTER + [sentence for sentences in KINDS.values() for sentence in sentences]
     assert lines
     assert lines.isdisjoint(sentence.rstrip(".。") for sentence in tested)
+
+
+def test_no_held_out_message_is_training_text():
+    def lines(folder):
+        files = (Path(__file__).parents[2] / "training" / folder).glob("*.txt")
+        texts = (re.sub(r"\[\w+\]", "", file.read_text(encoding="utf-8")) for file in files)
+        return {line for text in texts for line in text.splitlines() if line}
+
+    assert len(held_out := lines("held_out")) > 500
+    assert not held_out & (lines("messages") | lines("text"))
 
 
 def test_case_and_keyboard_make_no_difference():

@@ -54,7 +54,7 @@ class Inputs(NamedTuple):
     units: list[tuple[str, ...]]
     """For each token: its stem, its word class, and in Chinese the pair of characters that it ends."""
     signs: list[float]
-    """From 0 to 1: what the scorer found, and whether the sentence quotes, and quotes someone who speaks of themself."""
+    """From 0 to 1: what the scorer found, whether the sentence quotes, and whether that is in the first person."""
 
 
 def inputs_of(sentence: str, scores: Scores, has_paste: bool) -> Inputs:
