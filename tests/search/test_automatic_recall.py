@@ -131,3 +131,26 @@ def test_what_was_said_many_times_is_recalled_once():
     for _ in range(6):
         history.chatter(2).user("Any news?").say("The ferry to Orkney is still cancelled.")
     assert recalled(history.chatter(120).user("Is the Orkney ferry running?")).count("still cancelled") == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "asked"),
+    [
+        ("/home/ada/shop/services/billing/", "/home/ada/shop/services/billing/"),
+        ("/home/ada/shop/services/billing/", "shop/services/billing/"),
+        ("C:\\Users\\ada\\shop\\services\\billing\\", "C:\\Users\\ada\\shop\\services\\billing\\"),
+    ],
+)
+def test_a_path_recalls_its_file_and_not_the_others_in_its_folder(folder, asked):
+    history = History().chatter(3)
+    for name in ("ledger", "coupon", "refund", "invoice", "basket"):
+        history.user("Next.").say(f"{folder}{name}.py has a {name}-sized hole.").chatter(4)
+    text = recalled(history.chatter(120).user(f"What is wrong with {asked}refund.py?"))
+    assert re.findall(r"(\w+)-sized", text) == ["refund"]
+
+
+@pytest.mark.parametrize(
+    "wording", ["Halvorsen/Node.js", "dentist/crown/cost", "https://example.org/dentist/crown/a.html"]
+)
+def test_words_between_slashes_that_are_no_folders_are_still_looked_for(wording):
+    assert DENTIST in recalled(after_saying(DENTIST).user(f"{wording}?"))

@@ -66,8 +66,9 @@ def test_the_terms_of_stored_indexes_stay_as_they_are():
         "x" * 500 + "/y--z ... -IT- +#",
     ],
 )
-def test_an_index_in_memory_has_the_terms_of_a_stored_one(text):
-    assert sorted(unordered_index_terms(text)) == sorted(index_terms(text))
+def test_an_index_in_memory_has_the_terms_of_a_stored_one_and_the_file_name_of_each_path(text):
+    names = [name for name in ("a.py",) if f"/{name}" in text]
+    assert sorted(unordered_index_terms(text)) == sorted(index_terms(text) + names)
 
 
 @pytest.mark.parametrize("sign", ["→", "—", "✓", "\xa0", "\ud83d"])

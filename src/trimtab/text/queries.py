@@ -12,6 +12,11 @@ _CHARACTER = re.compile(f"[{CJK}]")
 # A pattern that opens with a class is scanned for faster.
 _CAPITALS = re.compile(r"[A-Z](?<!\w.)[A-Z]{1,4}\b", re.ASCII)
 _BETWEEN_WORDS = re.compile(BETWEEN_WORDS)
+_FOLDER = r"(?:[\w.@-]++[/\\])"
+# After a root, or two or more before a file's name. Dates, web addresses and "React/Next.js" have neither.
+_FOLDERS = re.compile(
+    rf"(?<![\w./\\:@~-])(?:(?:[A-Z]:|[~.]*+)[/\\]{_FOLDER}+(?=[\w.])|{_FOLDER}{{2,}}(?=[\w.-]+\.[A-Za-z]))", re.ASCII
+)
 _UNSOUGHT = term_set(" ".join(UNSOUGHT))
 _EDGE = 600  # Characters: about a paragraph.
 _LONE_CHARACTER = 0.3  # Beside whole words, one CJK character is mostly what a cut left over.
@@ -24,7 +29,7 @@ def index_terms(text: str) -> list[str]:
 
 
 def unordered_index_terms(text: str) -> list[str]:
-    """The same, for an index that looks for no phrases. It is faster where words come again."""
+    """The same and each path's file name, for an index that seeks no phrases. It is faster where words come again."""
     text = without_signs(normalize("NFKC", text))
     return [*_RUNS.found_in(text), *_characters(text)]
 
@@ -38,7 +43,7 @@ def _terms_of_run(run: str) -> tuple[str, ...]:
     is_word = run.isascii() and run.replace("_", "").isalnum() and not run.isupper()
     if is_word:
         return (term,) if (term := stem(run.lower())) else ()
-    return tuple(_whole_terms(run))
+    return (*_whole_terms(run), *(compounds(run.rpartition("/")[2]) if "/" in run else ()))
 
 
 _RUNS = RunReader(lambda byte: byte > 127 or chr(byte).isalnum() or chr(byte) in "_-./@+#", _terms_of_run)
@@ -59,6 +64,12 @@ def query_terms(query: str) -> dict[str, float]:
     found = [term for term in terms(_BETWEEN_WORDS.sub(" ", query)) + _literals(query) if term not in _UNSOUGHT]
     characters = set(filter(_CHARACTER.fullmatch, found))
     return {term: _LONE_CHARACTER if term in characters and len(characters) < len(found) else 1.0 for term in found}
+
+
+def query_terms_without_folders(query: str) -> dict[str, float]:
+    """A path is looked for whole and by its last part. The words of its folders would find all that lies in them."""
+    whole, (shortened, paths) = query_terms(query), _FOLDERS.subn("", gist(query))
+    return query_terms(shortened) | {term: whole[term] for term in whole if "/" in term} if paths else whole
 
 
 def subject(text: str) -> frozenset[str]:

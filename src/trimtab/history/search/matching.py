@@ -9,7 +9,7 @@ from trimtab.history.search._scores import REACH, Scores, in_order
 from trimtab.history.search.index import Passage
 from trimtab.lazy import lazy
 from trimtab.text.meaning import Likeness, Meaning
-from trimtab.text.queries import query_terms
+from trimtab.text.queries import query_terms_without_folders
 
 # The leaders are the best excerpts by their own words. The gate reads each with this many on either side.
 _LEADERS, _BESIDE = 3, 2
@@ -42,7 +42,7 @@ class Search:
     def __init__(self, archive: Archive, text: str, end_seq: int, meaning: Meaning | None = None) -> None:
         self._archive, self._text, self._meaning = archive, text, meaning
         self._transcript, self._words = archive.transcript, archive.index.words.covering(end_seq)
-        query = self._words.ranker.query(query_terms(text), self._words.firsts[end_seq])
+        query = self._words.ranker.query(query_terms_without_folders(text), self._words.firsts[end_seq])
         self._scores = Scores(self._words, query, end_seq)
 
     def strong_matches(self, skipped: Container[int]) -> Iterable[Match] | None:
