@@ -52,6 +52,7 @@ def test_a_rule_said_twice_stands_at_its_last_place():
         ("Suggest a dessert. I'm allergic to hazelnuts.", "I'm allergic to hazelnuts."),
         ("All payments over 1,000 yuan need approval.", "All payments over 1,000 yuan need approval."),
         ("My cousin eats anything. I don't eat pork.", "I don't eat pork."),
+        ("永远不要直接推到main分支。", "永远不要直接推到main分支。"),
         ("推荐个甜品。我对榛子过敏。", "我对榛子过敏。"),
     ],
 )

@@ -65,7 +65,7 @@ class Corrections:
         """Earlier sentences whose words and figure a text of this turn repeats, and that were changed after it."""
         if self._last_change <= turn or not self._changed_figures:
             return []
-        if not (figures := self._changed_figures and numbers(text) & self._changed_figures):
+        if not (figures := numbers(text) & self._changed_figures):
             return []
         terms = term_set(text)
         uses = (self._by_term.get(term, ())[-_RECENT_USES:] for term in sorted(terms))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from trimtab.history.rules.bearing import Bearing, bearings, inputs_of
-from trimtab.history.scorer import LIKELY, Scores, score, shifted
+from trimtab.history.scorer import LIKELY, Scores, score, shifted, token_classes, tokenize
 from trimtab.lazy import lazy
 
 Reach: TypeAlias = Literal["this once", "this task", "lasting"]
@@ -15,6 +15,7 @@ _MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements do
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _CLEARLY_OWN = 0.7
+_ABSOLUTE = frozenset({"ALWAYS", "BAN"})  # word classes
 _WORTH_ASKING, _SURE = 0.3, 0.8
 
 
@@ -31,7 +32,8 @@ class _Message:
     @lazy
     def bearings(self) -> list[Bearing]:
         """Lazy, since without long-term memory only a message with a rule or a fact needs them."""
-        return bearings([inputs_of(*each, self.has_paste) for each in zip(self.sentences, self.scores, strict=True)])
+        found = bearings([inputs_of(*each, self.has_paste) for each in zip(self.sentences, self.scores, strict=True)])
+        return [_for_good(found[0])] if len(found) == 1 and _is_absolute(self.sentences[0], self.scores[0]) else found
 
 
 class Reading(NamedTuple):
@@ -82,7 +84,7 @@ class Reading(NamedTuple):
     @property
     def limits_itself(self) -> bool:
         """It says that it is passing, as "for this letter" does."""
-        return max(self.scores.for_now, self.scores.one_off) > LIKELY
+        return _limits_itself(self.scores)
 
     @property
     def _own(self) -> float:
@@ -102,6 +104,21 @@ def read(sentences: list[str], has_paste: bool) -> list[Reading]:
         _reconsidered(Reading(scores, _worth(sentence, scores, message.crowding), message, at))
         for at, (sentence, scores) in enumerate(zip(sentences, message.scores, strict=True))
     ]
+
+
+def _limits_itself(scores: Scores) -> bool:
+    return max(scores.for_now, scores.one_off) > LIKELY
+
+
+def _is_absolute(sentence: str, scores: Scores) -> bool:
+    """A clear rule that says always or never, and names no limit."""
+    is_clear = scores.lasting > _SURE and not _limits_itself(scores)
+    return is_clear and not _ABSOLUTE.isdisjoint(token_classes(tokenize(sentence)))
+
+
+def _for_good(found: Bearing) -> Bearing:
+    """With no other sentence to limit it, such a rule is taken at its word, whatever its subject suggests."""
+    return found._replace(lasting=found.lasting + found.passing + found.background, passing=0.0, background=0.0)
 
 
 def _reconsidered(reading: Reading) -> Reading:
