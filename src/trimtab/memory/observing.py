@@ -104,7 +104,8 @@ def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private
 def _role(statement: Statement) -> Role:
     if statement.reading.is_borrowed:
         return "others" if statement.reading.is_about_another else "pasted"
-    if not statement.reading.is_passing:
+    # A plain request is passing too, but could not be taken for a standing instruction.
+    if not (statement.reading.is_passing and (statement.is_rule or statement.reading.limits_itself)):
         return "user"
     return "passing" if statement.is_request or statement.one_off else "for now"
 
