@@ -102,10 +102,11 @@ def _user_excerpts(source: Source, said: list[Statement], at: MemoryRow, private
 
 
 def _role(statement: Statement) -> Role:
-    if statement.reading.is_borrowed:
-        return "others" if statement.reading.is_about_another else "pasted"
-    # A plain request is passing too, but could not be taken for a standing instruction.
-    if not (statement.reading.is_passing and (statement.is_rule or statement.reading.limits_itself)):
+    """What could not be taken for a standing fact or rule, such as a plain request, is seldom set apart."""
+    reading = statement.reading
+    if reading.is_borrowed and (statement.is_rule or reading.is_surely_borrowed):
+        return "others" if reading.is_about_another else "pasted"
+    if not (reading.is_passing and (statement.is_rule or reading.limits_itself)):
         return "user"
     return "passing" if statement.is_request or statement.one_off else "for now"
 

@@ -11,12 +11,13 @@ Reach: TypeAlias = Literal["this once", "this task", "lasting"]
 
 _MOST_SENTENCES = 400  # read of one message, half from each end
 LONGEST_SENTENCE = 1200  # anything longer is data without full stops
-_MAY_CHANGE = 0.1  # enough on a known subject, where showing both statements does no harm
+_MAY_CHANGE = 0.25  # enough on a known subject, where showing both statements does no harm
 # Rules are seldom questions, long sentences, or one of many in a message: reports and plans are.
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _CLEARLY_OWN = 0.7
+_FACT_WORTH = 0.38  # as a rule, at most: a fact about the user ranks below their instructions
 _ABSOLUTE = frozenset({"ALWAYS", "BAN"})  # word classes
-_WORTH_ASKING, _SURE = 0.3, 0.8
+_FAINT, _WORTH_ASKING, _SURE = 0.2, 0.3, 0.8
 
 
 @dataclass
@@ -50,7 +51,10 @@ class Reading(NamedTuple):
     @property
     def lasting(self) -> float:
         """From 0 to 1: how much it deserves a place in the user's later conversations."""
-        return shifted(self.bearing.lasting + self.bearing.change, self.message.crowding)
+        # Chat is full of sentences that the scorer finds nothing in, so one of those needs a surer verdict.
+        sign = max(self.scores.rule, self.scores.lasting, self.scores.change, self.scores.amendment)
+        odds = self.message.crowding * min(max(sign / _FAINT, _FAINT / 2), 1)
+        return shifted(self.bearing.lasting + self.bearing.change, odds)
 
     @property
     def reach(self) -> Reach:
@@ -65,6 +69,10 @@ class Reading(NamedTuple):
     def is_borrowed(self) -> bool:
         """It is about someone else, reports their words, or may belong to a paste."""
         return self._own < LIKELY and not self.is_passing
+
+    @property
+    def is_surely_borrowed(self) -> bool:
+        return self.bearing.pasted + self.bearing.others > _SURE
 
     @property
     def is_about_another(self) -> bool:
@@ -125,8 +133,7 @@ def _reconsidered(reading: Reading) -> Reading:
     """Where the scorer is unsure of a rule, the whole message has a say. That takes several times as long."""
     if reading.worth > _SURE or max(reading.scores.rule, reading.scores.lasting) < _WORTH_ASKING:
         return reading
-    # A fact about the user ranks below their clear instructions.
-    return reading._replace(worth=max(reading.worth * (1 - reading.bearing.nothing**2), reading.lasting * LIKELY))
+    return reading._replace(worth=max(reading.worth * (1 - reading.bearing.nothing**2), reading.lasting * _FACT_WORTH))
 
 
 def _worth(sentence: str, scores: Scores, crowding: float) -> float:
