@@ -131,7 +131,7 @@ def _for_good(found: Bearing) -> Bearing:
 
 def _reconsidered(reading: Reading) -> Reading:
     """Where the scorer is unsure of a rule, the whole message has a say. That takes several times as long."""
-    if reading.worth > _SURE or max(reading.scores.rule, reading.scores.lasting) < _WORTH_ASKING:
+    if reading.worth > LIKELY or max(reading.scores.rule, reading.scores.lasting) < _WORTH_ASKING:
         return reading
     return reading._replace(worth=max(reading.worth * (1 - reading.bearing.nothing**2), reading.lasting * _FACT_WORTH))
 
