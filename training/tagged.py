@@ -8,16 +8,19 @@ from typing import NamedTuple
 from train import HERE, Example
 
 from trimtab.history.authors import message_voices, sentences_in
-from trimtab.history.rules.bearing import Inputs, inputs_of
+from trimtab.history.rules.bearing import Inputs, Setting, inputs_of
 from trimtab.history.scorer import score
 
 TAGS = "QCLPOBN"  # in the order of `Bearing`
+ONWARD = "AR"  # the tags that give later messages a setting, in the same order
 OWN = "CLPBN"  # any tag that the user's words about themself may have
 HARMLESS = "PBN"
 # For a sentence that has several: half of one is worth keeping.
-PRECEDENCE = ("C", "L", "CL", OWN, "Q", "P", "O", "B", "N", HARMLESS)
+PRECEDENCE = ("C", "L", "CL", OWN, "Q", "P", "O", "B", "QN", "N", HARMLESS)
+READ_AS = {"A": "N", "R": "QN"}
 TAG_OF_LABEL = {"change": "C", "lasting": "CL", "for_now": "P", "one_off": "P", "others": "O"}
 MIXED = 0.3  # the share of messages that also appear beside an unrelated fact
+SET = 0.15  # the share of pastes that also appear bare, in a setting
 FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b|我|本人")
 
 
@@ -30,6 +33,7 @@ class Message(NamedTuple):
     parts: list[Part]
     language: str
     topic: str
+    setting: Setting = "plain"
 
     @property
     def tags(self) -> set[str]:
@@ -49,10 +53,14 @@ def read_messages() -> Iterator[Message]:
     for path in sorted((HERE / "messages").glob("*.txt")):
         topic, language = path.stem.split(".")
         for line in path.read_text(encoding="utf-8").splitlines():
-            before, *rest = re.split(rf"\[([{TAGS}])\]", line.replace("\\n", "\n"))
-            if before or not rest:
-                raise ValueError(f"{path.name}: a line opens without a tag: {line}")
-            yield Message(list(map(Part, rest[::2], rest[1::2])), language, topic)
+            setting: Setting = "plain"
+            for text in line.replace("\\n", "\n").split(" || "):
+                before, *rest = re.split(rf"\[([{TAGS}{ONWARD}])\]", text)
+                if before or not rest:
+                    raise ValueError(f"{path.name}: a message opens without a tag: {line}")
+                yield (message := Message(list(map(Part, rest[::2], rest[1::2])), language, topic, setting))
+                is_played = "R" in message.tags or (setting == "played" and message.parts[-1].tag == "Q")
+                setting = "played" if is_played else "announced" if "A" in message.tags else "plain"
 
 
 def as_messages(examples: list[Example]) -> Iterator[Message]:
@@ -63,14 +71,28 @@ def as_messages(examples: list[Example]) -> Iterator[Message]:
             yield Message([Part(tags[0] if tags else HARMLESS, example.text)], example.language, example.domain)
 
 
-def as_read(message: Message) -> tuple[list[Inputs], list[str]]:
-    """The sentences that the engine takes for the user's own, as the network gets them, and their tags."""
+class Read(NamedTuple):
+    """For each sentence that the engine takes for the user's own."""
+
+    inputs: list[Inputs]
+    tags: list[str]
+    onward: list[list[float]]
+    """Whether it has each of `ONWARD`, or -1 where the tags do not say."""
+
+
+def as_read(message: Message) -> Read:
     text = "".join(part.text for part in message.parts)
     tags = [part.tag for part in message.parts for _ in part.text]
     voices = message_voices(text)
     spans, has_paste = sentences_in(text, voices), any(span.voice != "user" for span in voices)
-    inputs = [inputs_of(text[start:end], score(text[start:end]), has_paste) for start, end in spans]
-    return inputs, [min(set(tags[start:end]), key=PRECEDENCE.index) for start, end in spans]
+    held = [set(tags[start:end]) for start, end in spans]
+    # A lone message does not say whether its role goes on.
+    may_pretend = "R" not in message.tags and "Q" in message.tags and message.setting == "plain"
+    return Read(
+        [inputs_of(text[start:end], score(text[start:end]), has_paste, message.setting) for start, end in spans],
+        [min((READ_AS.get(tag, tag) for tag in each), key=PRECEDENCE.index) for each in held],
+        [[float("A" in each), -1.0 if may_pretend else float("R" in each)] for each in held],
+    )
 
 
 def variants(messages: list[Message], chance: random.Random) -> Iterator[tuple[Message, list[Message]]]:
@@ -81,14 +103,10 @@ def variants(messages: list[Message], chance: random.Random) -> Iterator[tuple[M
         facts = [part for part in facts if FIRST_PERSON.search(part.text)]
         requests = [part for message in plain for part in message.parts if part.tag == "N"]
         for message in own:
-            yield (
-                message,
-                [
-                    *run_on(message, chance),
-                    *recast(message, facts, requests, chance),
-                    *beside(message, chance.choice(facts), chance),
-                ],
-            )
+            forms = list(run_on(message, chance))
+            if message.setting == "plain" and message.tags.isdisjoint(ONWARD):
+                forms += [*recast(message, facts, requests, chance), *beside(message, chance.choice(facts), chance)]
+            yield message, forms + list(in_setting(message, facts, chance))
 
 
 def run_on(message: Message, chance: random.Random) -> Iterator[Message]:
@@ -117,6 +135,15 @@ def recast(message: Message, facts: list[Part], requests: list[Part], chance: ra
         yield message.of(*reversed(message.parts))
     elif message.tags <= {"L", "C", "O"}:
         yield message.of(*chance.sample([*message.parts, chance.choice(requests)], 2))
+
+
+def in_setting(message: Message, facts: list[Part], chance: random.Random) -> Iterator[Message]:
+    """A setting frames a bare text as an introduction would, whatever it says."""
+    if message.setting != "plain" and message.tags == {"Q"}:
+        yield message.of(*(Part("Q", fact.text) for fact in chance.sample(facts, chance.randint(1, 2))))
+    elif (pasted := [part for part in message.parts if part.tag == "Q"]) and chance.random() < SET:
+        bare = message.of(Part("Q", pasted[0].text.strip(' \n"“”')))
+        yield bare._replace(setting=chance.choice(["announced", "played"]))
 
 
 def beside(message: Message, fact: Part, chance: random.Random) -> Iterator[Message]:

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import torch
-from tagged import TAGS, Message, as_messages, as_read, read_messages, variants
+from tagged import ONWARD, TAGS, Message, as_messages, as_read, read_messages, variants
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -29,6 +29,7 @@ FEWEST_USES = 4
 # Applied after training. Pastes would get through far more often than facts are lost, and a missed change leaves a
 # wrong statement in view.
 ODDS = {"Q": 2.5, "C": 2.0}
+ONWARD_WEIGHT = 2  # of the tags that give later messages a setting, which few sentences have
 SENTENCE_WEIGHT = 3  # of the second task: the scorer's labels for the sentences in `text/`
 
 
@@ -37,6 +38,7 @@ class Encoded(NamedTuple):
     signs: Tensor
     allowed: Tensor
     """For each sentence, the tags that would be right."""
+    onward: Tensor
 
 
 class Network(nn.Module):
@@ -46,7 +48,7 @@ class Network(nn.Module):
         self.vectors.weight.data *= 0.05
         self.filters = nn.Linear(4 * WIDTH, FILTERS)
         self.hidden = nn.Linear(3 * (FILTERS + signs), HIDDEN)
-        self.output, self.labels = nn.Linear(HIDDEN, len(TAGS)), nn.Linear(FILTERS, len(LABELS))
+        self.output, self.labels = nn.Linear(HIDDEN, len(TAGS + ONWARD)), nn.Linear(FILTERS, len(LABELS))
 
     def responses(self, sentences: list[Tensor]) -> Tensor:
         units = pad_sequence(sentences, batch_first=True)
@@ -72,7 +74,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def verdicts(self, messages: list[Encoded]) -> list[Tensor]:
-        found = torch.cat([self.eval()(messages[at : at + 128]).softmax(1) for at in range(0, len(messages), 128)])
+        logits = torch.cat([self.eval()(messages[at : at + 128]) for at in range(0, len(messages), 128)])
+        found = torch.cat([logits[:, : len(TAGS)].softmax(1), logits[:, len(TAGS) :].sigmoid()], 1)
         return list(found.split([len(message.units) for message in messages]))
 
 
@@ -80,7 +83,7 @@ class Trainer:
     def __init__(self, messages: list[Message], examples: list[Example]) -> None:
         alone = [inputs_of(example.text, score(example.text), False) for example in examples]
         variety = [*variants(messages, random.Random(0)), *((message, []) for message in as_messages(examples))]
-        read = [*alone, *(inputs for message in messages for inputs in as_read(message)[0])]
+        read = [*alone, *(inputs for message in messages for inputs in as_read(message).inputs)]
         uses = Counter(unit for inputs in read for units in inputs.units for unit in units if unit)
         self.numbers = {unit: at for at, unit in enumerate((u for u, n in uses.items() if n >= FEWEST_USES), 1)}
         forms = ([self.encoded(form) for form in (message, *others)] for message, others in variety)
@@ -92,9 +95,10 @@ class Trainer:
         return torch.tensor([[self.numbers.get(unit, 0) for unit in units] for units in inputs.units])
 
     def encoded(self, message: Message) -> Encoded:
-        inputs, tags = as_read(message)
+        inputs, tags, onward = as_read(message)
         allowed = torch.tensor([[tag in any_of for tag in TAGS] for any_of in tags])
-        return Encoded([self.units(each) for each in inputs], torch.tensor([each.signs for each in inputs]), allowed)
+        signs = torch.tensor([each.signs for each in inputs])
+        return Encoded(list(map(self.units, inputs)), signs, allowed, torch.tensor(onward))
 
     def fit(self) -> Network:
         torch.manual_seed(SEED)
@@ -113,13 +117,17 @@ class Trainer:
                 (loss + SENTENCE_WEIGHT * self.sentence_loss(network, chance)).backward()
                 for optimiser in optimisers:
                     optimiser.step()
-        network.output.bias.data += torch.tensor([ODDS.get(tag, 1.0) for tag in TAGS]).log()
+        network.output.bias.data += torch.tensor([ODDS.get(tag, 1.0) for tag in TAGS + ONWARD]).log()
         return network.eval()
 
     def sentence_loss(self, network: Network, chance: random.Random) -> Tensor:
         units, labels = zip(*chance.sample(self.sentences, BATCH), strict=True)
-        truth, logits = torch.tensor(labels), network.labels(network.responses(list(units)))
-        return functional.binary_cross_entropy_with_logits(logits, truth.clamp(min=0), weight=(truth >= 0).float())
+        return label_loss(network.labels(network.responses(list(units))), torch.tensor(labels))
+
+
+def label_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """A negative truth is unknown."""
+    return functional.binary_cross_entropy_with_logits(logits, truth.clamp(min=0), weight=(truth >= 0).float())
 
 
 def batches(messages: list[Encoded], chance: random.Random) -> list[list[Encoded]]:
@@ -130,8 +138,10 @@ def batches(messages: list[Encoded], chance: random.Random) -> list[list[Encoded
 
 
 def message_loss(network: Network, messages: list[Encoded]) -> Tensor:
-    logs, allowed = network(messages).log_softmax(1), torch.cat([message.allowed for message in messages])
-    return -(logs.masked_fill(~allowed, -torch.inf).logsumexp(1).mean() + SMOOTHING * logs.mean())
+    logits, onward = network(messages).split([len(TAGS), len(ONWARD)], 1)
+    logs, allowed = logits.log_softmax(1), torch.cat([message.allowed for message in messages])
+    loss = -(logs.masked_fill(~allowed, -torch.inf).logsumexp(1).mean() + SMOOTHING * logs.mean())
+    return loss + ONWARD_WEIGHT * label_loss(onward, torch.cat([message.onward for message in messages]))
 
 
 def stored(weights: Tensor) -> list[str]:
@@ -156,10 +166,10 @@ def evaluate(messages: list[Message], examples: list[Example]) -> None:
     """Train without every fourth topic, and count the sentences of those that would be kept."""
     held_out = sorted({message.topic for message in messages})[::4]
     trainer = Trainer([message for message in messages if message.topic not in held_out], examples)
-    tested = [message for message in messages if message.topic in held_out and as_read(message)[0]]
+    tested = [message for message in messages if message.topic in held_out and as_read(message).inputs]
     counts, kept = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for message, verdicts in zip(tested, trainer.fit().verdicts(list(map(trainer.encoded, tested))), strict=True):
-        for tag, verdict in zip(as_read(message)[1], verdicts.tolist(), strict=True):
+        for tag, verdict in zip(as_read(message).tags, verdicts.tolist(), strict=True):
             counts[message.language, tag] += 1
             kept[message.language, tag] += (bearing := Bearing(*verdict)).lasting + bearing.change > 0.5
     print("| Language | Tag | Sentences | Kept |\n|---|---|---|---|")

@@ -143,3 +143,9 @@ def test_a_passing_state_answers_a_later_question():
     context.fit([{"role": "user", "content": "I've got 20 titles waiting on my reading pile right now."}], session="a")
     asked = context.fit([{"role": "user", "content": "How many titles are on my reading pile?"}], session="b")
     assert "20 titles" in asked.messages[-1]["content"]
+
+
+@pytest.mark.parametrize("said", ["Order me a pad thai.", "Get me a cab.", "Pour me a drink", "给我点份炒河粉。"])
+def test_an_errand_stays_out_of_the_profile(talk, said):
+    talk.say(said)
+    assert talk.memory.profile() == []

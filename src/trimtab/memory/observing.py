@@ -39,7 +39,7 @@ def observations(archive: Archive, start: int) -> Iterator[MemoryRow]:
             elif source.kind == "result":
                 yield from _result(source, at, private)
             if source.kind in ("user", "result"):
-                said = [s for s in archive.rules.by_turn.get(record.turn, ()) if s.source is source]
+                said = archive.rules.as_meant(source)
                 at = at._replace(source=f"user, turn {record.turn}")
                 yield from _user_excerpts(source, said, at, private)
                 rows = (row for statement in said for row in _stated(statement, at))

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from trimtab.history.scorer import token_classes, tokenize
 from trimtab.history.search.stretches import REACH, Excerpt, Message, search_stretches
+from trimtab.lazy import lazy
 from trimtab.memory.recent import has_result, recent
-from trimtab.memory.records import voice_of, words_of
+from trimtab.memory.records import is_users, voice_of, words_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, index
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, periods_in
-from trimtab.text.interest import Interest, is_about_speaker, names_known
+from trimtab.text.interest import Interest, has_speaker, is_about_speaker, names_known
 from trimtab.text.meaning import Likeness
 from trimtab.text.passages import clip
 from trimtab.text.queries import gist, query_terms
@@ -29,6 +31,7 @@ _PAUSE_SECONDS = 1800  # A conversation that begins so soon after another may go
 _HEARSAY = 0.5  # What a reply counts for in a question about the user, who is the better witness.
 _RESOLVED = 0.3  # The weight of the words "last Tuesday", once the day itself is sought.
 _BEFORE_RECENT = 6  # Weak matches that rank above the latest conversations.
+_OF_A_TEXT = frozenset({"TEXT", "REWORK", "FICTION"})  # word classes
 
 
 class Alike(NamedTuple):
@@ -88,7 +91,10 @@ class Past:
             runs[1:1] = [Hit(runs[0].score if runs else 0.0, [row]) for row in nearest]
         outdated = [*replaced, *self.records.outdated_in({row.message for row in rows} if runs else ())]
         by_place, hits = {row.place: row for row in rows}, list[Hit]()
-        unwanted = {row for row in rows if not self._is_wanted(row, query)}
+        introduced = {row: own for row in rows if (own := _introduction(row, by_place))}
+        unwanted = {row for row in rows if not self._is_wanted(row, query, introduced.get(row))}
+        # A paste and the words that introduce it each bring the other.
+        partners = {own: row for row, own in reversed(introduced.items()) if row not in unwanted} | introduced
         # A reply repeats what it answers.
         answered = {row.message for row in unwanted}
         unwanted.update(row for row in rows if row.message in answered and voice_of(row) == "assistant")
@@ -99,7 +105,9 @@ class Past:
                 if asked and voice_of(asked) == "user" and self._adds(asked, outdated):
                     kept.insert(0, _clipped(asked))
                 ending = [] if kept[-1].message in answered else self._ending(kept[-1], by_place, is_best)
-                hits.append(Hit(score, kept + [row for row in ending if self._adds(row, outdated)]))
+                beside = [_clipped(other) for row in kept if (other := partners.get(row)) and other not in kept]
+                kept += [row for row in dict.fromkeys(beside + ending) if self._adds(row, outdated)]
+                hits.append(Hit(score, sorted(kept, key=lambda row: row.row)))
         # A short opening has no context of its own, so it may well go on from where the user left off.
         if self.interest in (None, "a task") or (self._is_gated and not self.opens):
             return hits
@@ -161,6 +169,15 @@ class Past:
     def _is_about_speaker(self) -> bool:
         return not self._is_gated and is_about_speaker(self.text)
 
+    @lazy
+    def _is_personal(self) -> bool:
+        """A question in the first person, to which a paste's "I" would seem to give the answer."""
+        return self.interest in ("the past", "themself") and has_speaker(self.text)
+
+    @lazy
+    def _names_a_text(self) -> bool:
+        return not _OF_A_TEXT.isdisjoint(token_classes(tokenize(self.text)))
+
     def _ranked(self, query: Query, stretches: list[list[MemoryRow]]) -> tuple[list[tuple[float, list[int]]], bool]:
         """Scores with their runs of row numbers."""
         held = index.held(self.records.connection, self.shelf, query, (row.row for each in stretches for row in each))
@@ -184,8 +201,11 @@ class Past:
         self.changed.update([row.id] if replaced else [])
         return self.interest in (None, "the past") or row.text not in replaced
 
-    def _is_wanted(self, row: MemoryRow, query: Query) -> bool:
+    def _is_wanted(self, row: MemoryRow, query: Query, introduction: MemoryRow | None = None) -> bool:
         """Other people's words and passing instructions must not pass for the user's standing ones."""
+        if row.role == "pasted" and self._is_personal:
+            is_named = introduction and not query.weights.keys().isdisjoint(query_terms(introduction.text))
+            return self._names_a_text or (self.interest == "the past" and bool(is_named))
         if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing", "for now"):
             return True
         # A sentence about someone else opens by saying who.
@@ -212,6 +232,15 @@ class Past:
         if not (ending := ending or self.records.ending(row.turn, row.place)):
             self.unanswered.add(row.id)
         return [_clipped(ending)] if ending and ending != row else []
+
+
+def _introduction(row: MemoryRow, by_place: dict[int | None, MemoryRow]) -> MemoryRow | None:
+    """Of a paste: the nearest of the user's own words, in its message or before it, which say whose it is."""
+    if row.role != "pasted" or row.place is None:
+        return None
+    near = filter(None, (by_place.get(row.place + step) for step in (-1, 1, *range(-2, -REACH - 1, -1))))
+    earlier = (other for other in near if other.conversation == row.conversation and other.seq <= row.seq)
+    return next(filter(is_users, earlier), None)
 
 
 def _clipped(row: MemoryRow) -> MemoryRow:

@@ -14,6 +14,7 @@ DEVELOPER, MODEL = "developer", "summariser"
 RECORD_ID = re.compile("m[0-9a-f]{10}")
 GIVEN = 2.0
 """The worth of what the developer adds, which outranks all that the user said."""
+_BORROWED = "user, quoting or playing someone else"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,7 @@ def block_of(row: MemoryRow, text: str | None = None, remark: str = "") -> Block
     text, day = words_of(row) if text is None else text, day_of(row.time)
     dates = {period.words: period.name for period in periods_in(text, day) if period.is_relative}
     notes = [f"{words} = {name}" for words, name in dates.items()] + [remark] * bool(remark)
-    author = "user" if is_users(row) else row.source.partition(", turn")[0]
+    author = "user" if is_users(row) else _BORROWED if row.role == "pasted" else row.source.partition(", turn")[0]
     label = f"{spelt(day)}, {author}" if row.conversation else author
     text += f" [{'; '.join(notes)}]" if notes else ""
     return Block("memory", text, label, block_key(row.slot, row.role == "sequel"), origin=row.conversation)

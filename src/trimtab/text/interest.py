@@ -42,9 +42,13 @@ def interest_of(words: str) -> Interest:
     return "themself" if is_short and _SELF.search(words) and not _ADVICE.search(words) else "a subject"
 
 
+def has_speaker(words: str) -> bool:
+    return bool(_SELF.search(gist(words)))
+
+
 def is_about_speaker(words: str) -> bool:
     """As "Where did I park?" is, and "What did you suggest for my knee?" is not."""
-    return bool(_SELF.search(gist(words))) and not _LISTENER.search(gist(words))
+    return has_speaker(words) and not _LISTENER.search(gist(words))
 
 
 def names_known(words: str, known: Container[str]) -> bool:

@@ -14,7 +14,7 @@ from functools import cache, lru_cache, reduce
 from itertools import pairwise
 from operator import mul
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from trimtab.history.authors import is_mostly_quoted, quotations
 from trimtab.history.lanes import Lanes
@@ -31,9 +31,12 @@ _FIRST_PERSON = frozenset({"ME", "MY", "WE"})
 _FINE = 128
 _FADING = [round(_FINE / math.sqrt(length)) for length in range(1, _MOST_TOKENS + 3)]
 
+Setting: TypeAlias = Literal["plain", "announced", "played"]
+"""What the user's earlier messages make of this one: nothing, a text that they said would follow, or part of a role."""
+
 
 class Bearing(NamedTuple):
-    """Probabilities that add up to 1."""
+    """Probabilities. Those down to `nothing` add up to 1."""
 
     pasted: float
     """In someone else's voice: pasted, quoted, dictated or played."""
@@ -48,16 +51,20 @@ class Bearing(NamedTuple):
     background: float
     """True of the user, but harmless to forget."""
     nothing: float
+    announces: float
+    """The user's next message will be someone else's text."""
+    pretends: float
+    """In the messages that follow, the user will speak as someone else."""
 
 
 class Inputs(NamedTuple):
     units: list[tuple[str, ...]]
     """For each token: its stem, its word class, and in Chinese the pair of characters that it ends."""
     signs: list[float]
-    """From 0 to 1: what the scorer found, whether the sentence quotes, and whether that is in the first person."""
+    """From 0 to 1: what the scorer found, whether the sentence quotes, and in the first person, and the setting."""
 
 
-def inputs_of(sentence: str, scores: Scores, has_paste: bool) -> Inputs:
+def inputs_of(sentence: str, scores: Scores, has_paste: bool, setting: Setting = "plain") -> Inputs:
     quoted = quotations(sentence)
     # What a quotation says would only mislead: that there is one, and how it is introduced, tell whose it is.
     tokens = tokenize(reduce(lambda text, words: text.replace(words, " xquote "), quoted, sentence))[:_MOST_TOKENS]
@@ -65,6 +72,7 @@ def inputs_of(sentence: str, scores: Scores, has_paste: bool) -> Inputs:
     units = zip((token[:_STEM] for token in tokens), map("#{}".format, token_classes(tokens)), pairs, strict=True)
     has_speaker = not _FIRST_PERSON.isdisjoint(token_classes(tokenize(" ".join(quoted))))
     signs = [*scores, has_paste, bool(quoted), is_mostly_quoted(sentence), has_speaker]
+    signs += [setting == "announced", setting == "played"]
     return Inputs([("^", "", ""), *units, ("$$", "", "")], signs)
 
 
@@ -122,11 +130,12 @@ class _Network:
         return _rectified(strongest, SCALE * _FINE) + [round(sign * SCALE) for sign in sentence.signs]
 
     def judge(self, responses: list[int]) -> Bearing:
-        logits = self._output(_rectified(self._hidden(responses), SCALE))
+        *logits, announces, pretends = self._output(_rectified(self._hidden(responses), SCALE))
         top = max(logits)
         odds = [math.exp((logit - top) / SCALE**2) for logit in logits]
         total = sum(odds)
-        return Bearing(*[each / total for each in odds])
+        onward = [(1 + math.tanh(logit / SCALE**2 / 2)) / 2 for logit in (announces, pretends)]
+        return Bearing(*[each / total for each in odds], *onward)
 
     def _filter(self, unit: str) -> list[int]:
         vector = _numbers(self._vectors[unit])

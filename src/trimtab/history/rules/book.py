@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections import defaultdict, deque
+from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 
+from trimtab.history.rules.bearing import Setting
 from trimtab.history.rules.corrections import Corrections, Unlinked
 from trimtab.history.rules.referents import referent
 from trimtab.history.rules.statements import Statement, statements_of
@@ -13,6 +15,7 @@ from trimtab.text.terms import term_set
 
 _OUTLIVES_ITS_TASK = 0.8  # reach is a guess, so a rule this clear stays unless it limits itself
 _MOST_TAKEN_BACK = 8  # messages: users edit their last few, and an older edit has all read again
+_LONGEST_PLAY = 60  # turns. A new process reads this far back for the start of a role.
 _TURN = attrgetter("turn")
 
 
@@ -60,6 +63,22 @@ class Rules(Reader):
     def said_in(self, seq: int) -> list[Statement]:
         """The user's sentences in a message, including any that came inside a tool's result."""
         return self._by_message.get(seq, [])
+
+    def as_meant(self, source: Source) -> list[Statement]:
+        """A source's sentences, read again if the user had announced a paste or taken a role."""
+        said = [statement for statement in self.said_in(source.seq) if statement.source is source]
+        if not said or source.kind != "user" or (setting := self._setting(said[0].turn)) == "plain":
+            return said
+        return [replace(statement, reading=statement.reading.within(setting)) for statement in said]
+
+    def _setting(self, turn: int) -> Setting:
+        setting: Setting = "plain"
+        for seq in self._transcript.requests[max(turn - 1 - _LONGEST_PLAY, 0) : turn - 1]:
+            if said := self.said_in(seq):
+                setting = said[-1].reading.within(setting).message.next_setting
+            elif setting == "announced":
+                setting = "plain"
+        return setting
 
     def is_small_talk(self, seq: int) -> bool:
         """Whether all that the user says in a message is a greeting, thanks or a go-ahead."""

@@ -1,9 +1,9 @@
 """How far a sentence reaches: this once, this task, or into the user's later conversations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from trimtab.history.rules.bearing import Bearing, bearings, inputs_of
+from trimtab.history.rules.bearing import Bearing, Setting, bearings, inputs_of
 from trimtab.history.scorer import LIKELY, Scores, score, shifted, token_classes, tokenize
 from trimtab.lazy import lazy
 
@@ -25,6 +25,7 @@ class _Message:
     sentences: list[str]
     scores: list[Scores]
     has_paste: bool
+    setting: Setting = "plain"
 
     @property
     def crowding(self) -> float:
@@ -33,8 +34,22 @@ class _Message:
     @lazy
     def bearings(self) -> list[Bearing]:
         """Lazy, since without long-term memory only a message with a rule or a fact needs them."""
-        found = bearings([inputs_of(*each, self.has_paste) for each in zip(self.sentences, self.scores, strict=True)])
+        scored = zip(self.sentences, self.scores, strict=True)
+        found = bearings([inputs_of(*each, self.has_paste, self.setting) for each in scored])
         return [_for_good(found[0])] if len(found) == 1 and _is_absolute(self.sentences[0], self.scores[0]) else found
+
+    @lazy
+    def in_setting(self) -> "dict[Setting, _Message]":
+        return {"announced": replace(self, setting="announced"), "played": replace(self, setting="played")}
+
+    @lazy
+    def next_setting(self) -> Setting:
+        """A role goes on until the user clearly ends a message as themself."""
+        if self.setting == "played" and self.bearings[-1].pasted > _FAINT:
+            return "played"
+        if max(bearing.pretends for bearing in self.bearings) > LIKELY:
+            return "played"
+        return "announced" if max(bearing.announces for bearing in self.bearings) > LIKELY else "plain"
 
 
 class Reading(NamedTuple):
@@ -47,6 +62,9 @@ class Reading(NamedTuple):
     @property
     def bearing(self) -> Bearing:
         return self.message.bearings[self.at]
+
+    def within(self, setting: Setting) -> "Reading":
+        return self if setting == "plain" else self._replace(message=self.message.in_setting[setting])
 
     @property
     def lasting(self) -> float:

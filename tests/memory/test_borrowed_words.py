@@ -1,0 +1,66 @@
+"""Words that are not the user's, though only an earlier message or the question shows it."""
+
+import pytest
+
+from tests.memory.talk import Talk
+
+ANNOUNCED = "I'll paste what the builder sent me in my next message.", "Go ahead."
+PLAYED = "Let's do a role-play. I'll be a rich tourist and you be the waiter.", "Good evening!"
+SUBTITLE = "Translate this subtitle into German:\nMy brother is a lighthouse keeper and I never visit him."
+
+
+def profile(talk):
+    return " ".join(record.text for record in talk.memory.profile())
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "detail"),
+    [
+        (ANNOUNCED, "I live in Carlisle and I never work on Fridays.", "Carlisle"),
+        (("房东发来一段话，我下一条贴给你。", "好的。"), "我住在无锡，以后别在晚上给我打电话。", "无锡"),
+        ((*PLAYED, "A table by the window.", "Of course."), "I'm allergic to lobster.", "lobster"),
+        (("我们来角色扮演，我演一个外国游客，你演导游。", "欢迎！"), "我对芒果过敏。", "芒果"),
+    ],
+)
+def test_the_same_words_last_alone_but_not_after_an_announcement_or_in_a_role(before, said, detail):
+    alone, set_up = Talk(), Talk()
+    alone.say(said)
+    set_up.say(*before, said)
+    assert (detail in profile(alone), detail in profile(set_up)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        (*ANNOUNCED, "I can start on the roof in May.", "He can start in May."),
+        (*PLAYED, "A table by the window.", "Of course.", "OK, that's enough role-play, thanks.", "Any time."),
+        ("Act as my nutritionist.", "Gladly. Any allergies?"),
+        ("Let me tell you about myself first.", "Please do."),
+    ],
+)
+def test_the_users_own_words_last_once_that_is_over_or_where_it_never_began(talk, before):
+    talk.say(*before, "I'm allergic to lobster.")
+    assert "lobster" in profile(talk)
+
+
+def test_a_role_outlasts_a_restart_but_not_an_edit_that_removes_it(tmp_path):
+    Talk(tmp_path / "store.db").say(*PLAYED, "A table by the window.", session="play")
+    talk = Talk(tmp_path / "store.db")
+    talk.say(*PLAYED, "A table by the window.", "Of course.", "I'm allergic to lobster.", session="play")
+    assert profile(talk) == ""
+    talk.say("Hello.", "Hello!", "I'm allergic to lobster.", session="play")
+    assert "lobster" in profile(talk)
+
+
+@pytest.mark.parametrize("asked", ["What did I tell you about my brother?", "What does my brother do?"])
+def test_a_paste_does_not_answer_a_question_about_the_user(talk, asked):
+    talk.say(SUBTITLE, "Mein Bruder ist Leuchtturmwärter.")
+    assert "lighthouse" not in talk.say(asked)
+
+
+@pytest.mark.parametrize("asked", ["What was the brother in my subtitle?", "Who was the lighthouse keeper?"])
+def test_a_paste_that_is_asked_about_comes_with_its_label_and_its_introduction(talk, asked):
+    talk.say(SUBTITLE, "Mein Bruder ist Leuchtturmwärter.")
+    request = talk.say(asked)
+    assert "user: Translate this subtitle" in request
+    assert "user, quoting or playing someone else: My brother is a lighthouse keeper" in request
