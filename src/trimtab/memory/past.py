@@ -1,20 +1,21 @@
 """Searching a user's earlier conversations. The store proposes excerpts, and the archive's own ranking judges them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-from trimtab.history.scorer import token_classes, tokenize
+from trimtab.history.search.index import EXCERPT_CHARS
 from trimtab.history.search.stretches import REACH, Excerpt, Message, search_stretches
-from trimtab.lazy import lazy
 from trimtab.memory.recent import has_result, recent
-from trimtab.memory.records import is_users, voice_of, words_of
+from trimtab.memory.records import voice_of, words_of
+from trimtab.memory.wanted import Wanted, introduction_of
 from trimtab.store.memory_records import MemoryRecords
 from trimtab.store.memory_rows import MemoryRow, index
 from trimtab.store.search import Shelf
 from trimtab.text.dates import day_of, periods_in
-from trimtab.text.interest import Interest, has_speaker, is_about_speaker, names_known
+from trimtab.text.interest import Interest, is_about_speaker, names_known
 from trimtab.text.meaning import Likeness
 from trimtab.text.passages import clip
 from trimtab.text.queries import gist, query_terms
@@ -31,7 +32,6 @@ _PAUSE_SECONDS = 1800  # A conversation that begins so soon after another may go
 _HEARSAY = 0.5  # What a reply counts for in a question about the user, who is the better witness.
 _RESOLVED = 0.3  # The weight of the words "last Tuesday", once the day itself is sought.
 _BEFORE_RECENT = 6  # Weak matches that rank above the latest conversations.
-_OF_A_TEXT = frozenset({"TEXT", "REWORK", "FICTION"})  # word classes
 
 
 class Alike(NamedTuple):
@@ -91,8 +91,9 @@ class Past:
             runs[1:1] = [Hit(runs[0].score if runs else 0.0, [row]) for row in nearest]
         outdated = [*replaced, *self.records.outdated_in({row.message for row in rows} if runs else ())]
         by_place, hits = {row.place: row for row in rows}, list[Hit]()
-        introduced = {row: own for row in rows if (own := _introduction(row, by_place))}
-        unwanted = {row for row in rows if not self._is_wanted(row, query, introduced.get(row))}
+        wanted = Wanted(self.text, self.interest, query)
+        introduced = {row: own for row in rows if (own := introduction_of(row, by_place))}
+        unwanted = {row for row in rows if not wanted(row, introduced.get(row))}
         # A paste and the words that introduce it each bring the other.
         partners = {own: row for row, own in reversed(introduced.items()) if row not in unwanted} | introduced
         # A reply repeats what it answers.
@@ -113,7 +114,7 @@ class Past:
             return hits
 
         def is_wanted(turn: list[MemoryRow]) -> bool:
-            return all(self._is_wanted(row, query) for row in turn) and (not self._is_gated or has_result(turn))
+            return all(map(wanted, turn)) and (not self._is_gated or has_result(turn))
 
         lately = [Hit(0.0, rows) for rows in recent(self.records, self.outside, is_strong or self._is_gated, is_wanted)]
         return hits[:_BEFORE_RECENT] + lately + hits[_BEFORE_RECENT:]
@@ -169,30 +170,33 @@ class Past:
     def _is_about_speaker(self) -> bool:
         return not self._is_gated and is_about_speaker(self.text)
 
-    @lazy
-    def _is_personal(self) -> bool:
-        """A question in the first person, to which a paste's "I" would seem to give the answer."""
-        return self.interest in ("the past", "themself") and has_speaker(self.text)
-
-    @lazy
-    def _names_a_text(self) -> bool:
-        return not _OF_A_TEXT.isdisjoint(token_classes(tokenize(self.text)))
-
     def _ranked(self, query: Query, stretches: list[list[MemoryRow]]) -> tuple[list[tuple[float, list[int]]], bool]:
         """Scores with their runs of row numbers."""
         held = index.held(self.records.connection, self.shelf, query, (row.row for each in stretches for row in each))
         usual: tuple[dict[str, int], int] = {}, self.shelf.length // self.shelf.entries
-        positions = self.alike.positions if self.alike else {}
+        positions, joined = self.alike.positions if self.alike else {}, dict[int, list[int]]()
 
         def messages(stretch: list[MemoryRow]) -> Iterator[Message]:
             for (_, kind), group in groupby(stretch, lambda row: (row.message, voice_of(row))):
                 parts = list(group)
                 excerpts = [Excerpt(row.row, *held.get(row.row, usual), positions.get(row.row)) for row in parts]
+                # A short message that was cut between its authors still ranks as one.
+                if parts[1:] and sum(len(row.text) for row in parts) <= EXCERPT_CHARS:
+                    joined[parts[0].row], excerpts = [row.row for row in parts], [self._as_one(excerpts)]
                 yield Message(kind, sum(len(row.text.encode()) for row in parts), excerpts)
 
         listed = [list(messages(stretch)) for stretch in stretches]
         likeness = self.alike.likeness if self.alike else None
-        return search_stretches(listed, query, "\n" not in self.text, self._is_gated, likeness)
+        runs, is_strong = search_stretches(listed, query, "\n" not in self.text, self._is_gated, likeness)
+        return [
+            (score, [row for first in run for row in joined.get(first, (first,))]) for score, run in runs
+        ], is_strong
+
+    def _as_one(self, parts: list[Excerpt]) -> Excerpt:
+        held = sum((Counter(part.held) for part in parts), Counter[str]())
+        vectors = [part.vector for part in parts if part.vector is not None]
+        nearest = max(vectors, key=self.alike.likeness.cosines.item) if self.alike and vectors else None
+        return Excerpt(parts[0].entry, held, sum(part.length for part in parts), nearest)
 
     def _adds(self, row: MemoryRow, outdated: list[MemoryRow]) -> bool:
         if row.text == self.text.strip() and row.text[-1] in "?？":
@@ -200,21 +204,6 @@ class Past:
         replaced = [_as_said(old) for old in outdated if old.message == row.message and _as_said(old) in row.text]
         self.changed.update([row.id] if replaced else [])
         return self.interest in (None, "the past") or row.text not in replaced
-
-    def _is_wanted(self, row: MemoryRow, query: Query, introduction: MemoryRow | None = None) -> bool:
-        """Other people's words and passing instructions must not pass for the user's standing ones."""
-        if row.role == "pasted" and self._is_personal:
-            is_named = introduction and not query.weights.keys().isdisjoint(query_terms(introduction.text))
-            return self._names_a_text or (self.interest == "the past" and bool(is_named))
-        if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing", "for now"):
-            return True
-        # A sentence about someone else opens by saying who.
-        if row.role == "others" and next(iter(query_terms(row.text)), "") in query.weights:
-            return True
-        # A question may be about a state that held for a while. The hit's date says when.
-        if row.role == "for now" and self.interest == "themself":
-            return True
-        return self.interest in ("a subject", "a known name") and row.role != "passing"
 
     def _ending(self, row: MemoryRow, by_place: dict[int | None, MemoryRow], is_best: bool) -> list[MemoryRow]:
         """How the turn ended. Only a remark that led to no call, and is not among the best hits, goes without."""
@@ -232,15 +221,6 @@ class Past:
         if not (ending := ending or self.records.ending(row.turn, row.place)):
             self.unanswered.add(row.id)
         return [_clipped(ending)] if ending and ending != row else []
-
-
-def _introduction(row: MemoryRow, by_place: dict[int | None, MemoryRow]) -> MemoryRow | None:
-    """Of a paste: the nearest of the user's own words, in its message or before it, which say whose it is."""
-    if row.role != "pasted" or row.place is None:
-        return None
-    near = filter(None, (by_place.get(row.place + step) for step in (-1, 1, *range(-2, -REACH - 1, -1))))
-    earlier = (other for other in near if other.conversation == row.conversation and other.seq <= row.seq)
-    return next(filter(is_users, earlier), None)
 
 
 def _clipped(row: MemoryRow) -> MemoryRow:
