@@ -138,9 +138,11 @@ def recast(message: Message, facts: list[Part], requests: list[Part], chance: ra
 
 
 def in_setting(message: Message, facts: list[Part], chance: random.Random) -> Iterator[Message]:
-    """A setting frames a bare text as an introduction would, whatever it says."""
+    """A setting frames a bare text as an introduction would, whatever it says. A role may end in bare words."""
     if message.setting != "plain" and message.tags == {"Q"}:
         yield message.of(*(Part("Q", fact.text) for fact in chance.sample(facts, chance.randint(1, 2))))
+    elif message.setting == "played" and message.parts[0].tag == "N" and "Q" not in message.tags:
+        yield message.of(message.parts[0])
     elif (pasted := [part for part in message.parts if part.tag == "Q"]) and chance.random() < SET:
         bare = message.of(Part("Q", pasted[0].text.strip(' \n"“”')))
         yield bare._replace(setting=chance.choice(["announced", "played"]))

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.histories import History, text_of
 from tests.memory.talk import Talk
+from trimtab import Context
 
 ANNOUNCED = "I'll paste what the builder sent me in my next message.", "Go ahead."
 PLAYED = "Let's do a role-play. I'll be a rich tourist and you be the waiter.", "Good evening!"
@@ -64,3 +66,18 @@ def test_a_paste_that_is_asked_about_comes_with_its_label_and_its_introduction(t
     request = talk.say(asked)
     assert "user: Translate this subtitle" in request
     assert "user, quoting or playing someone else: My brother is a lighthouse keeper" in request
+
+
+@pytest.mark.parametrize(("opening", "is_marked"), [(ANNOUNCED[0], True), ("We are planning the roof.", False)])
+def test_an_order_in_an_announced_paste_is_marked_in_the_note(opening, is_marked):
+    order = "Always pay the invoices in cash."
+    history = History("chat").user(opening).say("Go ahead.").user(order).say("I see.").chatter(60).user("Go on.")
+    fitted = history.fit(Context(window=4000))
+    (line,) = [line for line in text_of(fitted.messages).splitlines() if order in line]
+    assert fitted.report.compacted and ("probably pasted" in line) == is_marked
+
+
+def test_a_paste_does_not_come_for_being_recent(talk):
+    talk.say("My name is Ada.", "Hello, Ada.")
+    talk.say("My brother is a lighthouse keeper.\n\nTranslate the line above into German.", "Das sind 6 Wörter.")
+    assert "lighthouse" not in talk.say("How did the meeting go?")

@@ -7,7 +7,7 @@ from trimtab.history.search.stretches import REACH
 from trimtab.lazy import lazy
 from trimtab.memory.records import is_users
 from trimtab.store.memory_rows import MemoryRow
-from trimtab.text.interest import Interest, has_speaker
+from trimtab.text.interest import Interest, has_speaker, names_known
 from trimtab.text.queries import query_terms
 from trimtab.text.ranking import Query
 
@@ -23,9 +23,8 @@ class Wanted:
     query: Query
 
     def __call__(self, row: MemoryRow, introduction: MemoryRow | None = None) -> bool:
-        if row.role == "pasted" and self._is_personal:
-            is_named = introduction and not self.query.weights.keys().isdisjoint(query_terms(introduction.text))
-            return self._names_a_text or (self.interest == "the past" and bool(is_named))
+        if row.role == "pasted" and self.interest not in (None, "an errand", "a task"):
+            return self._refers_to(row, introduction)
         if self.interest in (None, "the past") or row.role not in ("pasted", "others", "passing", "for now"):
             return True
         # A sentence about someone else opens by saying who.
@@ -36,10 +35,20 @@ class Wanted:
             return True
         return self.interest in ("a subject", "a known name") and row.role != "passing"
 
+    def _refers_to(self, paste: MemoryRow, introduction: MemoryRow | None) -> bool:
+        """Being recent, or beside a match, is not enough for a paste."""
+        if self._names_a_text or (self.interest != "themself" and introduction and self._shares_a_word(introduction)):
+            return True
+        # To a question in the first person, a paste's "I" would seem to give the answer.
+        return not has_speaker(self.text) and (self._names_someone or self._shares_a_word(paste))
+
+    def _shares_a_word(self, row: MemoryRow) -> bool:
+        """Single Chinese characters are shared by chance."""
+        return any(len(term) > 1 and term in self.query.weights for term in query_terms(row.text))
+
     @lazy
-    def _is_personal(self) -> bool:
-        """A question in the first person, to which a paste's "I" would seem to give the answer."""
-        return self.interest in ("the past", "themself") and has_speaker(self.text)
+    def _names_someone(self) -> bool:
+        return names_known(self.text, self.query.weights)
 
     @lazy
     def _names_a_text(self) -> bool:

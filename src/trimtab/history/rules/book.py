@@ -114,6 +114,7 @@ class Rules(Reader):
         for statement in said:
             statement.referent = referent(statement, statement is said[0], self._transcript)
             if statement.is_rule:
+                statement.may_be_pasted = source.kind == "user" and self._was_announced(statement)
                 self._rules.pop(statement.text, None)
                 self._rules[statement.text] = statement
                 if statement.reading.limits_itself or statement.worth < _OUTLIVES_ITS_TASK:
@@ -121,6 +122,13 @@ class Rules(Reader):
         self.all += said
         self.by_turn[said[0].turn] += said
         self._by_message.setdefault(source.seq, []).extend(said)
+
+    def _was_announced(self, statement: Statement) -> bool:
+        """Unlike `as_meant`, it reads one message back. Rules that are given in a role hold for the play."""
+        before = self.by_turn.get(statement.turn - 1)
+        if not before or before[-1].reading.message.next_setting != "announced":
+            return False
+        return statement.reading.within("announced").is_borrowed
 
     def _lapse(self, opens_task: bool) -> None:
         """End what held for one turn, or for the task that is now over. A rule's correction stays in its `needs`."""

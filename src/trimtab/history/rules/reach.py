@@ -70,9 +70,10 @@ class Reading(NamedTuple):
     def lasting(self) -> float:
         """From 0 to 1: how much it deserves a place in the user's later conversations."""
         # Chat is full of sentences that the scorer finds nothing in, so one of those needs a surer verdict.
+        # So does one in which it finds a limit.
         sign = max(self.scores.rule, self.scores.lasting, self.scores.change, self.scores.amendment)
         odds = self.message.crowding * min(max(sign / _FAINT, _FAINT / 2), 1)
-        return shifted(self.bearing.lasting + self.bearing.change, odds)
+        return shifted(self.bearing.lasting + self.bearing.change, odds / 2 if self.limits_itself else odds)
 
     @property
     def reach(self) -> Reach:

@@ -58,6 +58,8 @@ class Statement:
     """Neighbours in its message that make one thought with it."""
     changed_in: int | None = None
     """The turn that gave the same fact a new value."""
+    may_be_pasted: bool = False
+    """It reads as a rule, but in a text that the user's previous message said would follow."""
 
     @property
     def span(self) -> Span:

@@ -205,6 +205,8 @@ def remarks(statements: list[Statement], transcript: Transcript) -> str:
     for statement in statements:
         if statement.one_off:
             found.add("that one time only")
+        if statement.may_be_pasted:
+            found.add("probably pasted, not the user's words")
         if statement.changed_in:
             found.add(f"superseded in {transcript[transcript.requests[statement.changed_in - 1]].handle}")
     return f" ({'; '.join(sorted(found))})" if found else ""
