@@ -78,6 +78,13 @@ def test_an_order_in_an_announced_paste_is_marked_in_the_note(opening, is_marked
 
 
 def test_a_paste_does_not_come_for_being_recent(talk):
-    talk.say("My name is Ada.", "Hello, Ada.")
-    talk.say("My brother is a lighthouse keeper.\n\nTranslate the line above into German.", "Das sind 6 Wörter.")
-    assert "lighthouse" not in talk.say("How did the meeting go?")
+    talk.say("Book the ferry to Arran.", "That sailing is full.")
+    talk.say(SUBTITLE, "Mein Bruder ist Leuchtturmwärter.")
+    request = talk.say("How did that turn out?")
+    assert ("sailing" in request, "lighthouse" in request) == (True, False)
+
+
+def test_a_recent_message_is_not_shown_without_the_part_that_explains_it(talk):
+    talk.say("My brother is a lighthouse keeper.\n\nTranslate the line above into German.", "Hier, bitte.")
+    request = talk.say("What did the letter say?")
+    assert "lighthouse" in request and "Translate the line above" in request
