@@ -3,7 +3,7 @@
 import pytest
 
 from tests.histories import History, text_of
-from tests.memory.talk import Talk
+from tests.memory.talk import Talk, turns
 from trimtab import Context
 
 ANNOUNCED = "I'll paste what the builder sent me in my next message.", "Go ahead."
@@ -88,3 +88,48 @@ def test_a_recent_message_is_not_shown_without_the_part_that_explains_it(talk):
     talk.say("My brother is a lighthouse keeper.\n\nTranslate the line above into German.", "Hier, bitte.")
     request = talk.say("What did the letter say?")
     assert "lighthouse" in request and "Translate the line above" in request
+
+
+BUILDER = "I live in Carlisle and I never work on Fridays."
+LETTER = "Dear Ada,\nI am raising the rent to 1,450 from June. I never accept cheques.\nRegards, Tom"
+
+
+def test_a_correction_of_a_paste_leaves_the_users_own_fact_alone(talk):
+    talk.say("My budget is 200.")
+    talk.say(*ANNOUNCED, "My budget is 5,000.", "I see.", "Sorry, make that 6,000.")
+    assert profile(talk) == "200"
+
+
+@pytest.mark.parametrize("between", ["<system-reminder>\nThe list is empty.\n</system-reminder>", "", BUILDER])
+def test_an_announcement_outlasts_a_reminder_an_empty_message_and_a_first_try(talk, between):
+    talk.context.fit([*turns(*ANNOUNCED, between), *turns(BUILDER)], session="roof")
+    assert profile(talk) == ""
+
+
+def test_an_announced_text_may_come_as_the_answer_to_a_tool(talk):
+    call = {"id": "c1", "type": "function", "function": {"name": "ask_user", "arguments": '{"question": "Go on?"}'}}
+    asked = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c1", "content": BUILDER}]
+    talk.context.fit([*turns(ANNOUNCED[0]), *asked, *turns("", "I see.", "I'm allergic to lobster.")[1:]], session="s")
+    assert profile(talk) == "allergic to lobster"
+
+
+def test_an_outdated_fact_does_not_come_back_beside_a_recent_paste(talk):
+    talk.say("> The parcel is late, sorry about that.\n\nI live in Leeds.", "Noted.")
+    talk.say("I moved to York.")
+    assert "Leeds" not in talk.say("What did the message say?")
+
+
+def test_an_unrelated_message_is_no_introduction(talk):
+    talk.say("For this one only, reply in capitals.", "OK.", LETTER, "It is going up.")
+    request = talk.say("Who is raising the rent?")
+    assert ("1,450" in request, "capitals" in request) == (True, False)
+
+
+def test_a_question_in_the_first_person_gets_a_paste_that_it_clearly_is_about(talk):
+    talk.say(*ANNOUNCED, "I can start on the roof in May and I never work on Fridays.", "That is soon.")
+    assert "in May" in talk.say("When can my builder start on the roof?")
+
+
+def test_a_text_that_is_to_be_written_does_not_refer_to_a_paste(talk):
+    talk.say(SUBTITLE, "Mein Bruder ist Leuchtturmwärter.")
+    assert "lighthouse" not in talk.say("Can you draft a message to my brother?")

@@ -284,3 +284,9 @@ def test_the_users_own_words_lead_in_a_question_about_them(talk):
         tips = f"Tip {number}: what you pay for a rowing machine depends on the rowing machine, so pay with care. "
         talk.say(f"Give me tip {number}.", tips * 4)
     assert "cost 340" in talk.say("What did I pay for my rowing machine?")
+
+
+def test_a_secret_that_a_later_turn_repeats_without_its_name_stays_in_its_session(talk):
+    talk.say("My password is hunter2xyz.", "Noted.", "Thanks.", "Sure.", "The router refuses hunter2xyz.", "Reset it.")
+    request = talk.say("What did the router refuse?")
+    assert "The router refuses [secret]" in request and "hunter2xyz" not in request

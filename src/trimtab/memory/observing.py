@@ -8,7 +8,7 @@ from trimtab.history.archive import Archive
 from trimtab.history.authors import voices
 from trimtab.history.facts import facts_in_result, is_one_clause
 from trimtab.history.outcomes import ending_of, frame_of
-from trimtab.history.rules import Statement
+from trimtab.history.rules import Rules, Statement
 from trimtab.history.search.index import EXCERPT_CHARS
 from trimtab.history.transcript import Record, Source, Transcript
 from trimtab.jsonio import digest
@@ -21,6 +21,7 @@ from trimtab.text.queries import subject
 
 # How much of each is kept. The log has the rest, and a long result is seldom what a later conversation needs.
 _PROSE_CHARS, _RESULT_CHARS, _CALL_CHARS = 24_000, 1_000, 200
+_SECRET_TURNS = 20  # How long a secret that was named is watched for.
 _STATED = 0.6  # The least worth of a fact that the user states in so many words.
 ONLY_IF_NEEDED = 0.01
 """The worth of a change that is shown only beside a statement that it may be about."""
@@ -42,19 +43,24 @@ def observations(archive: Archive, start: int) -> Iterator[MemoryRow]:
                 said = archive.rules.as_meant(source)
                 at = at._replace(source=f"user, turn {record.turn}")
                 yield from _user_excerpts(source, said, at, private)
-                rows = (row for statement in said for row in _stated(statement, at))
+                rows = (row for statement in said for row in _stated(statement, at, archive.rules))
                 yield from (row for row in rows if not any(value in row.text + row.context for value in private))
 
 
 def private_near(transcript: Transcript, seq: int) -> set[str]:
-    """The secrets in a message and in the request of its turn, which the answers may repeat without naming them."""
+    """The secrets in a message and in the latest requests, which later messages may repeat without naming them."""
     turn = transcript[seq].turn
-    return {
+    earlier = (transcript[at].prose for at in transcript.requests[max(turn - _SECRET_TURNS, 0) : max(turn - 1, 0)])
+    return {value for prose in earlier if prose for value in prose.derived(_private_in)} | {
         value
         for at in {seq, *transcript.requests[max(turn - 1, 0) : turn]}
         if transcript[at].message.role == "user"
         for value in private_values(transcript[at].message.text[:_PROSE_CHARS], transcript[max(at - 1, 0)].message.text)
     }
+
+
+def _private_in(request: Source) -> tuple[str, ...]:
+    return tuple(private_values(request.original[:_PROSE_CHARS]))
 
 
 def reply_excerpts(
@@ -125,7 +131,7 @@ def _excerpt(at: MemoryRow, text: str, role: Role) -> MemoryRow:
     return at._replace(key=f"excerpt:{digest(at.message + text)[:12]}", text=text, role=role, place=0)
 
 
-def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
+def _stated(statement: Statement, at: MemoryRow, rules: Rules) -> Iterator[MemoryRow]:
     """A sentence's facts, and the sentence itself if it lasts or may change something that does."""
     reading, text = statement.reading, statement.text
     lasts, may_change = reading.reach == "lasting", reading.may_be_change or statement.is_correction
@@ -142,7 +148,9 @@ def _stated(statement: Statement, at: MemoryRow) -> Iterator[MemoryRow]:
         yield at._replace(kind="fact", key=key, text=value, confidence=sure, worth=worth, context=text)
     if statement.facts and is_one_clause(text):
         return
-    corrected = statement.clearly_corrects
+    corrected = [old for old in statement.clearly_corrects if not rules.is_borrowed(old)]
+    if statement.clearly_corrects and not (corrected or lasts):
+        return  # It corrects a paste.
     for old in corrected:
         for key, value, sure in () if old.changed_in else old.facts:
             if numbers(value):

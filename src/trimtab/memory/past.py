@@ -95,7 +95,8 @@ class Past:
         introduced = {row: own for row in rows if (own := introduction_of(row, by_place))}
         unwanted = {row for row in rows if not wanted(row, introduced.get(row))}
         # A paste and the words that introduce it each bring the other.
-        partners = {own: row for row, own in reversed(introduced.items()) if row not in unwanted} | introduced
+        partners = {own: row for row, own in reversed(introduced.items())} | introduced
+        partners = {row: other for row, other in partners.items() if other not in unwanted}
         # A reply repeats what it answers.
         answered = {row.message for row in unwanted}
         unwanted.update(row for row in rows if row.message in answered and voice_of(row) == "assistant")

@@ -30,12 +30,14 @@ def recent(
         turns = [list(turn) for _, turn in groupby(talk, lambda row: row.turn)]
         shown = []
         for turn in turns if is_short else turns[: not brief]:
-            is_current = not any(old.message == turn[0].message and words_of(old) in turn[0].text for old in outdated)
+            # Of a message that was cut between its authors, neither part makes sense alone.
+            asked = [turn[0], *[row for row in turn[1:-1] if row.role not in (turn[0].role, "reply")][:1]]
+            is_current = not any(
+                old.message == r.message and words_of(old) in r.text for old in outdated for r in asked
+            )
             if turn[0].role != "reply" and turn[-1].role == "reply" and is_current and is_wanted(turn):
                 most = _CLIPPED_CHARS * (2 if is_short else 1)
-                # Of a message that was cut between its authors, neither part makes sense alone.
-                other = [row for row in turn[1:-1] if row.role not in (turn[0].role, "reply")][:1]
-                shown += [row._replace(text=clip(row.text, most)) for row in (turn[0], *other, turn[-1])]
+                shown += [row._replace(text=clip(row.text, most)) for row in (*asked, turn[-1])]
         if shown and (size := sum(len(row.text.encode()) for row in shown)) <= room:
             found.append(shown)
             room -= size

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from trimtab.history.scorer import token_classes, tokenize
+from trimtab.history.rules import names_a_text, sets_up
 from trimtab.history.search.stretches import REACH
 from trimtab.lazy import lazy
 from trimtab.memory.records import is_users
 from trimtab.store.memory_rows import MemoryRow
 from trimtab.text.interest import Interest, has_speaker, names_known
-from trimtab.text.queries import query_terms
+from trimtab.text.queries import is_bigram, query_terms
 from trimtab.text.ranking import Query
+from trimtab.text.sentences import sentences_between
 
-_OF_A_TEXT = frozenset({"TEXT", "REWORK", "FICTION"})  # word classes
+_WORDS_TO_BE_SURE = 3  # More than name a detail of the user's, as "phone number" does.
 
 
 @dataclass
@@ -37,14 +38,17 @@ class Wanted:
 
     def _refers_to(self, paste: MemoryRow, introduction: MemoryRow | None) -> bool:
         """Being recent, or beside a match, is not enough for a paste."""
-        if self._names_a_text or (self.interest != "themself" and introduction and self._shares_a_word(introduction)):
+        named, shared = self._shared_with(introduction) if introduction else set[str](), self._shared_with(paste)
+        if self._names_a_text or (named and self.interest != "themself"):
             return True
-        # To a question in the first person, a paste's "I" would seem to give the answer.
-        return not has_speaker(self.text) and (self._names_someone or self._shares_a_word(paste))
+        if not has_speaker(self.text):
+            return self._names_someone or bool(shared)
+        # To a question in the first person, a paste's "I" would seem to give the answer. Two bigrams make a word.
+        return sum(0.5 if is_bigram(term) else 1 for term in named | shared) >= _WORDS_TO_BE_SURE
 
-    def _shares_a_word(self, row: MemoryRow) -> bool:
+    def _shared_with(self, row: MemoryRow) -> set[str]:
         """Single Chinese characters are shared by chance."""
-        return any(len(term) > 1 and term in self.query.weights for term in query_terms(row.text))
+        return {term for term in query_terms(row.text) if len(term) > 1 and term in self.query.weights}
 
     @lazy
     def _names_someone(self) -> bool:
@@ -52,13 +56,17 @@ class Wanted:
 
     @lazy
     def _names_a_text(self) -> bool:
-        return not _OF_A_TEXT.isdisjoint(token_classes(tokenize(self.text)))
+        return names_a_text(self.text, is_past=self.interest == "the past")
 
 
 def introduction_of(row: MemoryRow, by_place: dict[int | None, MemoryRow]) -> MemoryRow | None:
-    """Of a paste: the nearest of the user's own words, in its message or before it, which say whose it is."""
+    """Of a paste: the user's own words in its message, or else those shortly before it that set it up."""
     if row.role != "pasted" or row.place is None:
         return None
     near = filter(None, (by_place.get(row.place + step) for step in (-1, 1, *range(-2, -REACH - 1, -1))))
-    earlier = (other for other in near if other.conversation == row.conversation and other.seq <= row.seq)
-    return next(filter(is_users, earlier), None)
+    own = (other for other in near if is_users(other) and other.conversation == row.conversation)
+    return next((other for other in own if other.seq == row.seq or (other.seq < row.seq and _sets_up(other))), None)
+
+
+def _sets_up(row: MemoryRow) -> bool:
+    return sets_up([row.text[start:end] for start, end in sentences_between(row.text, 0, len(row.text))])

@@ -6,16 +6,15 @@ from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 
-from trimtab.history.rules.bearing import Setting
 from trimtab.history.rules.corrections import Corrections, Unlinked
 from trimtab.history.rules.referents import referent
+from trimtab.history.rules.settings import setting_of
 from trimtab.history.rules.statements import Statement, statements_of
 from trimtab.history.transcript import Reader, Record, Source, Transcript
 from trimtab.text.terms import term_set
 
 _OUTLIVES_ITS_TASK = 0.8  # reach is a guess, so a rule this clear stays unless it limits itself
 _MOST_TAKEN_BACK = 8  # messages: users edit their last few, and an older edit has all read again
-_LONGEST_PLAY = 60  # turns. A new process reads this far back for the start of a role.
 _TURN = attrgetter("turn")
 
 
@@ -67,18 +66,12 @@ class Rules(Reader):
     def as_meant(self, source: Source) -> list[Statement]:
         """A source's sentences, read again if the user had announced a paste or taken a role."""
         said = [statement for statement in self.said_in(source.seq) if statement.source is source]
-        if not said or source.kind != "user" or (setting := self._setting(said[0].turn)) == "plain":
+        if not said or (setting := setting_of(source, self._transcript, self.by_turn)) == "plain":
             return said
         return [replace(statement, reading=statement.reading.within(setting)) for statement in said]
 
-    def _setting(self, turn: int) -> Setting:
-        setting: Setting = "plain"
-        for seq in self._transcript.requests[max(turn - 1 - _LONGEST_PLAY, 0) : turn - 1]:
-            if said := self.said_in(seq):
-                setting = said[-1].reading.within(setting).message.next_setting
-            elif setting == "announced":
-                setting = "plain"
-        return setting
+    def is_borrowed(self, statement: Statement) -> bool:
+        return statement.reading.within(setting_of(statement.source, self._transcript, self.by_turn)).is_borrowed
 
     def is_small_talk(self, seq: int) -> bool:
         """Whether all that the user says in a message is a greeting, thanks or a go-ahead."""

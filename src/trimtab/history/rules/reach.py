@@ -16,7 +16,7 @@ _MAY_CHANGE = 0.25  # enough on a known subject, where showing both statements d
 _UNLIKELY_FORM, _LONG_BYTES, _FEW_SENTENCES = 0.25, 160, 3
 _CLEARLY_OWN = 0.7
 _FACT_WORTH = 0.38  # as a rule, at most: a fact about the user ranks below their instructions
-_ABSOLUTE = frozenset({"ALWAYS", "BAN"})  # word classes
+_ABSOLUTE, _OF_A_TEXT = frozenset({"ALWAYS", "BAN"}), frozenset({"TEXT", "REWORK", "FICTION"})  # word classes
 _FAINT, _WORTH_ASKING, _SURE = 0.2, 0.3, 0.8
 
 
@@ -131,6 +131,17 @@ def read(sentences: list[str], has_paste: bool) -> list[Reading]:
         _reconsidered(Reading(scores, _worth(sentence, scores, message.crowding), message, at))
         for at, (sentence, scores) in enumerate(zip(sentences, message.scores, strict=True))
     ]
+
+
+def sets_up(sentences: list[str]) -> bool:
+    """Whether a message of these sentences announces a text or begins a role."""
+    return bool(sentences) and read(sentences, False)[0].message.next_setting != "plain"
+
+
+def names_a_text(question: str, is_past: bool) -> bool:
+    """One that exists, and not one that is to be written."""
+    classes = set(token_classes(tokenize(question)))
+    return bool(classes & _OF_A_TEXT) and (is_past or "MAKE" not in classes)
 
 
 def _limits_itself(scores: Scores) -> bool:
