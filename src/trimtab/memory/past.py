@@ -89,7 +89,8 @@ class Past:
             # A question about the past may share no word with its answer, and be only faintly like it.
             nearest = [by_number[number] for number in _nearest(self.alike, _BEST) if number in by_number]
             runs[1:1] = [Hit(runs[0].score if runs else 0.0, [row]) for row in nearest]
-        outdated = [*replaced, *self.records.outdated_in({row.message for row in rows} if runs else ())]
+        rows = rows if runs else []  # With no match, none of them needs judging.
+        outdated = [*replaced, *self.records.outdated_in({row.message for row in rows})]
         by_place, hits = {row.place: row for row in rows}, list[Hit]()
         wanted = Wanted(self.text, self.interest, query)
         introduced = {row: own for row in rows if (own := introduction_of(row, by_place))}

@@ -10,7 +10,7 @@ from trimtab.store.memory_rows import MemoryRow
 from trimtab.text.interest import Interest, has_speaker, names_known
 from trimtab.text.queries import is_bigram, query_terms
 from trimtab.text.ranking import Query
-from trimtab.text.sentences import sentences_between
+from trimtab.text.sentences import sentence_spans
 
 _WORDS_TO_BE_SURE = 3  # More than name a detail of the user's, as "phone number" does.
 
@@ -38,13 +38,15 @@ class Wanted:
 
     def _refers_to(self, paste: MemoryRow, introduction: MemoryRow | None) -> bool:
         """Being recent, or beside a match, is not enough for a paste."""
-        named, shared = self._shared_with(introduction) if introduction else set[str](), self._shared_with(paste)
-        if self._names_a_text or (named and self.interest != "themself"):
+        if self._names_a_text:
+            return True
+        named = self._shared_with(introduction) if introduction else set[str]()
+        if named and self.interest != "themself":
             return True
         if not has_speaker(self.text):
-            return self._names_someone or bool(shared)
+            return self._names_someone or bool(self._shared_with(paste))
         # To a question in the first person, a paste's "I" would seem to give the answer. Two bigrams make a word.
-        return sum(0.5 if is_bigram(term) else 1 for term in named | shared) >= _WORDS_TO_BE_SURE
+        return sum(0.5 if is_bigram(term) else 1 for term in named | self._shared_with(paste)) >= _WORDS_TO_BE_SURE
 
     def _shared_with(self, row: MemoryRow) -> set[str]:
         """Single Chinese characters are shared by chance."""
@@ -69,4 +71,4 @@ def introduction_of(row: MemoryRow, by_place: dict[int | None, MemoryRow]) -> Me
 
 
 def _sets_up(row: MemoryRow) -> bool:
-    return sets_up([row.text[start:end] for start, end in sentences_between(row.text, 0, len(row.text))])
+    return sets_up([row.text[start:end] for start, end in sentence_spans(row.text)])

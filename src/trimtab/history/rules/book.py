@@ -63,9 +63,12 @@ class Rules(Reader):
         """The user's sentences in a message, including any that came inside a tool's result."""
         return self._by_message.get(seq, [])
 
+    def said_by(self, source: Source) -> list[Statement]:
+        return [statement for statement in self.said_in(source.seq) if statement.source is source]
+
     def as_meant(self, source: Source) -> list[Statement]:
         """A source's sentences, read again if the user had announced a paste or taken a role."""
-        said = [statement for statement in self.said_in(source.seq) if statement.source is source]
+        said = self.said_by(source)
         if not said or (setting := setting_of(source, self._transcript, self.by_turn)) == "plain":
             return said
         return [replace(statement, reading=statement.reading.within(setting)) for statement in said]

@@ -140,7 +140,7 @@ class Quoter:
             remark = " (stale lines omitted)" if fate and fate.by is not source else ""
             return f"call to {source.tool}{remark} → {status_word(result or source)}"
         if source.kind == "user":
-            said = [statement for statement in self._rules.said_in(source.seq) if statement.source is source]
+            said = self._rules.said_by(source)
             who = "user, with pasted text that is not their words" if has_paste(source, 0, len(source.text)) else "user"
             return who + remarks(said, self._archive.transcript)
         return source.kind

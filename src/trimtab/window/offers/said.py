@@ -42,7 +42,7 @@ _Paragraph: TypeAlias = tuple[Unit, float, tuple[str, ...]]
 
 def request_parts(scene: Scene, source: Source) -> tuple[list[Offer], list[Offer]]:
     """The sentences that say what a user's message asks, and the rest of it, pasted text included."""
-    said = [s for s in scene.archive.rules.said_in(source.seq) if s.source is source]
+    said = scene.archive.rules.said_by(source)
     fresh = [s for s in said if len(s.text) <= _STOCK_CHARS or not _is_copy(scene, s.text, source, s.start)] or said[:1]
     leading, lead, rest = _leading(fresh), list[Offer](), list[Offer]()
     # A message with holes where its rules were is hard to read, so these are said again.
